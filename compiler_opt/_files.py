@@ -1,0 +1,108 @@
+"""Files that appear whole or not at all, versioned JSON, and the user's cache."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from compiler_opt._errors import UserError
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+
+
+def digest(*parts: str | bytes) -> str:
+    """A SHA-256 over the parts that keeps their boundaries."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = os.fsencode(part)
+        hasher.update(b"%d:" % len(data))
+        hasher.update(data)
+    return hasher.hexdigest()
+
+
+def cache_dir(purpose: str) -> Path:
+    """A folder for things that can be made again."""
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = Path(home, "compiler_opt", purpose).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot create the cache {folder}: {error.strerror}. "
+            "Set XDG_CACHE_HOME to a folder that you can write to."
+        ) from error
+    return folder
+
+
+def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
+    """Replaces `path` in one step. `sync=False` suits files that can be made again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(os.fsencode(content))
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def staged_directory(destination: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yields an empty folder that becomes `destination` if the block succeeds.
+
+    Without `replace`, a destination that another process filled first is kept.
+    """
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{destination.name}."
+    holder = Path(tempfile.mkdtemp(".partial", prefix, destination.parent))
+    try:
+        staged = holder / "new"
+        staged.mkdir()
+        yield staged
+        if replace and destination.exists():
+            destination.rename(holder / "old")
+        try:
+            staged.rename(destination)
+        except OSError:
+            if replace or not destination.is_dir():
+                raise
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def read_json(path: Path, fix: str) -> Any:
+    """Parses a JSON file. `fix` tells the user how to get a good one."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. {fix}") from error
+    if not data.strip():
+        raise UserError(f"{path} is empty. {fix}")
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path} is cut short or is not valid JSON ({error}). {fix}"
+        ) from error
+
+
+def check_format(document: Any, name: str, version: int, source: Path) -> None:
+    """Refuses a document that is not our format `name`, at `version` or older."""
+    if not isinstance(document, dict) or document.get("format") != name:
+        raise UserError(f"{source} is not a {name} file.")
+    found = document.get("version")
+    if type(found) is not int or found < 1:
+        raise UserError(f"{source} is damaged: its version is {found!r}.")
+    if found > version:
+        raise UserError(
+            f"{source} has format version {found}, and this compiler_opt reads up to "
+            f"{version}. Upgrade compiler_opt."
+        )

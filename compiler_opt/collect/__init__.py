@@ -1,0 +1,1 @@
+"""Compiling modules under a policy, in parallel, and sizing the result."""

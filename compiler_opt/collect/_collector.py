@@ -1,0 +1,65 @@
+"""Runs batches of jobs on a pool, and keeps count of their cost and failures."""
+
+import concurrent.futures
+import textwrap
+from collections.abc import Sequence
+
+from compiler_opt._console import warn
+from compiler_opt._errors import UserError
+from compiler_opt.collect._compiler import Compiler
+from compiler_opt.collect._episode import Episode, Failure, Job
+
+
+class Collector:
+    def __init__(self, compiler: Compiler, pool: concurrent.futures.Executor) -> None:
+        self.compiler = compiler
+        self._pool = pool
+        # Cached baselines count too, so that a warm cache cannot change a run.
+        self.compiles = 0
+        self.busy_seconds = 0.0
+        # Each failed module's latest message.
+        self.failures: dict[str, str] = {}
+
+    def run(self, jobs: Sequence[Job]) -> list[Episode | None]:
+        """Each job's episode, in order. A failure is reported and gives None."""
+        # Largest first, so that no worker is left with a long job at the end.
+        order = sorted(range(len(jobs)), key=lambda i: -jobs[i].module.bitcode_bytes)
+        try:
+            futures = {i: self._pool.submit(self.compiler.run, jobs[i]) for i in order}
+            results = [futures[i].result() for i in range(len(jobs))]
+        except concurrent.futures.BrokenExecutor:
+            raise UserError(
+                "A worker process died. If memory ran out, lower --num_workers. "
+                "Then run the same command again."
+            ) from None
+        self.compiles += sum(map(self.compiler.cost, jobs))
+        self.busy_seconds += sum(result.seconds for result in results)
+        for result in results:
+            if isinstance(result, Failure):
+                self._report(result)
+        return [result if isinstance(result, Episode) else None for result in results]
+
+    def run_some(self, jobs: Sequence[Job]) -> list[Episode]:
+        """The episodes of the jobs that succeed. It is an error if none does."""
+        episodes = [episode for episode in self.run(jobs) if episode]
+        if jobs and not episodes:
+            name = jobs[0].module.name
+            raise UserError(
+                f"All {len(jobs)} compiles failed with "
+                f"{self.compiler.capabilities.clang}. The first, {name}:\n"
+                f"{_indented(self.failures[name])}\n"
+                "Check that this is the clang that made the corpus. Drop a flag with "
+                "flags_to_delete.delete_flags; allow more time with "
+                "--compilation_timeout."
+            )
+        return episodes
+
+    def _report(self, failure: Failure) -> None:
+        name = failure.module.name
+        if name not in self.failures:
+            warn(f"{name} failed to compile:\n{_indented(failure.message)}")
+        self.failures[name] = failure.message
+
+
+def _indented(message: str) -> str:
+    return textwrap.indent("\n".join(message.splitlines()[:8]), "    ")

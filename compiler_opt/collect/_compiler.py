@@ -1,0 +1,143 @@
+"""Runs one job. This is the one code path that compiles corpus modules."""
+
+import dataclasses
+import json
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt._files import cache_dir, digest, write_atomically
+from compiler_opt.collect._episode import NO_DECISIONS, Episode, Failure, Job, Trace
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.llvm._channel import Advisor, Channel, Decide
+from compiler_opt.llvm._probe import DEFAULT_DECISION, Capabilities
+from compiler_opt.llvm._process import ToolError, run, supervised
+from compiler_opt.llvm._sizes import ObjectSize, measure
+from compiler_opt.policy._advisors import follow_feature, follow_policy, follow_script
+
+# Raise the number when the way that sizes are measured changes.
+_BASELINE_CACHE = "baselines-1"
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiler:
+    """A probed clang and the way to run it."""
+
+    capabilities: Capabilities
+    timeout: float = 60
+    launcher: str | None = None
+    llvm_size: str | None = None
+
+    def cost(self, job: Job) -> int:
+        """How many times `job` runs clang, when nothing is cached."""
+        traces_heuristic = job.record and job.policy is None
+        return 2 if traces_heuristic and self._default_hides_a_feature else 1
+
+    @property
+    def _default_hides_a_feature(self) -> bool:
+        return self.capabilities.default_slot != DEFAULT_DECISION
+
+    def run(self, job: Job) -> Episode | Failure:
+        start = time.monotonic()
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                output = Path(scratch, "module.o")
+                if job.policy is None and not job.record:
+                    size, trace = self._baseline(job.module, output), NO_DECISIONS
+                else:
+                    trace = self.compile(job, output)
+                    size = measure(output, self.llvm_size)
+        except ToolError as error:
+            return Failure(job.module, str(error), time.monotonic() - start)
+        return Episode(job.module, size, trace, time.monotonic() - start)
+
+    def compile(self, job: Job, output: Path) -> Trace:
+        """Writes the object file, or raises ToolError."""
+        if job.policy is not None:
+            logits: list[np.ndarray] = []
+            advisor = follow_policy(job.policy, job.seed, logits)
+            trace = self._ask(job.module, output, advisor)
+            if not job.record:
+                return NO_DECISIONS
+            pairs = np.array(logits, np.float32).reshape(-1, 2)
+            return dataclasses.replace(trace, logits=pairs)
+        if job.record:
+            return self._trace_heuristic(job.module, output)
+        run(self._argv(job.module, output), self.timeout, cwd=output.parent)
+        return NO_DECISIONS
+
+    def _argv(
+        self, module: Module, output: Path, extra: Sequence[str] = ()
+    ) -> list[str]:
+        launcher = [self.launcher] if self.launcher else []
+        clang = self.capabilities.clang.path
+        return [*launcher, clang, *module.arguments(output, extra)]
+
+    def _baseline(self, module: Module, output: Path) -> ObjectSize:
+        key = digest(self.capabilities.clang.identity, module.digest)
+        entry = cache_dir(_BASELINE_CACHE) / key[:2] / key
+        try:
+            text, exclusive, shared = json.loads(entry.read_bytes())
+            return ObjectSize(text, exclusive, dict(shared))
+        except (OSError, ValueError, TypeError):
+            self.compile(Job(module), output)
+        size = measure(output, self.llvm_size)
+        fields = [size.text, size.exclusive, list(size.shared.items())]
+        write_atomically(entry, json.dumps(fields), sync=False)
+        return size
+
+    def _trace_heuristic(self, module: Module, output: Path) -> Trace:
+        slot = self.capabilities.default_slot
+        if slot is None:
+            raise ToolError("this clang does not reveal its heuristic's decisions")
+        trace = self._ask(module, output, follow_feature(slot), include_default=True)
+        if self._default_hides_a_feature:
+            return self._ask(module, output, follow_script(trace.actions.tolist()))
+        kept = [i for i, name in enumerate(trace.names) if name != DEFAULT_DECISION]
+        names = tuple(trace.names[i] for i in kept)
+        return Trace(names, trace.features[:, kept], trace.actions)
+
+    def _ask(
+        self,
+        module: Module,
+        output: Path,
+        advisor: Advisor,
+        *,
+        include_default: bool = False,
+    ) -> Trace:
+        recorder = _Recorder(advisor)
+        with Channel(output.parent) as channel:
+            flags = channel.flags(include_default=include_default)
+            argv = self._argv(module, output, flags)
+            with supervised(argv, self.timeout, cwd=output.parent) as clang:
+                channel.serve(clang, recorder)
+        return recorder.trace()
+
+
+class _Recorder:
+    """An advisor that passes questions on, and keeps them with their answers."""
+
+    def __init__(self, advisor: Advisor) -> None:
+        self._advisor = advisor
+        self._names: tuple[str, ...] = ()
+        self._rows: list[np.ndarray] = []
+        self._actions: list[bool] = []
+
+    def __call__(self, names: tuple[str, ...]) -> Decide:
+        self._names = names
+        decide = self._advisor(names)
+
+        def record(values: np.ndarray) -> bool:
+            self._rows.append(values)
+            self._actions.append(decide(values))
+            return self._actions[-1]
+
+        return record
+
+    def trace(self) -> Trace:
+        shape = len(self._rows), len(self._names)
+        features = np.array(self._rows, np.int64).reshape(shape)
+        return Trace(self._names, features, np.array(self._actions, np.int64))

@@ -1,0 +1,59 @@
+"""A pool of worker processes on this machine. They never import TensorFlow."""
+
+import concurrent.futures
+import contextlib
+import multiprocessing
+import multiprocessing.connection
+import multiprocessing.util
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+
+# A worker's matrices are tiny, and BLAS threads would only fight with clang.
+_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+def default_num_workers() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def local_pool(num_workers: int) -> Iterator[concurrent.futures.Executor]:
+    """Workers that end with the block, or with this process however it dies."""
+    os.environ.update(_WORKER_ENVIRONMENT)
+    # Forking would copy TensorFlow into every worker.
+    context = multiprocessing.get_context("spawn")
+    lifeline, held = context.Pipe(duplex=False)
+    pool = concurrent.futures.ProcessPoolExecutor(
+        num_workers, context, _start_worker, (lifeline,)
+    )
+    try:
+        yield pool
+    finally:
+        held.close()
+        pool.shutdown(cancel_futures=True)
+        lifeline.close()
+
+
+def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
+    scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="compiler_opt.")
+
+    def stop(*_: object) -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)  # The kernel then kills our clang.
+
+    def stop_when_released() -> None:
+        lifeline.poll(None)
+        # The handler interrupts the main thread, so no job writes while it cleans.
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    main_thread = threading.get_ident()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, stop)
+    multiprocessing.util.Finalize(None, stop, exitpriority=0)
+    threading.Thread(target=stop_when_released, daemon=True).start()

@@ -1,0 +1,63 @@
+"""From a command's flags and gin bindings to a corpus and its compiler."""
+
+import shutil
+from pathlib import Path
+
+import gin
+
+from compiler_opt._console import note, warn
+from compiler_opt._errors import UserError
+from compiler_opt.collect._compiler import Compiler
+from compiler_opt.corpus._command_line import FlagEdits
+from compiler_opt.corpus._corpus import Corpus, load_corpus
+from compiler_opt.corpus._examples import example_corpus
+from compiler_opt.llvm._probe import choose_clang
+
+
+@gin.configurable("_toolchain")
+def _tool_paths(
+    clang_path: str | None = None,
+    llvm_size_path: str | None = None,
+    launcher_path: str | None = None,
+) -> tuple[str | None, ...]:
+    """common.gin binds each argument to the macro of the same name."""
+    paths = {
+        "clang_path": clang_path,
+        "llvm_size_path": llvm_size_path,
+        "launcher_path": launcher_path,
+    }
+    found = []
+    for macro, path in paths.items():
+        program = path and shutil.which(Path(str(path)).expanduser())
+        if path and not program:
+            raise UserError(
+                f"The gin macro {macro} is {path!r}, and there is no such program. "
+                "Correct it, or set it to None."
+            )
+        found.append(str(Path(program).absolute()) if program else None)
+    return tuple(found)
+
+
+def open_corpus(
+    data_path: Path | None, clang_name: str | None, timeout: float, num_workers: int
+) -> tuple[Corpus, Compiler]:
+    """The corpus at `data_path`, or else the examples, and a clang that suits it."""
+    configured_clang, llvm_size, launcher = _tool_paths()
+    clang_name = clang_name or configured_clang
+    edits = FlagEdits.from_gin()
+    if data_path:
+        corpus = load_corpus(data_path, edits)
+        capabilities = choose_clang(clang_name, corpus.llvm_major)
+    else:
+        capabilities = choose_clang(clang_name)
+        corpus = load_corpus(example_corpus(capabilities.clang, num_workers), edits)
+    clang = capabilities.clang
+    note(f"Corpus: {len(corpus.modules)} modules in {data_path or 'the examples'}")
+    note(f"Compiler: {clang}")
+    if corpus.llvm_major not in (None, clang.major):
+        warn(
+            f"the corpus comes from LLVM {corpus.llvm_major}. Sizes may differ from "
+            f"your build's unless you use clang-{corpus.llvm_major}."
+        )
+    llvm_size = llvm_size or clang.tool("llvm-size")
+    return corpus, Compiler(capabilities, timeout, launcher, llvm_size)

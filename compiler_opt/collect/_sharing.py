@@ -1,0 +1,49 @@
+"""Estimates linked size without linking, by counting shared code once."""
+
+import collections
+from collections.abc import Iterable, Sequence
+
+from compiler_opt.collect._episode import Episode
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.llvm._sizes import ObjectSize
+
+
+class SharedCode:
+    """Which modules keep a copy of each comdat function, as last compiled."""
+
+    def __init__(self) -> None:
+        self.kept: dict[str, frozenset[int]] = {}
+        self._copies: dict[str, collections.Counter[int]] = collections.defaultdict(
+            collections.Counter
+        )
+
+    def record(self, module: Module, keys: Iterable[int]) -> None:
+        before, now = self.kept.get(module.name, frozenset()), frozenset(keys)
+        self.kept[module.name] = now
+        for program in module.programs:
+            self._copies[program].subtract(before - now)
+            self._copies[program].update(now - before)
+
+    def cost(self, module: Module, size: ObjectSize) -> float:
+        """The module's share of its programs, if it compiled to `size`.
+
+        Each shared function is split evenly among the modules that keep it, so
+        the costs of a program's modules add up to its size.
+        """
+        own = self.kept.get(module.name, frozenset())
+        total = 0.0
+        for program in module.programs:
+            copies = self._copies[program]
+            total += size.exclusive + sum(
+                shared_bytes / (copies[key] + (key not in own))
+                for key, shared_bytes in size.shared.items()
+            )
+        return total
+
+
+def linked_shares(episodes: Sequence[Episode]) -> list[float]:
+    """Each episode's part of the linked size, with one episode per module."""
+    shared = SharedCode()
+    for episode in episodes:
+        shared.record(episode.module, episode.size.shared)
+    return [shared.cost(episode.module, episode.size) for episode in episodes]

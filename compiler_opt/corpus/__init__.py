@@ -1,0 +1,1 @@
+"""Corpora: bitcode modules and the command lines that compile them."""

@@ -1,0 +1,175 @@
+"""Loads and checks a corpus in LLVM's format."""
+
+import collections
+import dataclasses
+import hashlib
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from compiler_opt._console import warn
+from compiler_opt._errors import UserError, some_of
+from compiler_opt._files import digest, read_json, write_atomically
+from compiler_opt.corpus._command_line import Command, FlagEdits, for_replay, parse_cmd
+from compiler_opt.corpus._links import read_programs
+from compiler_opt.llvm._bitcode import is_bitcode, producer_major
+from compiler_opt.llvm._driver import optimization_level, optimizes_for_size
+
+DESCRIPTION = "corpus_description.json"
+_REMAKE = "Make the corpus again with mlgo-utils' extract_ir."
+
+
+@dataclasses.dataclass(frozen=True)
+class Module:
+    """Bitcode and the command line that compiles it."""
+
+    name: str
+    bitcode: Path
+    command: Command
+    bitcode_bytes: int
+    # Of the bitcode, the index and the command: all that decides the object.
+    digest: str
+    llvm_major: int | None = None
+    thinlto_index: Path | None = None
+    # The programs that link it. Shared code is counted once in each.
+    programs: tuple[str, ...] = ("",)
+
+    def arguments(self, output: Path, extra: Sequence[str] = ()) -> list[str]:
+        """What follows `clang` to compile this module to `output`."""
+        args = [*self.command, *extra]
+        if self.thinlto_index:
+            args += [f"-fthinlto-index={self.thinlto_index}"]
+            args += ["-mllvm", "-thinlto-assume-merged"]
+        return [*args, "-x", "ir", str(self.bitcode), "-o", str(output)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    root: Path
+    modules: tuple[Module, ...]
+
+    @property
+    def llvm_major(self) -> int | None:
+        """The LLVM that wrote most of the bitcode."""
+        majors = collections.Counter(module.llvm_major for module in self.modules)
+        return majors.most_common(1)[0][0]
+
+
+class _UnusableModule(Exception):
+    """The argument ends the sentence 'N modules ...' and gives the fix."""
+
+
+def write_description(root: Path, names: Sequence[str]) -> None:
+    description = {"has_thinlto": False, "modules": list(names)}
+    write_atomically(root / DESCRIPTION, json.dumps(description, indent=2) + "\n")
+
+
+def load_corpus(root: Path, edits: FlagEdits | None = None) -> Corpus:
+    """Reads a corpus. Unusable modules are reported and left out."""
+    root = root.expanduser().absolute()
+    edits = edits or FlagEdits()
+    names, override, has_thinlto = _read_description(root)
+    programs = read_programs(root)
+    modules, unusable = [], collections.defaultdict(list)
+    for name in names:
+        try:
+            module = _load_module(root, name, override, has_thinlto, edits)
+        except _UnusableModule as problem:
+            unusable[str(problem)].append(name)
+            continue
+        if name in programs:
+            module = dataclasses.replace(module, programs=programs[name])
+        modules.append(module)
+    problems = [
+        f"{len(bad)} of {len(names)} modules ({some_of(bad)}) {problem}"
+        for problem, bad in unusable.items()
+    ]
+    if not modules:
+        raise UserError("\n".join([f"No module in {root} can be used.", *problems]))
+    for line in problems:
+        warn(f"skipped: {line}")
+    for flag in edits.replace:
+        if not any(a.partition("=")[0] == flag for m in modules for a in m.command):
+            warn(f"flags_to_replace: no command line in the corpus has {flag}.")
+    return Corpus(root, tuple(modules))
+
+
+def _read_description(root: Path) -> tuple[list[str], Command | None, bool]:
+    path = root / DESCRIPTION
+    if not path.exists():
+        raise UserError(
+            f"{path} does not exist. --data_path must name the folder that holds "
+            f"{DESCRIPTION}; docs/corpus.md says how to make one."
+        )
+    description = read_json(path, _REMAKE)
+    names = description.get("modules") if isinstance(description, dict) else None
+    if not _is_string_list(names):
+        raise UserError(f"{path} needs 'modules', a list of paths. {_REMAKE}")
+    if not names:
+        raise UserError(
+            f"{path} lists no modules. Were the objects built with "
+            f"'-Xclang -fembed-bitcode=all'? {_REMAKE}"
+        )
+    for name in names:
+        if name.startswith("/") or ".." in PurePosixPath(name).parts or "\0" in name:
+            raise UserError(
+                f"{path} lists {name!r}, which is outside the corpus. Module paths "
+                "must be relative to its folder, with no '..'."
+            )
+    override = description.get("global_command_override")
+    if override is not None and (
+        not _is_string_list(override) or "<UNSPECIFIED>" in override
+    ):
+        raise UserError(
+            f"'global_command_override' in {path} is not filled in: it is "
+            f"{json.dumps(override)}. Set it to a list of the clang flags that "
+            'compile these modules, such as ["-c", "-Oz"].'
+        )
+    has_thinlto = description.get("has_thinlto", False)
+    if not isinstance(has_thinlto, bool):
+        raise UserError(f"'has_thinlto' in {path} must be true or false.")
+    return list(dict.fromkeys(names)), tuple(override or ()) or None, has_thinlto
+
+
+def _is_string_list(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _read_part(root: Path, name: str, suffix: str) -> bytes:
+    path = root / (name + suffix)
+    if not path.is_file():
+        raise _UnusableModule(f"have no {suffix} file. {_REMAKE}")
+    return path.read_bytes()
+
+
+def _load_module(
+    root: Path, name: str, override: Command | None, has_thinlto: bool, edits: FlagEdits
+) -> Module:
+    bitcode = _read_part(root, name, ".bc")
+    if not is_bitcode(bitcode):
+        raise _UnusableModule(f"have a .bc file that is not LLVM bitcode. {_REMAKE}")
+    recorded = override or parse_cmd(_read_part(root, name, ".cmd"))
+    if not recorded:
+        raise _UnusableModule(
+            "have an empty .cmd file. Build with '-Xclang -fembed-bitcode=all' and "
+            f"extract again, or set 'global_command_override' in {DESCRIPTION}."
+        )
+    command = tuple(map(sys.intern, for_replay(edits.apply(recorded))))
+    level = optimization_level(command)
+    # A ThinLTO back end runs at -O2, with -Oz recorded on each function.
+    if level == "-O0" or not (has_thinlto or optimizes_for_size(command)):
+        raise _UnusableModule(
+            f"are compiled at {level}, where a size policy makes no inlining "
+            "decisions. Build them at -Oz or -Os."
+        )
+    index = _read_part(root, name, ".thinlto.bc") if has_thinlto else b""
+    return Module(
+        name=name,
+        bitcode=root / f"{name}.bc",
+        command=command,
+        bitcode_bytes=len(bitcode),
+        digest=digest(hashlib.sha256(bitcode).digest(), index, *command),
+        llvm_major=producer_major(bitcode),
+        thinlto_index=root / f"{name}.thinlto.bc" if has_thinlto else None,
+    )

@@ -1,0 +1,1 @@
+"""Finding, probing and running a toolchain, and reading what it writes."""

@@ -1,0 +1,33 @@
+"""Asks clang's driver what it would run, and runs the front end alone."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.llvm._process import run
+
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
+_JOB = re.compile(r'^(?: "(?:[^"\\]|\\.)*")+$', re.DOTALL | re.MULTILINE)
+
+
+def parse_jobs(listing: str) -> list[list[str]]:
+    """The commands in the output of `clang -###`."""
+    return [
+        [re.sub(r"\\(.)", r"\1", word) for word in _QUOTED.findall(job)]
+        for job in _JOB.findall(listing)
+    ]
+
+
+def driver_jobs(argv: Sequence[str], cwd: Path | None = None) -> list[list[str]]:
+    """The front-end, assembler and linker commands that a clang command stands for."""
+    return parse_jobs(run([argv[0], "-###", *argv[1:]], timeout=60, cwd=cwd))
+
+
+def optimization_level(args: Sequence[str]) -> str:
+    """The -O flag that counts in a clang command line."""
+    levels = [arg for arg in args if re.fullmatch(r"-O(\d*|s|z|g|fast)", arg)]
+    return levels[-1] if levels else "-O0"
+
+
+def optimizes_for_size(args: Sequence[str]) -> bool:
+    return optimization_level(args) in ("-Os", "-Oz")

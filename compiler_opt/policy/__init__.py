@@ -1,0 +1,1 @@
+"""The portable policy, which NumPy alone evaluates."""

@@ -1,0 +1,88 @@
+"""The policy: normalised features in, the logits of (keep, inline) out."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from compiler_opt.policy._normalizer import Normalizer
+
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": lambda values: values,
+    "relu": lambda values: np.maximum(values, 0.0),
+    "tanh": np.tanh,
+}
+_MASK = (1 << 64) - 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layer:
+    weights: np.ndarray  # float32 [inputs, outputs]
+    bias: np.ndarray  # float32 [outputs]
+    activation: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Standardizer:
+    """clip(inputs * scale + shift, ±limit): PPOAgent.normalize_observations."""
+
+    scale: np.ndarray
+    shift: np.ndarray
+    limit: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Policy:
+    normalizer: Normalizer
+    layers: tuple[Layer, ...]
+    standardizer: Standardizer | None = None
+
+    @functools.cached_property
+    def _steps(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
+        # In float64, the order of a sum, which varies with the CPU and the BLAS,
+        # moves a logit by about 1e-16: too little to change a decision.
+        return [
+            (layer.weights.astype(float), layer.bias.astype(float), layer.activation)
+            for layer in self.layers
+        ]
+
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        """Maps int64 [..., features], in the normalizer's order, to [..., 2]."""
+        return self.logits_of_inputs(self.normalizer(values))
+
+    def logits_of_inputs(self, state: np.ndarray) -> np.ndarray:
+        if scaler := self.standardizer:
+            scaled = state * scaler.scale + scaler.shift
+            state = np.clip(scaled, -scaler.limit, scaler.limit)
+        for weights, bias, activation in self._steps:
+            state = ACTIVATIONS[activation](state.dot(weights) + bias)
+        return state
+
+    def moved_toward(self, other: "Policy", share: float) -> "Policy":
+        """The policy whose weights lie `share` of the way from ours to `other`'s."""
+
+        def mix(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return ((1 - share) * ours + share * theirs).astype(np.float32)
+
+        layers = tuple(
+            Layer(mix(a.weights, b.weights), mix(a.bias, b.bias), b.activation)
+            for a, b in zip(self.layers, other.layers, strict=True)
+        )
+        return dataclasses.replace(other, layers=layers)
+
+
+def sampling_threshold(seed: int | None, index: int) -> float:
+    """How far the logit to inline must exceed the other at decision `index`.
+
+    Zero, without a seed, gives the greedy choice. Logistic noise gives a sample
+    from the softmax. The generator is SplitMix64, which is short in any language.
+    """
+    if seed is None:
+        return 0.0
+    bits = (seed + (index + 1) * 0x9E3779B97F4A7C15) & _MASK
+    bits = ((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9) & _MASK
+    bits = ((bits ^ bits >> 27) * 0x94D049BB133111EB) & _MASK
+    uniform = (((bits ^ bits >> 31) >> 12) + 0.5) / (1 << 52)
+    return math.log(uniform / (1 - uniform))

@@ -1,0 +1,1 @@
+"""What every learner shares: the loop, its budgets and its run directory."""
