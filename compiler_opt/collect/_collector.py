@@ -1,18 +1,23 @@
 """Runs batches of jobs on a pool, and keeps count of their cost and failures."""
 
 import concurrent.futures
+import contextlib
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from compiler_opt._console import warn
 from compiler_opt._errors import UserError
 from compiler_opt.collect._compiler import Compiler
 from compiler_opt.collect._episode import Episode, Failure, Job
+from compiler_opt.collect._pool import local_pool
 
 
 class Collector:
-    def __init__(self, compiler: Compiler, pool: concurrent.futures.Executor) -> None:
+    def __init__(
+        self, compiler: Compiler, pool: concurrent.futures.Executor, num_workers: int
+    ) -> None:
         self.compiler = compiler
+        self.num_workers = num_workers
         self._pool = pool
         # Cached baselines count too, so that a warm cache cannot change a run.
         self.compiles = 0
@@ -59,6 +64,12 @@ class Collector:
         if name not in self.failures:
             warn(f"{name} failed to compile:\n{_indented(failure.message)}")
         self.failures[name] = failure.message
+
+
+@contextlib.contextmanager
+def local_collector(compiler: Compiler, num_workers: int) -> Iterator[Collector]:
+    with local_pool(num_workers) as pool:
+        yield Collector(compiler, pool, num_workers)
 
 
 def _indented(message: str) -> str:

@@ -1,5 +1,6 @@
 """From a command's flags and gin bindings to a corpus and its compiler."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -38,26 +39,36 @@ def _tool_paths(
     return tuple(found)
 
 
-def open_corpus(
-    data_path: Path | None, clang_name: str | None, timeout: float, num_workers: int
-) -> tuple[Corpus, Compiler]:
-    """The corpus at `data_path`, or else the examples, and a clang that suits it."""
-    configured_clang, llvm_size, launcher = _tool_paths()
-    clang_name = clang_name or configured_clang
-    edits = FlagEdits.from_gin()
-    if data_path:
-        corpus = load_corpus(data_path, edits)
-        capabilities = choose_clang(clang_name, corpus.llvm_major)
-    else:
-        capabilities = choose_clang(clang_name)
-        corpus = load_corpus(example_corpus(capabilities.clang, num_workers), edits)
-    clang = capabilities.clang
-    note(f"Corpus: {len(corpus.modules)} modules in {data_path or 'the examples'}")
-    note(f"Compiler: {clang}")
-    if corpus.llvm_major not in (None, clang.major):
-        warn(
-            f"the corpus comes from LLVM {corpus.llvm_major}. Sizes may differ from "
-            f"your build's unless you use clang-{corpus.llvm_major}."
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """What to compile and how, as the user's flags give it."""
+
+    data_path: Path | None = None
+    clang: str | None = None
+    num_workers: int = 1
+    timeout: float = 300
+
+    def open(self) -> tuple[Corpus, Compiler]:
+        """The corpus at `data_path`, or else the examples, and a clang to suit it."""
+        configured_clang, llvm_size, launcher = _tool_paths()
+        clang_name = self.clang or configured_clang
+        edits = FlagEdits.from_gin()
+        if self.data_path:
+            corpus = load_corpus(self.data_path, edits)
+            capabilities = choose_clang(clang_name, corpus.llvm_major)
+        else:
+            capabilities = choose_clang(clang_name)
+            examples = example_corpus(capabilities.clang, self.num_workers)
+            corpus = load_corpus(examples, edits)
+        clang = capabilities.clang
+        note(
+            f"Corpus: {len(corpus.modules)} modules in {self.data_path or 'the examples'}"
         )
-    llvm_size = llvm_size or clang.tool("llvm-size")
-    return corpus, Compiler(capabilities, timeout, launcher, llvm_size)
+        note(f"Compiler: {clang}")
+        if corpus.llvm_major not in (None, clang.major):
+            warn(
+                f"the corpus comes from LLVM {corpus.llvm_major}. Sizes may differ "
+                f"from your build's unless you use clang-{corpus.llvm_major}."
+            )
+        llvm_size = llvm_size or clang.tool("llvm-size")
+        return corpus, Compiler(capabilities, self.timeout, launcher, llvm_size)

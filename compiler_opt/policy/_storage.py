@@ -15,6 +15,10 @@ from compiler_opt.policy._normalizer import VALUE_LIMIT, FeatureScale, Normalize
 from compiler_opt.policy._policy import ACTIVATIONS, Layer, Policy, Standardizer
 
 POLICY_FILE = "policy.json"
+POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
+    "saved_policy",
+    "saved_collect_policy",
+)
 _FORMAT, _VERSION = "compiler_opt policy", 1
 _FIX = "Restore it from a copy, or train the policy again."
 
@@ -131,7 +135,7 @@ def save_policy(policy: Policy, folder: Path) -> None:
 def load_policy(location: str | Path) -> Policy:
     """Reads a saved policy's folder, a run's folder, or the file itself."""
     path = Path(location).expanduser()
-    for file in (path, path / POLICY_FILE, path / "saved_policy" / POLICY_FILE):
+    for file in (path, path / POLICY_FILE, path / GREEDY_POLICY_DIR / POLICY_FILE):
         if file.is_file():
             return from_document(read_json(file, _FIX), file)
     problem = f"has no {POLICY_FILE}" if path.exists() else "does not exist"

@@ -1,0 +1,68 @@
+"""What every command shares: flag parsing, and errors without a traceback."""
+
+import argparse
+import math
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from compiler_opt._console import note
+from compiler_opt._errors import UserError
+
+Run = Callable[[argparse.Namespace], int | None]
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def new_parser(prog: str | None, description: str | None) -> argparse.ArgumentParser:
+    # An abbreviation that works today would stop working when a flag is added.
+    return argparse.ArgumentParser(prog, description=description, allow_abbrev=False)
+
+
+def run_command(
+    parser: argparse.ArgumentParser, argv: Sequence[str] | None, run: Run
+) -> int:
+    """Parses the flags, runs the command and returns its exit status."""
+    flags = parser.parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run(flags) or 0
+    except UserError as error:
+        # gin appends a line for each configurable that an error passes through.
+        message = str(error).partition("\n  In call to configurable")[0]
+        note(f"error: {message}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        note(f"error: {place}{error.strerror or error}")
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return _INTERRUPTED
+    return 1
+
+
+def path(text: str) -> Path:
+    """A flag's path. The shell leaves the `~` in `--flag=~/x` as it is."""
+    if not text:
+        raise argparse.ArgumentTypeError("needs a path, and got an empty string")
+    return Path(text).expanduser()
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def positive_float(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"needs a number above 0, not {text!r}")
+
+
+def fraction(text: str) -> float:
+    if positive_float(text) > 1:
+        raise argparse.ArgumentTypeError(f"needs a number up to 1, not {text!r}")
+    return float(text)

@@ -1,0 +1,81 @@
+"""Sizes a set of modules under a greedy policy, beside the heuristic."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+
+from compiler_opt.collect._collector import Collector
+from compiler_opt.collect._episode import Episode, Job
+from compiler_opt.collect._sharing import linked_shares
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.policy._policy import Policy
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    baseline_bytes: int
+    policy_bytes: int
+
+    @property
+    def saved_bytes(self) -> int:
+        return self.baseline_bytes - self.policy_bytes
+
+    @property
+    def saved_percent(self) -> float:
+        return 100 * self.saved_bytes / max(self.baseline_bytes, 1)
+
+    def __str__(self) -> str:
+        if not self.saved_bytes:
+            return "the same size"
+        change = "smaller" if self.saved_bytes > 0 else "LARGER"
+        return (
+            f"{abs(self.saved_bytes):,} bytes ({abs(self.saved_percent):.2f}%) {change}"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """Estimated linked sizes, with each shared function counted once a program."""
+
+    total: Comparison
+    # The held-out modules, as if they were linked alone.
+    held_out: Comparison
+    # Modules that failed under the policy. They count at their baseline size.
+    failed: tuple[str, ...] = ()
+
+    def beats(self, other: "Evaluation") -> bool:
+        # The total decides: in a small corpus, the held-out modules are too few to
+        # rank policies, and the trained ones are code that the user ships.
+        return self.total.policy_bytes < other.total.policy_bytes
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            **vars(self.total),
+            "saved_percent": self.total.saved_percent,
+            "held_out_saved_percent": self.held_out.saved_percent,
+        }
+
+
+class Evaluator:
+    def __init__(
+        self, collector: Collector, modules: Sequence[Module], held_out: Collection[str]
+    ) -> None:
+        self._collector = collector
+        self._held_out = held_out
+        self.baselines = collector.run_some([Job(module) for module in modules])
+
+    def __call__(self, policy: Policy) -> Evaluation:
+        results = self._collector.run([Job(e.module, policy) for e in self.baselines])
+        pairs = list(zip(self.baselines, results, strict=True))
+        sized = [(baseline, result or baseline) for baseline, result in pairs]
+        return Evaluation(
+            _compare(sized),
+            _compare([pair for pair in sized if pair[0].module.name in self._held_out]),
+            tuple(baseline.module.name for baseline, result in pairs if not result),
+        )
+
+
+def _compare(pairs: Sequence[tuple[Episode, Episode]]) -> Comparison:
+    return Comparison(
+        round(sum(linked_shares([baseline for baseline, _ in pairs]))),
+        round(sum(linked_shares([result for _, result in pairs]))),
+    )

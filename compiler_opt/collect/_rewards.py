@@ -1,0 +1,62 @@
+"""Turns the sizes of a round's compiles into rewards."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from compiler_opt.collect._episode import Episode, Trace
+from compiler_opt.collect._sharing import SharedCode
+
+
+@dataclasses.dataclass(frozen=True)
+class Rollout:
+    """A compile's decisions, and the reward that each of them gets."""
+
+    trace: Trace
+    reward: float
+
+
+class Rewards:
+    """reward = 1 - cost / baseline.
+
+    Among several rollouts of a module, each one's baseline is the mean cost of the
+    others. A lone rollout's is the module's moving average.
+    """
+
+    def __init__(self, count_shared_once: bool, decay: float) -> None:
+        self._count_shared_once = count_shared_once
+        self._decay = decay
+        self.shared = SharedCode()
+        self.averages: dict[str, float] = {}
+
+    def _cost(self, episode: Episode) -> float:
+        if self._count_shared_once:
+            return self.shared.cost(episode.module, episode.size)
+        return episode.size.text
+
+    def note_sharing(self, episodes: Sequence[Episode]) -> None:
+        for episode in episodes:
+            self.shared.record(episode.module, episode.size.shared)
+
+    def start_averages(self, baselines: Sequence[Episode]) -> None:
+        """Starts these modules' moving averages at the heuristic's size."""
+        self.note_sharing(baselines)
+        self.averages.update({e.module.name: self._cost(e) for e in baselines})
+
+    def against_each_other(self, episodes: Sequence[Episode]) -> list[Rollout]:
+        """Scores two or more rollouts of one module."""
+        costs = [self._cost(episode) for episode in episodes]
+        return [
+            _score(episode, cost, (sum(costs) - cost) / (len(costs) - 1))
+            for episode, cost in zip(episodes, costs, strict=True)
+        ]
+
+    def against_average(self, episode: Episode) -> Rollout:
+        name, cost = episode.module.name, self._cost(episode)
+        baseline = self.averages[name]
+        self.averages[name] = self._decay * baseline + (1 - self._decay) * cost
+        return _score(episode, cost, baseline)
+
+
+def _score(episode: Episode, cost: float, baseline: float) -> Rollout:
+    # The extra byte keeps an empty object from dividing by zero.
+    return Rollout(episode.trace, 1 - (cost + 1) / (baseline + 1))

@@ -1,0 +1,250 @@
+"""The learner that trains tf-agents' PPOAgent."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents.ppo.ppo_agent import PPOAgent
+from tf_agents.trajectories import StepType, Trajectory, time_step_spec
+
+from compiler_opt._console import note
+from compiler_opt._errors import UserError, check_choice, check_number
+from compiler_opt._gin import blaming_gin
+from compiler_opt.collect._episode import Trace
+from compiler_opt.collect._rewards import Rollout
+from compiler_opt.policy._normalizer import Normalizer
+from compiler_opt.policy._policy import Policy
+from compiler_opt.rl._actor import ACTION_SPEC, Actor
+from compiler_opt.rl._cloning import clone, joined, network_inputs
+from compiler_opt.rl._export import export_policies
+from compiler_opt.rl._rnd import RandomNetworkDistillation
+from compiler_opt.rl._windows import window_batches
+from compiler_opt.rl.constant_value_network import ConstantValueNetwork
+from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
+
+# PPOAgent takes a step whose return and advantage are both zero for padding.
+_NEARLY_ZERO = 1e-20
+
+
+@dataclasses.dataclass(frozen=True)
+class PpoSettings:
+    """Named as their `train_eval` bindings."""
+
+    seed: int
+    num_iterations: int
+    batch_size: int
+    train_sequence_length: int
+    use_random_network_distillation: bool
+
+    def __post_init__(self) -> None:
+        for name in ("num_iterations", "batch_size", "train_sequence_length"):
+            check_number(f"train_eval.{name}", getattr(self, name), 1, whole=True)
+        name = "use_random_network_distillation"
+        check_choice(f"train_eval.{name}", getattr(self, name), True, False)
+
+
+class PpoLearner:
+    """A `Learner`. It clones the heuristic first, unless it has a warm start."""
+
+    def __init__(
+        self,
+        settings: PpoSettings,
+        features: Sequence[str],
+        warm_start: Policy | None = None,
+        summary_dir: Path | None = None,
+    ) -> None:
+        self._settings = settings
+        self._warm_start = warm_start
+        self._summary_dir = summary_dir
+        self._preprocessing = get_observation_processing_layer_creator()
+        if warm_start:
+            warm_start.normalizer.columns_in(features)
+        # A trial agent finds bad bindings before any time goes into compiles.
+        self._build(Normalizer.from_vocabulary({"trial": np.arange(2)}))
+        self.identity = {
+            "network": str(self._actor),
+            "network inputs": str(self._preprocessing),
+            "optimizer": type(self._agent._optimizer).__name__,
+            "PPOAgent state": ", ".join(self._optional_state()) or "none",
+            "random network distillation": str(self._rnd or "off"),
+        }
+
+    def _build(self, normalizer: Normalizer) -> None:
+        tf.keras.utils.set_random_seed(self._settings.seed)
+        with blaming_gin("build the agent"):
+            self._actor = actor = Actor(normalizer)
+            self._agent = PPOAgent(
+                time_step_spec(actor.observation_spec),
+                ACTION_SPEC,
+                actor_net=actor.network,
+                value_net=ConstantValueNetwork(actor.observation_spec),
+                train_step_counter=tf.Variable(0, dtype=tf.int64),
+            )
+            self._agent.initialize()
+            self._rnd = None
+            if self._settings.use_random_network_distillation:
+                self._rnd = RandomNetworkDistillation(normalizer.width)
+        if not hasattr(self._agent._optimizer, "apply_gradients"):
+            raise UserError(
+                "PPOAgent.optimizer must be an optimizer, such as "
+                "@tf.train.AdamOptimizer(). To change only a few settings, start your "
+                "gin file with: include 'ppo_nn_agent.gin'"
+            )
+        actor.check_portable()
+        actor.standardizer = self._agent._observation_normalizer
+
+    def _prepare(self, normalizer: Normalizer) -> None:
+        """Builds the real agent and its training step, and so all the variables."""
+        self._build(normalizer)
+        shape = [self._settings.batch_size, self._settings.train_sequence_length + 1]
+        self._summarize = tf.Variable(False)
+        self._writer = tf.summary.create_noop_writer()
+        if self._summary_dir:
+            self._writer = tf.summary.create_file_writer(str(self._summary_dir))
+        with blaming_gin("train the agent"):
+            self._train = tf.function(
+                self._train_step, autograph=False
+            ).get_concrete_function(
+                tf.TensorSpec([*shape, normalizer.width], tf.float32),
+                tf.TensorSpec(shape, tf.int64),
+                tf.TensorSpec([*shape, 2], tf.float32),
+                tf.TensorSpec(shape, tf.float32),
+                tf.TensorSpec(shape, tf.bool),
+            )
+
+    def _train_step(
+        self,
+        inputs: tf.Tensor,
+        actions: tf.Tensor,
+        logits: tf.Tensor,
+        rewards: tf.Tensor,
+        is_last: tf.Tensor,
+    ) -> tf.Tensor:
+        agent = self._agent
+        observation = self._actor.observation(inputs)
+        # A step of type LAST would be masked, so only `next_step_type` marks an end.
+        middle = tf.fill(is_last.shape, StepType.MID)
+        info: dict[str, Any] = {"dist_params": {"logits": logits}}
+        if "value_prediction" in agent.collect_data_spec.policy_info:
+            info["value_prediction"] = agent._value_net(observation)[0]
+        experience = Trajectory(
+            step_type=middle,
+            observation=observation,
+            action=actions,
+            policy_info=info,
+            next_step_type=tf.where(is_last, StepType.LAST, middle),
+            reward=rewards,
+            discount=tf.where(is_last, 0.0, 1.0),
+        )
+        with (
+            self._writer.as_default(),
+            tf.summary.record_if(self._summarize.read_value),
+        ):
+            return agent.train(agent.preprocess_sequence(experience)).loss
+
+    def start(self, heuristic: Sequence[Trace], rng: np.random.Generator) -> None:
+        trace, teacher = joined(heuristic), self._warm_start
+        normalizer = self._preprocessing.normalizer(trace.names, trace.features)
+        if teacher and self._preprocessing.vocabulary is None:
+            normalizer = dataclasses.replace(
+                normalizer, features=teacher.normalizer.features
+            )
+        self._prepare(normalizer)
+        self._observe(network_inputs(self._actor, trace))
+        if teacher and self._actor.copy_weights(teacher):
+            note("Starting from the warm-start policy's weights.")
+            return
+        agreement = clone(self._actor, trace, rng, teacher)
+        source = "the warm start into this network" if teacher else "the heuristic"
+        note(f"Cloned {source}: {agreement:.1%} of {len(trace):,} decisions agree.")
+
+    def _observe(self, inputs: np.ndarray) -> None:
+        self._agent.update_observation_normalizer(self._actor.observation(inputs[None]))
+
+    def learn(
+        self, rollouts: Sequence[Rollout], rng: np.random.Generator
+    ) -> dict[str, float]:
+        settings, agent = self._settings, self._agent
+        trace = joined([rollout.trace for rollout in rollouts])
+        inputs = network_inputs(self._actor, trace)
+        logits = np.concatenate([np.asarray(r.trace.logits) for r in rollouts])
+        lengths = [len(rollout.trace) for rollout in rollouts]
+        rewards = np.repeat([rollout.reward for rollout in rollouts], lengths)
+        is_last = np.zeros(len(trace), bool)
+        is_last[np.cumsum(lengths) - 1] = True
+        metrics = {
+            "mean_reward": float(np.mean([rollout.reward for rollout in rollouts])),
+            "inline_rate": float(trace.actions.mean()),
+            "entropy": _mean_entropy(logits),
+        }
+        if self._rnd:
+            bonus = self._rnd.bonus(inputs, is_last, int(agent.train_step_counter), rng)
+            metrics["intrinsic_reward"] = float(bonus.mean())
+            # Size rewards are around 0.01, so the bonus is in units of their spread.
+            rewards = rewards + bonus * rewards.std()
+        rewards = np.where(rewards == 0, _NEARLY_ZERO, rewards).astype(np.float32)
+        if self._actor.has_dropout:
+            tf.random.set_seed(settings.seed)  # As a resumed run would find it.
+        columns = (inputs, trace.actions, logits, rewards, is_last)
+        losses: list[float] = []
+        for rows in window_batches(
+            len(trace),
+            settings.batch_size,
+            settings.train_sequence_length,
+            settings.num_iterations,
+            rng,
+        ):
+            self._summarize.assign(not losses)
+            losses.append(float(self._train(*(tf.constant(c[rows]) for c in columns))))
+        if not agent.update_normalizers_in_train:
+            self._observe(inputs)
+            agent.update_reward_normalizer(rewards[None])
+        self._writer.flush()
+        return {**metrics, "loss": float(np.mean(losses)), "train_steps": len(losses)}
+
+    def policy(self) -> Policy:
+        return self._actor.policy()
+
+    def _optional_state(self) -> dict[str, list[tf.Variable]]:
+        agent = self._agent
+        parts = {
+            "observation normalizer": agent._observation_normalizer,
+            "reward normalizer": agent._reward_normalizer,
+        }
+        state = {name: tf.nest.flatten(p.variables) for name, p in parts.items() if p}
+        if agent._adaptive_kl_beta is not None:
+            state["adaptive KL"] = [agent._adaptive_kl_beta]
+        return state
+
+    def _variables(self) -> dict[str, tf.Variable]:
+        groups = {
+            "network": self._actor.network.variables,
+            "optimizer": self._agent._optimizer.variables(),
+            "step": [self._agent.train_step_counter],
+            "rnd": self._rnd.variables if self._rnd else [],
+            **self._optional_state(),
+        }
+        return {
+            f"{group}/{index}": variable
+            for group, variables in groups.items()
+            for index, variable in enumerate(variables)
+        }
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(v.numpy()) for name, v in self._variables().items()}
+
+    def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
+        self._prepare(policy.normalizer)
+        for name, variable in self._variables().items():
+            variable.assign(arrays[name])
+
+    def export(self, policy: Policy, root: Path) -> None:
+        export_policies(policy, root)
+
+
+def _mean_entropy(logits: np.ndarray) -> float:
+    log_chances = logits - np.logaddexp(logits[:, :1], logits[:, 1:])
+    return float(-(np.exp(log_chances) * log_chances).sum(axis=1).mean())

@@ -1,0 +1,54 @@
+"""Starts TensorFlow quietly and repeatably. Call it before importing TensorFlow."""
+
+import contextlib
+import functools
+import importlib
+import io
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+
+# The modules that register configurables, so that a gin file needs no imports.
+_CONFIGURABLES = (
+    "gin.tf.external_configurables",
+    "compiler_opt.rl.gin_external_configurables",
+    "compiler_opt.rl.inlining.config",
+    "compiler_opt.rl._ppo",
+)
+
+
+@functools.cache
+def start_tensorflow() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # oneDNN picks its kernels, and so its rounding, by the CPU.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    # gym, which tf-agents imports, prints a notice that has no switch.
+    with contextlib.redirect_stderr(io.StringIO()):
+        for name in _CONFIGURABLES:
+            importlib.import_module(name)
+    import tensorflow as tf
+
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="tensorflow|tf_agents|keras")
+    # The networks are small, and one thread adds in one order on every machine.
+    with contextlib.suppress(RuntimeError):  # The caller has already run TensorFlow.
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+
+
+@contextlib.contextmanager
+def native_output_hidden() -> Iterator[None]:
+    """Hides what TensorFlow's C++ prints whatever its log level."""
+    sys.stderr.flush()
+    real = os.dup(2)
+    try:
+        with tempfile.TemporaryFile() as sink:
+            os.dup2(sink.fileno(), 2)
+            yield
+    finally:
+        os.dup2(real, 2)
+        os.close(real)

@@ -1,0 +1,86 @@
+"""`train_eval`, apart from train_locally.py so that `python -m` defines it once."""
+
+from pathlib import Path
+
+import gin
+
+from compiler_opt._console import note
+from compiler_opt.collect._collector import local_collector
+from compiler_opt.collect._setup import Workload
+from compiler_opt.policy._storage import COLLECT_POLICY_DIR, load_policy
+from compiler_opt.training._loop import train
+from compiler_opt.training._run_directory import TENSORBOARD_DIR
+from compiler_opt.training._settings import Settings
+
+# The examples are a demonstration, which should end in a few minutes on 2 cores.
+_EXAMPLE_COMPILES = 1000
+
+
+@gin.configurable(
+    module="compiler_opt.rl.train_locally", denylist=["workload", "root_dir"]
+)
+def train_eval(
+    workload: Workload,
+    root_dir: Path,
+    *,
+    warmstart_policy_dir: str | None = None,
+    seed: int = 0,
+    num_policy_iterations: int = 3000,
+    max_minutes: float | None = None,
+    max_compiles: int | None = None,
+    patience: int | None = 20,
+    num_modules: int = 100,
+    rollouts_per_module: int = 1,
+    moving_average_decay_rate: float = 0.8,
+    reward: str = "linked",
+    deploy_policy_name: str = COLLECT_POLICY_DIR,
+    num_iterations: int = 300,
+    batch_size: int = 256,
+    train_sequence_length: int = 16,
+    use_random_network_distillation: bool = False,
+    weight_averaging: float = 0.0,
+    eval_every: int = 5,
+    num_eval_modules: int = 64,
+    held_out_fraction: float = 0.1,
+) -> None:
+    """Trains a PPO policy. docs/reference.md describes each binding."""
+    from compiler_opt.rl._ppo import PpoLearner, PpoSettings  # Keeps workers light.
+
+    if not workload.data_path and max_compiles is None and max_minutes is None:
+        max_compiles = _EXAMPLE_COMPILES
+        note(f"Training on the examples, for {max_compiles:,} compiles.")
+    settings = Settings(
+        seed=seed,
+        num_policy_iterations=num_policy_iterations,
+        max_minutes=max_minutes,
+        max_compiles=max_compiles,
+        patience=patience,
+        num_modules=num_modules,
+        rollouts_per_module=rollouts_per_module,
+        moving_average_decay_rate=moving_average_decay_rate,
+        reward=reward,
+        deploy_policy_name=deploy_policy_name,
+        weight_averaging=weight_averaging,
+        eval_every=eval_every,
+        num_eval_modules=num_eval_modules,
+        held_out_fraction=held_out_fraction,
+    )
+    ppo_settings = PpoSettings(
+        seed=seed,
+        num_iterations=num_iterations,
+        batch_size=batch_size,
+        train_sequence_length=train_sequence_length,
+        use_random_network_distillation=use_random_network_distillation,
+    )
+    warm_start = (
+        load_policy(str(warmstart_policy_dir)) if warmstart_policy_dir else None
+    )
+    corpus, compiler = workload.open()
+    learner = PpoLearner(
+        ppo_settings,
+        compiler.capabilities.features,
+        warm_start,
+        root_dir / TENSORBOARD_DIR / "agent",
+    )
+    with local_collector(compiler, workload.num_workers) as collector:
+        train(corpus, collector, learner, settings, root_dir)

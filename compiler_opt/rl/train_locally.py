@@ -1,0 +1,36 @@
+"""Trains an inlining policy. The same command resumes a run that was stopped."""
+
+# Every worker imports this module again, so it must not import TensorFlow here.
+import argparse
+import sys
+from collections.abc import Sequence
+
+from compiler_opt._command import new_parser, path, run_command
+from compiler_opt._gin import parse_gin
+from compiler_opt.collect._flags import add_workload_flags, workload_from
+from compiler_opt.rl._tensorflow import start_tensorflow
+from compiler_opt.rl._train_eval import train_eval
+
+__all__: list[str] = []
+
+
+def _run(flags: argparse.Namespace) -> None:
+    start_tensorflow()
+    parse_gin(flags.gin_files or ["ppo_nn_agent.gin"], flags.gin_bindings)
+    train_eval(workload_from(flags), flags.root_dir)
+
+
+def main(argv: Sequence[str] | None = None, prog: str | None = None) -> int:
+    parser = new_parser(prog, __doc__)
+    parser.add_argument(
+        "--root_dir",
+        type=path,
+        default="compiler_opt_run",
+        help="where the run is kept (default: %(default)s)",
+    )
+    add_workload_flags(parser)
+    return run_command(parser, argv, _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

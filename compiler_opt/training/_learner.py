@@ -1,0 +1,39 @@
+"""What the training loop asks of a learner."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from compiler_opt.collect._episode import Trace
+from compiler_opt.collect._rewards import Rollout
+from compiler_opt.policy._policy import Policy
+
+
+class Learner(Protocol):
+    """Either `start` or `restore` comes first. Randomness comes only from `rng`."""
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        """Named settings that a resumed run must not change."""
+
+    def start(self, heuristic: Sequence[Trace], rng: np.random.Generator) -> None:
+        """Begins a new run, given some of the heuristic's decisions."""
+
+    def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
+        """Continues from what `policy` and `arrays` returned."""
+
+    def learn(
+        self, rollouts: Sequence[Rollout], rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Trains on every decision of one round, and returns metrics."""
+
+    def policy(self) -> Policy:
+        """The current policy."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All the state that further learning depends on."""
+
+    def export(self, policy: Policy, root: Path) -> None:
+        """Writes `saved_policy` and `saved_collect_policy` under `root`."""

@@ -1,0 +1,45 @@
+"""The start of a new run: which modules do what, and the heuristic's decisions."""
+
+import dataclasses
+
+from compiler_opt._console import note
+from compiler_opt._errors import UserError
+from compiler_opt.collect._collector import Collector
+from compiler_opt.collect._episode import Episode, Job
+from compiler_opt.corpus._corpus import Corpus, Module
+from compiler_opt.corpus._split import hold_out, shuffled
+from compiler_opt.training._settings import Settings
+
+# Enough for a vocabulary and a clone, however large the corpus is.
+_SURVEYED_MODULES = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    held_out: list[Module]
+    # The held-out modules, and a sample of the rest.
+    evaluated: list[Module]
+    # The heuristic's traces of a sample of the training modules.
+    episodes: list[Episode]
+
+
+def survey(corpus: Corpus, settings: Settings, collector: Collector) -> Survey:
+    num_evaluated, num_surveyed = settings.num_eval_modules, _SURVEYED_MODULES
+    if settings.max_compiles:
+        # Most of a small budget should still go to learning.
+        num_evaluated = min(num_evaluated, max(settings.max_compiles // 10, 2))
+        num_surveyed = min(num_surveyed, max(settings.max_compiles // 10, 1))
+    held_out = hold_out(corpus.modules, settings.held_out_fraction, num_evaluated // 2)
+    held_out_names = {module.name for module in held_out}
+    sample = [m for m in shuffled(corpus.modules) if m.name not in held_out_names]
+    sample = sample[:num_surveyed]
+    note(f"Recording the heuristic's decisions in {len(sample)} modules...")
+    episodes = collector.run_some([Job(module, record=True) for module in sample])
+    if not any(episode.trace for episode in episodes):
+        raise UserError(
+            f"clang makes no inlining decisions in the {len(episodes)} modules tried "
+            f"from {corpus.root}, so there is nothing to learn. Build the corpus at "
+            "-Oz or -Os, without -fno-inline, from code whose functions call each other."
+        )
+    trained = [episode.module for episode in episodes]
+    return Survey(held_out, (held_out + trained)[:num_evaluated], episodes)
