@@ -66,3 +66,19 @@ def fraction(text: str) -> float:
     if positive_float(text) > 1:
         raise argparse.ArgumentTypeError(f"needs a number up to 1, not {text!r}")
     return float(text)
+
+
+def add_policy_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy_path",
+        required=True,
+        help="a saved_policy folder, a run's folder, or 'builtin'",
+    )
+
+
+def wrapped(remainder: Sequence[str], example: str) -> list[str]:
+    """The command that follows a `--`."""
+    command = list(remainder[1:] if remainder[:1] == ["--"] else remainder)
+    if not command:
+        raise UserError(f"Put a command after the flags, as in: -- {example}")
+    return command

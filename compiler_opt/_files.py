@@ -39,19 +39,32 @@ def cache_dir(purpose: str) -> Path:
     return folder
 
 
-def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
-    """Replaces `path` in one step. `sync=False` suits files that can be made again."""
+def is_empty_or_absent(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+@contextlib.contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Yields a new file that replaces `path` if the block succeeds."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder, where a file's name is needed.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial.touch()
     try:
-        with partial.open("wb") as file:
-            file.write(os.fsencode(content))
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
+    """Replaces `path` in one step. `sync=False` suits files that can be made again."""
+    with staged_file(path) as partial, partial.open("wb") as file:
+        file.write(os.fsencode(content))
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 @contextlib.contextmanager

@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from compiler_opt._files import cache_dir, digest, write_atomically
-from compiler_opt.collect._episode import NO_DECISIONS, Episode, Failure, Job, Trace
+from compiler_opt.collect._episode import Episode, Failure, Job
 from compiler_opt.corpus._corpus import Module
+from compiler_opt.deploy._plugin import Plugin, compile_flags, read_trace
 from compiler_opt.llvm._channel import Advisor, Channel, Decide
 from compiler_opt.llvm._probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm._process import ToolError, run, supervised
 from compiler_opt.llvm._sizes import ObjectSize, measure
 from compiler_opt.policy._advisors import follow_feature, follow_policy, follow_script
+from compiler_opt.policy._trace import NO_DECISIONS, Trace
 
 # Raise the number when the way that sizes are measured changes.
 _BASELINE_CACHE = "baselines-1"
@@ -30,10 +32,12 @@ class Compiler:
     timeout: float = 60
     launcher: str | None = None
     llvm_size: str | None = None
+    # The fast way to apply a policy. Without it, the channel does.
+    plugin: Plugin | None = None
 
     def cost(self, job: Job) -> int:
         """How many times `job` runs clang, when nothing is cached."""
-        traces_heuristic = job.record and job.policy is None
+        traces_heuristic = job.record and not job.policy and not self.plugin
         return 2 if traces_heuristic and self._default_hides_a_feature else 1
 
     @property
@@ -49,13 +53,20 @@ class Compiler:
                     size, trace = self._baseline(job.module, output), NO_DECISIONS
                 else:
                     trace = self.compile(job, output)
-                    size = measure(output, self.llvm_size)
+                    size = measure(
+                        output, self.llvm_size, functions=bool(trace.call_sites)
+                    )
         except ToolError as error:
             return Failure(job.module, str(error), time.monotonic() - start)
         return Episode(job.module, size, trace, time.monotonic() - start)
 
     def compile(self, job: Job, output: Path) -> Trace:
-        """Writes the object file, or raises ToolError."""
+        """Writes the object file in an empty folder, or raises ToolError."""
+        if self.plugin and (job.policy or job.record):
+            library = self.plugin.stage(output.parent, job.policy, job.seed, job.record)
+            argv = self._argv(job.module, output, compile_flags(library))
+            run(argv, self.timeout, cwd=output.parent)
+            return read_trace(library)
         if job.policy is not None:
             logits: list[np.ndarray] = []
             advisor = follow_policy(job.policy, job.seed, logits)

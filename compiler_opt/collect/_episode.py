@@ -2,11 +2,10 @@
 
 import dataclasses
 
-import numpy as np
-
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._trace import Trace
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,22 +19,6 @@ class Job:
     seed: int | None = None
     # Whether to return the decisions.
     record: bool = False
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Trace:
-    """The inlining decisions of one compile, in order."""
-
-    names: tuple[str, ...]
-    features: np.ndarray  # int64 [decisions, names]
-    actions: np.ndarray  # int64 [decisions]; 1 is "inline"
-    logits: np.ndarray | None = None  # float32 [decisions, 2], under a policy
-
-    def __len__(self) -> int:
-        return len(self.actions)
-
-
-NO_DECISIONS = Trace((), np.zeros((0, 0), np.int64), np.zeros(0, np.int64))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -28,10 +28,20 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="the limit for one compile (default: %(default)s)",
     )
+    parser.add_argument(
+        "--route",
+        choices=("auto", "plugin", "channel"),
+        default=Workload.route,
+        help="how a policy reaches clang (default: the plugin, if it builds)",
+    )
     add_gin_flags(parser)
 
 
 def workload_from(flags: argparse.Namespace) -> Workload:
     return Workload(
-        flags.data_path, flags.clang, flags.num_workers, flags.compilation_timeout
+        flags.data_path,
+        flags.clang,
+        flags.num_workers,
+        flags.compilation_timeout,
+        flags.route,
     )

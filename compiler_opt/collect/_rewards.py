@@ -1,18 +1,22 @@
 """Turns the sizes of a round's compiles into rewards."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from compiler_opt.collect._episode import Episode, Trace
+import numpy as np
+
+from compiler_opt.collect._credit import function_advantages
+from compiler_opt.collect._episode import Episode
 from compiler_opt.collect._sharing import SharedCode
+from compiler_opt.policy._trace import Trace
 
 
 @dataclasses.dataclass(frozen=True)
 class Rollout:
-    """A compile's decisions, and the reward that each of them gets."""
+    """A compile's decisions, and the reward of each."""
 
     trace: Trace
-    reward: float
+    rewards: np.ndarray
 
 
 class Rewards:
@@ -50,6 +54,27 @@ class Rewards:
             for episode, cost in zip(episodes, costs, strict=True)
         ]
 
+    def by_function(self, episodes: Sequence[Episode]) -> list[Rollout]:
+        """Like `against_each_other`, but each decision gets a reward of its own."""
+        traces = [episode.trace for episode in episodes]
+        advantages = function_advantages(
+            [trace.call_sites for trace in traces if trace.call_sites],
+            [trace.actions for trace in traces],
+            [self._function_costs(episode) for episode in episodes],
+        )
+        import os
+
+        clip = float(os.environ.get("CLIP", 300))
+        return [
+            Rollout(t, np.clip(a, -clip, clip) / 1000)
+            for t, a in zip(traces, advantages, strict=True)
+        ]
+
+    def _function_costs(self, episode: Episode) -> Mapping[str, float]:
+        if self._count_shared_once:
+            return self.shared.function_costs(episode.module, episode.size)
+        return {name: size.bytes for name, size in episode.size.functions.items()}
+
     def against_average(self, episode: Episode) -> Rollout:
         name, cost = episode.module.name, self._cost(episode)
         baseline = self.averages[name]
@@ -59,4 +84,5 @@ class Rewards:
 
 def _score(episode: Episode, cost: float, baseline: float) -> Rollout:
     # The extra byte keeps an empty object from dividing by zero.
-    return Rollout(episode.trace, 1 - (cost + 1) / (baseline + 1))
+    reward = 1 - (cost + 1) / (baseline + 1)
+    return Rollout(episode.trace, np.full(len(episode.trace), reward))

@@ -12,7 +12,9 @@ from compiler_opt.collect._compiler import Compiler
 from compiler_opt.corpus._command_line import FlagEdits
 from compiler_opt.corpus._corpus import Corpus, load_corpus
 from compiler_opt.corpus._examples import example_corpus
+from compiler_opt.deploy._plugin import Plugin, PluginUnavailable, plugin_for
 from compiler_opt.llvm._probe import choose_clang
+from compiler_opt.llvm._toolchain import Clang
 
 
 @gin.configurable("_toolchain")
@@ -47,6 +49,7 @@ class Workload:
     clang: str | None = None
     num_workers: int = 1
     timeout: float = 300
+    route: str = "auto"
 
     def open(self) -> tuple[Corpus, Compiler]:
         """The corpus at `data_path`, or else the examples, and a clang to suit it."""
@@ -61,14 +64,24 @@ class Workload:
             examples = example_corpus(capabilities.clang, self.num_workers)
             corpus = load_corpus(examples, edits)
         clang = capabilities.clang
-        note(
-            f"Corpus: {len(corpus.modules)} modules in {self.data_path or 'the examples'}"
-        )
-        note(f"Compiler: {clang}")
+        note(f"Corpus: {len(corpus.modules)} modules in {corpus.root}")
+        plugin = self._plugin(clang)
+        note(f"Compiler: {clang}, through the {'plugin' if plugin else 'channel'}")
         if corpus.llvm_major not in (None, clang.major):
             warn(
                 f"the corpus comes from LLVM {corpus.llvm_major}. Sizes may differ "
                 f"from your build's unless you use clang-{corpus.llvm_major}."
             )
         llvm_size = llvm_size or clang.tool("llvm-size")
-        return corpus, Compiler(capabilities, self.timeout, launcher, llvm_size)
+        return corpus, Compiler(capabilities, self.timeout, launcher, llvm_size, plugin)
+
+    def _plugin(self, clang: Clang) -> Plugin | None:
+        if self.route == "channel":
+            return None
+        try:
+            return plugin_for(clang)
+        except PluginUnavailable as problem:
+            if self.route == "plugin":
+                raise
+            warn(f"using the interactive channel, which is slower. {problem}")
+            return None

@@ -40,6 +40,17 @@ class SharedCode:
             )
         return total
 
+    def function_costs(self, module: Module, size: ObjectSize) -> dict[str, float]:
+        """Each function's part of `cost`."""
+        own = self.kept.get(module.name, frozenset())
+        costs = dict.fromkeys(size.functions, 0.0)
+        for program in module.programs:
+            copies = self._copies[program]
+            for name, (function_bytes, key, _) in size.functions.items():
+                keepers = 1 if key is None else copies[key] + (key not in own)
+                costs[name] += function_bytes / keepers
+        return costs
+
 
 def linked_shares(episodes: Sequence[Episode]) -> list[float]:
     """Each episode's part of the linked size, with one episode per module."""

@@ -18,9 +18,15 @@ def parse_jobs(listing: str) -> list[list[str]]:
     ]
 
 
+def with_flags(argv: Sequence[str], flags: Sequence[str]) -> list[str]:
+    """Adds flags at the end, since a wrapper such as ccache may come first."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    return [*argv[:end], *flags, *argv[end:]]
+
+
 def driver_jobs(argv: Sequence[str], cwd: Path | None = None) -> list[list[str]]:
     """The front-end, assembler and linker commands that a clang command stands for."""
-    return parse_jobs(run([argv[0], "-###", *argv[1:]], timeout=60, cwd=cwd))
+    return parse_jobs(run(with_flags(argv, ["-###"]), timeout=60, cwd=cwd))
 
 
 def optimization_level(args: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 1, 2, 4, 16, 32
 _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
 _GRP_COMDAT = 1
+_STT_FUNC = 2
 
 # What reading a cut or damaged file raises.
 DAMAGED = (struct.error, IndexError, ValueError)
@@ -45,6 +46,10 @@ class Symbol(NamedTuple):
     section: int
     value: int
     size: int
+
+    @property
+    def is_function(self) -> bool:
+        return self.info & 0xF == _STT_FUNC
 
 
 def is_elf(data: bytes) -> bool:

@@ -12,7 +12,9 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+from compiler_opt._errors import UserError
 
 _PR_SET_PDEATHSIG = 1
 _MESSAGE_BYTES = 2000
@@ -33,16 +35,24 @@ class Child:
     """A running tool, whose exit can be awaited together with a pipe."""
 
     def __init__(
-        self, argv: Sequence[str], timeout: float | None, **popen_args: Any
+        self,
+        argv: Sequence[str],
+        timeout: float | None,
+        *,
+        inherit: bool = False,
+        **popen_args: Any,
     ) -> None:
+        """With `inherit`, the tool gets every file that this process was given."""
         self._timeout = timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
         # The child holds the write end, so the read end closes when it exits.
         # Popen.wait(timeout) would instead sleep in steps of up to 50 ms.
         self._lifeline, held = os.pipe()
+        os.set_inheritable(held, True)
+        popen_args.update({"close_fds": False} if inherit else {"pass_fds": [held]})
         try:
             self.process = subprocess.Popen(
-                argv, pass_fds=[held], preexec_fn=_die_with_parent, **popen_args
+                argv, preexec_fn=_die_with_parent, **popen_args
             )
         except OSError as error:
             os.close(self._lifeline)
@@ -134,3 +144,13 @@ def run(
     with supervised(argv, timeout, cwd=cwd, env=env, output=output):
         pass
     return output[0]
+
+
+def become(argv: Sequence[str]) -> NoReturn:
+    """Replaces this process with a tool."""
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], list(argv))
+    except OSError as error:
+        raise UserError(f"Cannot run {argv[0]}: {error.strerror}.") from None

@@ -20,6 +20,7 @@ POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
     "saved_collect_policy",
 )
 _FORMAT, _VERSION = "compiler_opt policy", 1
+_BUILTIN_DIR = Path(__file__).parent / "builtin"
 _FIX = "Restore it from a copy, or train the policy again."
 
 
@@ -133,13 +134,15 @@ def save_policy(policy: Policy, folder: Path) -> None:
 
 
 def load_policy(location: str | Path) -> Policy:
-    """Reads a saved policy's folder, a run's folder, or the file itself."""
-    path = Path(location).expanduser()
+    """Reads a saved policy's folder, a run's folder, the file itself, or 'builtin'."""
+    if not location:
+        raise UserError("The policy's path is empty. Name a folder, or 'builtin'.")
+    path = _BUILTIN_DIR if location == "builtin" else Path(location).expanduser()
     for file in (path, path / POLICY_FILE, path / GREEDY_POLICY_DIR / POLICY_FILE):
         if file.is_file():
             return from_document(read_json(file, _FIX), file)
     problem = f"has no {POLICY_FILE}" if path.exists() else "does not exist"
     raise UserError(
         f"The policy '{location}' {problem}. Name a saved_policy folder or a run "
-        "folder that compiler_opt wrote."
+        "folder that compiler_opt wrote, or 'builtin'."
     )

@@ -1,26 +1,15 @@
 """Teaches a network to make another's decisions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import tensorflow as tf
 
-from compiler_opt.collect._episode import Trace
 from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._trace import Trace
 from compiler_opt.rl._actor import Actor
 
 # A clone that was certain of the heuristic's choice would never try the other.
 _EXPLORATION = 0.08
 _LEARNING_RATE = 3e-3
-
-
-def joined(traces: Sequence[Trace]) -> Trace:
-    """The decisions of several compiles by one clang, as one trace."""
-    return Trace(
-        traces[0].names,
-        np.concatenate([trace.features for trace in traces]),
-        np.concatenate([trace.actions for trace in traces]),
-    )
 
 
 def network_inputs(actor: Actor, trace: Trace) -> np.ndarray:

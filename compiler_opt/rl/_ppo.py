@@ -13,12 +13,12 @@ from tf_agents.trajectories import StepType, Trajectory, time_step_spec
 from compiler_opt._console import note
 from compiler_opt._errors import UserError, check_choice, check_number
 from compiler_opt._gin import blaming_gin
-from compiler_opt.collect._episode import Trace
 from compiler_opt.collect._rewards import Rollout
 from compiler_opt.policy._normalizer import Normalizer
 from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._trace import Trace, joined
 from compiler_opt.rl._actor import ACTION_SPEC, Actor
-from compiler_opt.rl._cloning import clone, joined, network_inputs
+from compiler_opt.rl._cloning import clone, network_inputs
 from compiler_opt.rl._export import export_policies
 from compiler_opt.rl._rnd import RandomNetworkDistillation
 from compiler_opt.rl._windows import window_batches
@@ -172,11 +172,11 @@ class PpoLearner:
         inputs = network_inputs(self._actor, trace)
         logits = np.concatenate([np.asarray(r.trace.logits) for r in rollouts])
         lengths = [len(rollout.trace) for rollout in rollouts]
-        rewards = np.repeat([rollout.reward for rollout in rollouts], lengths)
+        rewards = np.concatenate([rollout.rewards for rollout in rollouts])
         is_last = np.zeros(len(trace), bool)
         is_last[np.cumsum(lengths) - 1] = True
         metrics = {
-            "mean_reward": float(np.mean([rollout.reward for rollout in rollouts])),
+            "mean_reward": float(rewards.mean()),
             "inline_rate": float(trace.actions.mean()),
             "entropy": _mean_entropy(logits),
         }

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from compiler_opt.collect._episode import Trace
 from compiler_opt.collect._rewards import Rollout
 from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._trace import Trace
 
 
 class Learner(Protocol):

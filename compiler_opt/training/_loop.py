@@ -123,7 +123,7 @@ class _Run:
         ):
             return f"reached train_eval.max_minutes={settings.max_minutes}"
         if settings.patience and state.stale_evaluations >= settings.patience:
-            return f"no better policy in train_eval.patience={settings.patience} evaluations"
+            return f"reached a plateau (train_eval.patience={settings.patience})"
         return None
 
     def evaluate_last_round(self) -> None:

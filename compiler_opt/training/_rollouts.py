@@ -57,12 +57,19 @@ class Rollouts:
             group = [e for e in results[index * repeats : (index + 1) * repeats] if e]
             self._review(module, group)
             latest += group[:1]
-            if len(group) > 1:
+            if len(group) > 1 and self._can_credit_functions(group):
+                rollouts += self._rewards.by_function(group)
+            elif len(group) > 1:
                 rollouts += self._rewards.against_each_other(group)
             elif group and repeats == 1:
                 rollouts.append(self._rewards.against_average(group[0]))
         self._rewards.note_sharing(latest)
         return [rollout for rollout in rollouts if rollout.trace]
+
+    def _can_credit_functions(self, episodes: Sequence[Episode]) -> bool:
+        return self._settings.credit == "function" and all(
+            episode.trace.call_sites and episode.size.functions for episode in episodes
+        )
 
     def _seed(self, rng: np.random.Generator) -> int | None:
         return int(rng.integers(2**63)) if self._settings.samples else None

@@ -25,7 +25,7 @@ from compiler_opt.training._checkpoint import (
 METRICS_FILE = "metrics.jsonl"
 SUMMARY_FILE = "summary.json"
 TENSORBOARD_DIR = "tensorboard"
-_CHECKPOINT_FILE = "checkpoint.npz"
+CHECKPOINT_FILE = "checkpoint.npz"
 _METRICS_VERSION = 1
 
 
@@ -45,7 +45,7 @@ def claim_directory(root: Path) -> Iterator[None]:
                 f"Another run is using {root}. Wait for it, or choose another "
                 "--root_dir."
             ) from None
-        for name in (*POLICY_DIRS, _CHECKPOINT_FILE, METRICS_FILE, SUMMARY_FILE):
+        for name in (*POLICY_DIRS, CHECKPOINT_FILE, METRICS_FILE, SUMMARY_FILE):
             for leftover in root.glob(f".{name}.*.partial"):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield
@@ -66,15 +66,15 @@ class RunDirectory:
 
     def load(self, identity: Identity) -> State | None:
         """The run to resume, if there is one."""
-        if not (self.root / _CHECKPOINT_FILE).exists():
+        if not (self.root / CHECKPOINT_FILE).exists():
             for name in (*POLICY_DIRS, METRICS_FILE, SUMMARY_FILE):
                 if (self.root / name).exists():
                     raise UserError(
-                        f"{self.root} has a {name} but no {_CHECKPOINT_FILE}, so it "
+                        f"{self.root} has a {name} but no {CHECKPOINT_FILE}, so it "
                         "is not a run that can be resumed. Choose another --root_dir."
                     )
             return None
-        state = load_checkpoint(self.root / _CHECKPOINT_FILE)
+        state = load_checkpoint(self.root / CHECKPOINT_FILE)
         if differences := state.identity.differences(identity):
             raise UserError(
                 f"{self.root} holds a different run:\n  "
@@ -86,7 +86,7 @@ class RunDirectory:
         return state
 
     def save(self, state: State) -> None:
-        save_checkpoint(self.root / _CHECKPOINT_FILE, state)
+        save_checkpoint(self.root / CHECKPOINT_FILE, state)
 
     def _drop_metrics_after(self, last_round: int) -> None:
         path = self.root / METRICS_FILE

@@ -17,6 +17,7 @@ class Settings:
     rollouts_per_module: int
     moving_average_decay_rate: float
     reward: str
+    credit: str
     deploy_policy_name: str
     weight_averaging: float
     eval_every: int
@@ -44,6 +45,7 @@ class Settings:
         if self.patience is not None:
             check("patience", 1, whole=True)
         check_choice("train_eval.reward", self.reward, "linked", "object")
+        check_choice("train_eval.credit", self.credit, "module", "function")
         check_choice(
             "train_eval.deploy_policy_name",
             self.deploy_policy_name,

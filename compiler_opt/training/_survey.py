@@ -39,7 +39,7 @@ def survey(corpus: Corpus, settings: Settings, collector: Collector) -> Survey:
         raise UserError(
             f"clang makes no inlining decisions in the {len(episodes)} modules tried "
             f"from {corpus.root}, so there is nothing to learn. Build the corpus at "
-            "-Oz or -Os, without -fno-inline, from code whose functions call each other."
+            "-Oz or -Os, without -fno-inline, from code whose functions make calls."
         )
     trained = [episode.module for episode in episodes]
     return Survey(held_out, (held_out + trained)[:num_evaluated], episodes)

@@ -1,0 +1,1 @@
+"""Putting a policy into a build: the pass plugin and the launcher."""

@@ -1,0 +1,176 @@
+// Puts a policy in charge of the inliner, in code that is optimised for size.
+//
+// LLVM's own MLInlineAdvisor computes the features and rules out what cannot be
+// inlined, so the decisions equal those of the channel and of an embedded
+// model.
+#include "log.h"
+#include "model.h"
+
+#include "llvm/Analysis/InlineModelFeatureMaps.h"
+#include "llvm/Analysis/MLInlineAdvisor.h"
+#include "llvm/Analysis/NoInferenceModelRunner.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+
+using namespace llvm;
+
+namespace {
+
+/// What one optimisation pipeline knows. Its callbacks own it.
+struct Pipeline {
+  std::string Stem;
+  Model Policy;
+  ModuleAnalysisManager *Analyses = nullptr;
+  bool HasStarted = false;
+  bool IsLinking = false;
+};
+
+// An advisor's factory cannot capture. A pipeline is built and run on one
+// thread, and ThinLTO runs several at once.
+thread_local Pipeline *Current;
+
+/// At link time, only attributes tell how a function was compiled. clang gives
+/// `optsize` to cold functions at every level.
+bool isForSize(const Function &F) {
+  return F.hasMinSize() ||
+         (F.hasOptSize() && !F.hasFnAttribute(Attribute::Cold));
+}
+
+/// The runner only holds the features. Its type changed in LLVM 22.
+struct FeatureBuffers {
+  LLVMContext &Context;
+
+  std::unique_ptr<MLModelRunner>
+  operator()(const std::vector<TensorSpec> &Specs) const {
+    return std::make_unique<NoInferenceModelRunner>(Context, Specs);
+  }
+#if LLVM_VERSION_MAJOR < 22
+  operator std::unique_ptr<MLModelRunner>() const {
+    return (*this)(FeatureMap);
+  }
+#endif
+};
+
+class PolicyAdvisor : public MLInlineAdvisor {
+public:
+  PolicyAdvisor(Module &M, const Pipeline &P, InlineParams Params,
+                InlineContext Context)
+      : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
+                        [this](CallBase &Call) { return heuristic(Call); }),
+        Policy(P.Policy), IsLinking(P.IsLinking),
+        Heuristic(M, FAM, Params, Context) {
+    if (Policy.Logs)
+      Record.emplace(P.Stem + ".log");
+    StringMap<const int64_t *> Offered;
+    for (auto [Index, Spec] : enumerate(FeatureMap)) {
+      if (!Spec.isElementType<int64_t>() || Spec.getElementCount() != 1)
+        continue;
+      Offered[Spec.name()] = ModelRunner->getTensor<int64_t>(Index);
+      if (Record)
+        Record->addFeature(Spec.name(), Offered[Spec.name()]);
+    }
+    for (const Feature &F : Policy.Features) {
+      Values.push_back(Offered.lookup(F.Name));
+      if (!Values.back())
+        fail("the policy needs the feature %s, which this LLVM lacks. Train it "
+             "with this clang.",
+             F.Name.c_str());
+    }
+  }
+
+private:
+  bool heuristic(CallBase &Call) {
+    std::unique_ptr<InlineAdvice> Advice = Heuristic.getAdvice(Call);
+    Advice->recordUnattemptedInlining();
+    return Advice->isInliningRecommended();
+  }
+
+  std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
+    Function &Caller = *Call.getCaller();
+    if (!IsLinking || isForSize(Caller))
+      return MLInlineAdvisor::getAdviceImpl(Call);
+    if (isForcedToStop())
+      return Heuristic.getAdvice(Call);
+    // The features of other calls must still take this one into account, which
+    // LLVM can do only for reachable calls.
+    bool Inlines =
+        FAM.getResult<DominatorTreeAnalysis>(Caller).isReachableFromEntry(
+            Call.getParent()) &&
+        heuristic(Call);
+    return std::make_unique<MLInlineAdvice>(this, Call, getCallerORE(Call),
+                                            Inlines);
+  }
+
+  std::unique_ptr<MLInlineAdvice>
+  getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
+    Vector Logits = Policy.Layers.empty() ? Vector{0, double(heuristic(Call))}
+                                          : Policy.logits(Values);
+    bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
+    if (Record)
+      Record->addDecision(Call, Logits[0], Logits[1], Inlines);
+    return std::make_unique<MLInlineAdvice>(this, Call, ORE, Inlines);
+  }
+
+  const Model &Policy;
+  const bool IsLinking;
+  DefaultInlineAdvisor Heuristic;
+  std::vector<const int64_t *> Values;
+  uint64_t Decisions = 0;
+  std::optional<Log> Record;
+};
+
+InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
+                             InlineParams Params, InlineContext Context) {
+  bool HasWork = !Current->IsLinking || any_of(M, [](const Function &F) {
+    return !F.isDeclarationForLinker() && isForSize(F);
+  });
+  // Profiles depend on what the early inliner does, so LLVM keeps it from its
+  // own models too.
+  if (!HasWork || Context.Pass == InlinePass::EarlyInliner)
+    return new DefaultInlineAdvisor(M, FAM, Params, Context);
+  return new PolicyAdvisor(M, *Current, Params, Context);
+}
+
+struct DropDebugInfo : PassInfoMixin<DropDebugInfo> {
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
+    return StripDebugInfo(M) ? PreservedAnalyses::none()
+                             : PreservedAnalyses::all();
+  }
+};
+
+/// Called at each extension point that may be a pipeline's first.
+void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
+           bool IsLinking) {
+  if (std::exchange(P.HasStarted, true))
+    return;
+  if (!IsLinking && !Level.isOptimizingForSize())
+    return;
+  P.IsLinking = IsLinking;
+  Current = &P;
+  P.Analyses->registerPass(
+      [] { return PluginInlineAdvisorAnalysis(createAdvisor); });
+  // A training compile is only measured, and debug info is not counted.
+  if (P.Policy.Logs)
+    Passes.addPass(DropDebugInfo());
+}
+
+} // namespace
+
+extern "C" [[gnu::visibility("default")]] void
+registerAdvisor(PassBuilder &Builder, const char *Stem) {
+  auto P = std::make_shared<Pipeline>(
+      Pipeline{Stem, Model(Reader(Stem + std::string(".model")))});
+  Builder.registerAnalysisRegistrationCallback(
+      [P](ModuleAnalysisManager &Analyses) { P->Analyses = &Analyses; });
+  auto Starter = [P](bool IsLinking) {
+    return [=](ModulePassManager &Passes, OptimizationLevel Level, auto...) {
+      start(*P, Passes, Level, IsLinking);
+    };
+  };
+  Builder.registerPipelineStartEPCallback(Starter(false));
+  // A ThinLTO back end has no pipeline start.
+  Builder.registerPipelineEarlySimplificationEPCallback(Starter(true));
+  Builder.registerFullLinkTimeOptimizationEarlyEPCallback(Starter(true));
+}

@@ -1,0 +1,59 @@
+// The library that -fpass-plugin names: STEM.so, beside its STEM.model.
+//
+// It uses none of LLVM's symbols. It therefore loads into any LLVM, and can say
+// that it is in the wrong one before the advisor's code would crash there.
+#define LLVM_DISABLE_ABI_BREAKING_CHECKS_ENFORCING 1
+
+#include "fail.h"
+#include "llvm/Config/llvm-config.h"
+#if __has_include("llvm/Plugins/PassPlugin.h")
+#include "llvm/Plugins/PassPlugin.h"
+#else
+#include "llvm/Passes/PassPlugin.h"
+#endif
+
+#include <limits.h>
+#include <string.h>
+
+#define REBUILD "Run `compiler-opt flags --clang=...` for this compiler."
+
+static char Stem[PATH_MAX];
+static void (*RegisterAdvisor)(llvm::PassBuilder &, const char *Stem);
+
+static void checkVersion() {
+  using GetVersion = void (*)(unsigned *, unsigned *, unsigned *);
+  // Without this function, a wrong LLVM shows as missing symbols below.
+  if (void *Symbol = dlsym(RTLD_DEFAULT, "LLVMGetVersion")) {
+    unsigned Major, Minor, Patch;
+    reinterpret_cast<GetVersion>(Symbol)(&Major, &Minor, &Patch);
+    if (Major != LLVM_VERSION_MAJOR || Minor != LLVM_VERSION_MINOR)
+      fail("%s.so was built for LLVM %d.%d, and this is LLVM %u.%u. " REBUILD,
+           Stem, LLVM_VERSION_MAJOR, LLVM_VERSION_MINOR, Major, Minor);
+  }
+}
+
+static void loadAdvisor() {
+  Dl_info Self;
+  dladdr(reinterpret_cast<void *>(&loadAdvisor), &Self);
+  const char *Path = Self.dli_fname;
+  snprintf(Stem, sizeof Stem, "%.*s", int(strlen(Path) - strlen(".so")), Path);
+  checkVersion();
+
+  const char *Slash = strrchr(Path, '/');
+  char Advisor[PATH_MAX];
+  snprintf(Advisor, sizeof Advisor, "%.*s" ADVISOR_FILE,
+           Slash ? int(Slash + 1 - Path) : 0, Path);
+  void *Library = dlopen(Advisor, RTLD_NOW);
+  void *Entry = Library ? dlsym(Library, "registerAdvisor") : nullptr;
+  if (!Entry)
+    fail("cannot load the advisor that was built for LLVM %d (%s). " REBUILD,
+         LLVM_VERSION_MAJOR, dlerror());
+  RegisterAdvisor = reinterpret_cast<decltype(RegisterAdvisor)>(Entry);
+}
+
+extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  static pthread_once_t Once = PTHREAD_ONCE_INIT;
+  pthread_once(&Once, loadAdvisor);
+  return {LLVM_PLUGIN_API_VERSION, "compiler_opt", LLVM_VERSION_STRING,
+          [](llvm::PassBuilder &Builder) { RegisterAdvisor(Builder, Stem); }};
+}

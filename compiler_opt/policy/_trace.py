@@ -1,0 +1,39 @@
+"""The inlining decisions of a compile."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CallSites:
+    """Who calls whom at each decision. The plugin knows, and the channel does not."""
+
+    functions: tuple[str, ...]
+    callers: np.ndarray  # int64 [decisions], indices of `functions`
+    callees: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trace:
+    names: tuple[str, ...]
+    features: np.ndarray  # int64 [decisions, names]
+    actions: np.ndarray  # int64 [decisions]; 1 is "inline"
+    logits: np.ndarray | None = None  # float32 [decisions, 2], under a policy
+    call_sites: CallSites | None = None
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+
+NO_DECISIONS = Trace((), np.zeros((0, 0), np.int64), np.zeros(0, np.int64))
+
+
+def joined(traces: Sequence[Trace]) -> Trace:
+    """The features and actions of several compiles by one clang, as one trace."""
+    return Trace(
+        traces[0].names,
+        np.concatenate([trace.features for trace in traces]),
+        np.concatenate([trace.actions for trace in traces]),
+    )
