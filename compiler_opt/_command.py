@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -82,3 +83,12 @@ def wrapped(remainder: Sequence[str], example: str) -> list[str]:
     if not command:
         raise UserError(f"Put a command after the flags, as in: -- {example}")
     return command
+
+
+def add_workers_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--num_workers",
+        type=positive_int,
+        default=len(os.sched_getaffinity(0)),
+        help="compiles to run at once (default: one for each core)",
+    )

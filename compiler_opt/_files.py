@@ -43,14 +43,24 @@ def is_empty_or_absent(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
-@contextlib.contextmanager
-def staged_file(path: Path) -> Iterator[Path]:
-    """Yields a new file that replaces `path` if the block succeeds."""
+def _new_file_beside(path: Path) -> Path:
     if path.is_dir():
         raise UserError(f"{path} is a folder, where a file's name is needed.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.partial")
     partial.touch()
+    return partial
+
+
+def check_writable(path: Path) -> None:
+    """Raises now what writing `path` would raise after long work."""
+    _new_file_beside(path).unlink()
+
+
+@contextlib.contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Yields a new file that replaces `path` if the block succeeds."""
+    partial = _new_file_beside(path)
     try:
         yield partial
         partial.replace(path)

@@ -48,16 +48,16 @@ class Collector:
         """The episodes of the jobs that succeed. It is an error if none does."""
         episodes = [episode for episode in self.run(jobs) if episode]
         if jobs and not episodes:
-            name = jobs[0].module.name
-            raise UserError(
-                f"All {len(jobs)} compiles failed with "
-                f"{self.compiler.capabilities.clang}. The first, {name}:\n"
-                f"{_indented(self.failures[name])}\n"
-                "Check that this is the clang that made the corpus. Drop a flag with "
-                "flags_to_delete.delete_flags; allow more time with "
-                "--compilation_timeout."
-            )
+            raise self.all_failed([job.module.name for job in jobs])
         return episodes
+
+    def all_failed(self, names: Sequence[str]) -> UserError:
+        return UserError(
+            f"All {len(names)} modules failed with {self.compiler.capabilities.clang}. "
+            f"The first, {names[0]}:\n{_indented(self.failures[names[0]])}\n"
+            "Check that this is the clang that made the corpus. Drop a flag with "
+            "flags_to_delete.delete_flags; allow more time with --compilation_timeout."
+        )
 
     def _report(self, failure: Failure) -> None:
         name = failure.module.name

@@ -12,7 +12,7 @@ import numpy as np
 from compiler_opt._files import cache_dir, digest, write_atomically
 from compiler_opt.collect._episode import Episode, Failure, Job
 from compiler_opt.corpus._corpus import Module
-from compiler_opt.deploy._plugin import Plugin, compile_flags, read_trace
+from compiler_opt.deploy._plugin import Plugin, compile_flags, lld_flags, read_trace
 from compiler_opt.llvm._channel import Advisor, Channel, Decide
 from compiler_opt.llvm._probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm._process import ToolError, run, supervised
@@ -49,22 +49,25 @@ class Compiler:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 output = Path(scratch, "module.o")
-                if job.policy is None and not job.record:
+                if not (job.policy or job.record or job.keep_object):
                     size, trace = self._baseline(job.module, output), NO_DECISIONS
                 else:
                     trace = self.compile(job, output)
-                    size = measure(
-                        output, self.llvm_size, functions=bool(trace.call_sites)
-                    )
+                    by_function = job.keep_object or bool(trace.call_sites)
+                    size = measure(output, self.llvm_size, functions=by_function)
+                code = output.read_bytes() if job.keep_object else b""
         except ToolError as error:
             return Failure(job.module, str(error), time.monotonic() - start)
-        return Episode(job.module, size, trace, time.monotonic() - start)
+        return Episode(job.module, size, trace, time.monotonic() - start, code)
 
     def compile(self, job: Job, output: Path) -> Trace:
         """Writes the object file in an empty folder, or raises ToolError."""
         if self.plugin and (job.policy or job.record):
             library = self.plugin.stage(output.parent, job.policy, job.seed, job.record)
-            argv = self._argv(job.module, output, compile_flags(library))
+            flags = (
+                lld_flags(library) if job.module.is_merged else compile_flags(library)
+            )
+            argv = self._argv(job.module, output, flags)
             run(argv, self.timeout, cwd=output.parent)
             return read_trace(library)
         if job.policy is not None:
@@ -84,8 +87,11 @@ class Compiler:
         self, module: Module, output: Path, extra: Sequence[str] = ()
     ) -> list[str]:
         launcher = [self.launcher] if self.launcher else []
-        clang = self.capabilities.clang.path
-        return [*launcher, clang, *module.arguments(output, extra)]
+        clang = self.capabilities.clang
+        tool = clang.tool("ld.lld") if module.is_merged else clang.path
+        if not tool:
+            raise ToolError(f"full LTO needs lld (apt-get install lld-{clang.major})")
+        return [*launcher, tool, *module.arguments(output, extra)]
 
     def _baseline(self, module: Module, output: Path) -> ObjectSize:
         key = digest(self.capabilities.clang.identity, module.digest)

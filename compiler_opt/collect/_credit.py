@@ -10,6 +10,8 @@ import numpy as np
 
 from compiler_opt.policy._trace import CallSites
 
+# Keeps a few huge functions from drowning out a round's other decisions.
+_LIMIT_BYTES = 300
 _CELLS_AT_ONCE = 1 << 22
 
 
@@ -48,10 +50,9 @@ def function_advantages(
         touched = held_cost[callers] + own_cost[callees]
         own = touched[:, rollout_index]
         others = (touched.sum(axis=1) - own) / (len(costs) - 1)
-        import os
-
-        power = float(os.environ.get("POWER", 0.5))
-        advantages.append((others - own) / np.maximum(counts[callers], 1) ** power)
+        # A small helper may be held by hundreds of functions, each adding noise.
+        gain = (others - own) / np.sqrt(np.maximum(counts[callers], 1))
+        advantages.append(np.clip(gain, -_LIMIT_BYTES, _LIMIT_BYTES))
     return advantages
 
 

@@ -19,6 +19,8 @@ class Job:
     seed: int | None = None
     # Whether to return the decisions.
     record: bool = False
+    # Whether to return the object file.
+    keep_object: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Episode:
     size: ObjectSize
     trace: Trace
     seconds: float
+    object_file: bytes = b""
 
 
 @dataclasses.dataclass(frozen=True)

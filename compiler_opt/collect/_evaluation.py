@@ -1,7 +1,7 @@
 """Sizes a set of modules under a greedy policy, beside the heuristic."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
@@ -30,6 +30,17 @@ class Comparison:
         return (
             f"{abs(self.saved_bytes):,} bytes ({abs(self.saved_percent):.2f}%) {change}"
         )
+
+    def versus(self, baseline: str) -> str:
+        return f"{self} {'than' if self.saved_bytes else 'as'} {baseline}"
+
+
+def total_of(comparisons: Iterable[Comparison]) -> Comparison:
+    parts = list(comparisons)
+    return Comparison(
+        sum(part.baseline_bytes for part in parts),
+        sum(part.policy_bytes for part in parts),
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,25 +2,30 @@
 
 import argparse
 
-from compiler_opt._command import path, positive_float, positive_int
+from compiler_opt._command import add_workers_flag, path, positive_float
 from compiler_opt._gin import add_gin_flags
-from compiler_opt.collect._pool import default_num_workers
 from compiler_opt.collect._setup import Workload
 
 
 def add_workload_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--data_path", type=path, help="the corpus's folder (default: the examples)"
+        "--data_path",
+        type=path,
+        action="append",
+        default=[],
+        help="a corpus's folder; may be repeated (default: the examples)",
+    )
+    parser.add_argument(
+        "--program",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="use only the captured programs with this name; may be repeated",
     )
     parser.add_argument(
         "--clang", help="the compiler (default: the one on PATH that suits the corpus)"
     )
-    parser.add_argument(
-        "--num_workers",
-        type=positive_int,
-        default=default_num_workers(),
-        help="compiles to run at once (default: one for each core)",
-    )
+    add_workers_flag(parser)
     parser.add_argument(
         "--compilation_timeout",
         type=positive_float,
@@ -40,6 +45,7 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
 def workload_from(flags: argparse.Namespace) -> Workload:
     return Workload(
         flags.data_path,
+        flags.program,
         flags.clang,
         flags.num_workers,
         flags.compilation_timeout,

@@ -16,12 +16,6 @@ from collections.abc import Iterator
 _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-def default_num_workers() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 @contextlib.contextmanager
 def local_pool(num_workers: int) -> Iterator[concurrent.futures.Executor]:
     """Workers that end with the block, or with this process however it dies."""

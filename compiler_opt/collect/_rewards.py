@@ -62,13 +62,8 @@ class Rewards:
             [trace.actions for trace in traces],
             [self._function_costs(episode) for episode in episodes],
         )
-        import os
-
-        clip = float(os.environ.get("CLIP", 300))
-        return [
-            Rollout(t, np.clip(a, -clip, clip) / 1000)
-            for t, a in zip(traces, advantages, strict=True)
-        ]
+        # In kilobytes, these are about as large as a whole module's rewards.
+        return [Rollout(t, a / 1000) for t, a in zip(traces, advantages, strict=True)]
 
     def _function_costs(self, episode: Episode) -> Mapping[str, float]:
         if self._count_shared_once:

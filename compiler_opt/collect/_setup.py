@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import gin
@@ -9,9 +10,10 @@ import gin
 from compiler_opt._console import note, warn
 from compiler_opt._errors import UserError
 from compiler_opt.collect._compiler import Compiler
-from compiler_opt.corpus._command_line import FlagEdits
-from compiler_opt.corpus._corpus import Corpus, load_corpus
+from compiler_opt.corpus._corpus import load_corpus
 from compiler_opt.corpus._examples import example_corpus
+from compiler_opt.corpus._flag_edits import FlagEdits
+from compiler_opt.corpus._selection import Selection, select
 from compiler_opt.deploy._plugin import Plugin, PluginUnavailable, plugin_for
 from compiler_opt.llvm._probe import choose_clang
 from compiler_opt.llvm._toolchain import Clang
@@ -45,26 +47,29 @@ def _tool_paths(
 class Workload:
     """What to compile and how, as the user's flags give it."""
 
-    data_path: Path | None = None
+    data_paths: Sequence[Path] = ()
+    programs: Sequence[str] = ()
     clang: str | None = None
     num_workers: int = 1
     timeout: float = 300
     route: str = "auto"
 
-    def open(self) -> tuple[Corpus, Compiler]:
-        """The corpus at `data_path`, or else the examples, and a clang to suit it."""
+    def open(self) -> tuple[Selection, Compiler]:
+        """The corpora, or else the examples, and a clang to suit them."""
         configured_clang, llvm_size, launcher = _tool_paths()
         clang_name = self.clang or configured_clang
         edits = FlagEdits.from_gin()
-        if self.data_path:
-            corpus = load_corpus(self.data_path, edits)
+        if self.data_paths:
+            corpora = [load_corpus(path, edits) for path in self.data_paths]
+            corpus = select(corpora, self.programs)
             capabilities = choose_clang(clang_name, corpus.llvm_major)
         else:
             capabilities = choose_clang(clang_name)
             examples = example_corpus(capabilities.clang, self.num_workers)
-            corpus = load_corpus(examples, edits)
+            corpus = select([load_corpus(examples, edits)], self.programs)
         clang = capabilities.clang
-        note(f"Corpus: {len(corpus.modules)} modules in {corpus.root}")
+        source = corpus if self.data_paths else "the examples"
+        note(f"Corpus: {len(corpus.modules)} modules in {source}")
         plugin = self._plugin(clang)
         note(f"Compiler: {clang}, through the {'plugin' if plugin else 'channel'}")
         if corpus.llvm_major not in (None, clang.major):

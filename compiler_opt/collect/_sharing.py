@@ -41,14 +41,14 @@ class SharedCode:
         return total
 
     def function_costs(self, module: Module, size: ObjectSize) -> dict[str, float]:
-        """Each function's part of `cost`."""
+        """Each function's part of `cost`, in the mean program that links it."""
         own = self.kept.get(module.name, frozenset())
         costs = dict.fromkeys(size.functions, 0.0)
         for program in module.programs:
             copies = self._copies[program]
             for name, (function_bytes, key, _) in size.functions.items():
                 keepers = 1 if key is None else copies[key] + (key not in own)
-                costs[name] += function_bytes / keepers
+                costs[name] += function_bytes / keepers / len(module.programs)
         return costs
 
 

@@ -11,13 +11,21 @@ from pathlib import Path, PurePosixPath
 from compiler_opt._console import warn
 from compiler_opt._errors import UserError, some_of
 from compiler_opt._files import digest, read_json, write_atomically
-from compiler_opt.corpus._command_line import Command, FlagEdits, for_replay, parse_cmd
-from compiler_opt.corpus._links import read_programs
+from compiler_opt.corpus._command_line import (
+    PROFILE_FLAGS,
+    Command,
+    for_replay,
+    format_cmd,
+    parse_cmd,
+)
+from compiler_opt.corpus._flag_edits import FlagEdits
+from compiler_opt.corpus._links import KEPT_DIR, Links, Program, read_links
 from compiler_opt.llvm._bitcode import is_bitcode, producer_major
 from compiler_opt.llvm._driver import optimization_level, optimizes_for_size
 
 DESCRIPTION = "corpus_description.json"
-_REMAKE = "Make the corpus again with mlgo-utils' extract_ir."
+NO_PROGRAM = "(no link recorded)"
+_REMAKE = "Make the corpus again, with `compiler-opt capture`."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +40,16 @@ class Module:
     digest: str
     llvm_major: int | None = None
     thinlto_index: Path | None = None
+    # A whole full-LTO program. lld compiles it, since clang lacks that pipeline.
+    is_merged: bool = False
     # The programs that link it. Shared code is counted once in each.
-    programs: tuple[str, ...] = ("",)
+    programs: tuple[str, ...] = (NO_PROGRAM,)
 
     def arguments(self, output: Path, extra: Sequence[str] = ()) -> list[str]:
-        """What follows `clang` to compile this module to `output`."""
+        """What follows `clang`, or `ld.lld`, to compile this module to `output`."""
+        if self.is_merged:
+            level = f"--lto{optimization_level(self.command)}"
+            return ["-r", level, *extra, str(self.bitcode), "-o", str(output)]
         args = [*self.command, *extra]
         if self.thinlto_index:
             args += [f"-fthinlto-index={self.thinlto_index}"]
@@ -48,21 +61,32 @@ class Module:
 class Corpus:
     root: Path
     modules: tuple[Module, ...]
-
-    @property
-    def llvm_major(self) -> int | None:
-        """The LLVM that wrote most of the bitcode."""
-        majors = collections.Counter(module.llvm_major for module in self.modules)
-        return majors.most_common(1)[0][0]
+    programs: tuple[Program, ...] = ()
 
 
 class _UnusableModule(Exception):
     """The argument ends the sentence 'N modules ...' and gives the fix."""
 
 
-def write_description(root: Path, names: Sequence[str]) -> None:
-    description = {"has_thinlto": False, "modules": list(names)}
+def write_description(
+    root: Path, names: Sequence[str], has_thinlto: bool = False
+) -> None:
+    description = {"has_thinlto": has_thinlto, "modules": list(names)}
     write_atomically(root / DESCRIPTION, json.dumps(description, indent=2) + "\n")
+
+
+def write_module(
+    root: Path,
+    name: str,
+    bitcode: bytes,
+    command: Sequence[str],
+    index: bytes | None = None,
+) -> None:
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / f"{name}.bc").write_bytes(bitcode)
+    (root / f"{name}.cmd").write_bytes(format_cmd(command))
+    if index:
+        (root / f"{name}.thinlto.bc").write_bytes(index)
 
 
 def load_corpus(root: Path, edits: FlagEdits | None = None) -> Corpus:
@@ -70,11 +94,15 @@ def load_corpus(root: Path, edits: FlagEdits | None = None) -> Corpus:
     root = root.expanduser().absolute()
     edits = edits or FlagEdits()
     names, override, has_thinlto = _read_description(root)
-    programs = read_programs(root)
+    links = read_links(root)
+    programs: dict[str, tuple[str, ...]] = collections.defaultdict(tuple)
+    for program in links.programs:
+        for name in program.modules:
+            programs[name] += (program.name,)
     modules, unusable = [], collections.defaultdict(list)
     for name in names:
         try:
-            module = _load_module(root, name, override, has_thinlto, edits)
+            module = _load_module(root, name, override, has_thinlto, edits, links)
         except _UnusableModule as problem:
             unusable[str(problem)].append(name)
             continue
@@ -92,7 +120,7 @@ def load_corpus(root: Path, edits: FlagEdits | None = None) -> Corpus:
     for flag in edits.replace:
         if not any(a.partition("=")[0] == flag for m in modules for a in m.command):
             warn(f"flags_to_replace: no command line in the corpus has {flag}.")
-    return Corpus(root, tuple(modules))
+    return Corpus(root, tuple(modules), links.programs)
 
 
 def _read_description(root: Path) -> tuple[list[str], Command | None, bool]:
@@ -100,7 +128,7 @@ def _read_description(root: Path) -> tuple[list[str], Command | None, bool]:
     if not path.exists():
         raise UserError(
             f"{path} does not exist. --data_path must name the folder that holds "
-            f"{DESCRIPTION}; docs/corpus.md says how to make one."
+            f"{DESCRIPTION}; `compiler-opt capture` makes one."
         )
     description = read_json(path, _REMAKE)
     names = description.get("modules") if isinstance(description, dict) else None
@@ -144,7 +172,12 @@ def _read_part(root: Path, name: str, suffix: str) -> bytes:
 
 
 def _load_module(
-    root: Path, name: str, override: Command | None, has_thinlto: bool, edits: FlagEdits
+    root: Path,
+    name: str,
+    override: Command | None,
+    has_thinlto: bool,
+    edits: FlagEdits,
+    links: Links,
 ) -> Module:
     bitcode = _read_part(root, name, ".bc")
     if not is_bitcode(bitcode):
@@ -157,8 +190,11 @@ def _load_module(
         )
     command = tuple(map(sys.intern, for_replay(edits.apply(recorded))))
     level = optimization_level(command)
-    # A ThinLTO back end runs at -O2, with -Oz recorded on each function.
-    if level == "-O0" or not (has_thinlto or optimizes_for_size(command)):
+    # A build that mixes ThinLTO with other code has an index for only some modules.
+    has_thinlto = has_thinlto or (root / f"{name}.thinlto.bc").exists()
+    is_merged = name in links.merged_modules
+    # A linker optimises at -O2, with -Oz recorded on each function.
+    if level == "-O0" or not (has_thinlto or is_merged or optimizes_for_size(command)):
         raise _UnusableModule(
             f"are compiled at {level}, where a size policy makes no inlining "
             "decisions. Build them at -Oz or -Os."
@@ -167,9 +203,19 @@ def _load_module(
     return Module(
         name=name,
         bitcode=root / f"{name}.bc",
-        command=command,
+        command=tuple(_with_kept_profile(arg, root, links) for arg in command),
         bitcode_bytes=len(bitcode),
-        digest=digest(hashlib.sha256(bitcode).digest(), index, *command),
+        digest=digest(
+            hashlib.sha256(bitcode).digest(), index, *command, *links.profiles.values()
+        ),
         llvm_major=producer_major(bitcode),
         thinlto_index=root / f"{name}.thinlto.bc" if has_thinlto else None,
+        is_merged=is_merged,
     )
+
+
+def _with_kept_profile(arg: str, root: Path, links: Links) -> str:
+    flag, _, path = arg.partition("=")
+    if flag in PROFILE_FLAGS and path in links.profiles:
+        return f"{flag}={root / KEPT_DIR / links.profiles[path]}"
+    return arg

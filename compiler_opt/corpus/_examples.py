@@ -6,9 +6,10 @@ from pathlib import Path
 from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt._files import cache_dir, digest, staged_directory
-from compiler_opt.corpus._corpus import write_description
-from compiler_opt.corpus._frontend import write_module
-from compiler_opt.corpus._links import write_programs
+from compiler_opt.corpus._command_line import for_replay
+from compiler_opt.corpus._corpus import write_description, write_module
+from compiler_opt.corpus._frontend import unoptimized_bitcode
+from compiler_opt.corpus._links import Links, Program, write_links
 from compiler_opt.llvm._driver import driver_jobs
 from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._toolchain import Clang
@@ -43,16 +44,19 @@ def example_corpus(clang: Clang, num_workers: int) -> Path:
     ):
         list(threads.map(lambda source: _compile(clang, source, staged), sources))
         write_description(staged, sources)
-        write_programs(staged, programs)
+        links = tuple(Program(name, tuple(group)) for name, group in programs.items())
+        write_links(staged, Links(links))
     return root
 
 
 def _compile(clang: Clang, source: str, corpus: Path) -> None:
     argv = [clang.path, _STANDARDS[Path(source).suffix], *_FLAGS, "-c", source]
     try:
-        write_module(driver_jobs(argv, SOURCE_DIR)[0], SOURCE_DIR, corpus / source)
+        job = driver_jobs(argv, SOURCE_DIR)[0]
+        bitcode = unoptimized_bitcode(job, SOURCE_DIR)
     except ToolError as error:
         raise UserError(
             f"{clang.path} cannot compile the example {source}:\n{error}\nIt needs "
             "the C and C++ standard headers (on Debian or Ubuntu: apt-get install g++)."
         ) from None
+    write_module(corpus, source, bitcode, for_replay(job[1:-3]))

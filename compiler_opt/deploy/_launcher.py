@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from compiler_opt._errors import UserError
 from compiler_opt.llvm._driver import optimizes_for_size, parse_jobs, with_flags
-from compiler_opt.llvm._process import Child, ToolError, become, run
+from compiler_opt.llvm._process import Child, ToolError, become, exit_like, run
 
 _FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _OPTIMIZING_ACTIONS = {"-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"}
@@ -23,12 +23,7 @@ def launch(policy_path: str, argv: Sequence[str]) -> NoReturn:
     """Ends this process as the command ends."""
     if not _optimizes_code_for_size(argv):
         become(argv)
-    status = _run_under_policy(policy_path, argv)
-    if status < 0:
-        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset.
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    os._exit(status)  # Unloading NumPy would only add time.
+    exit_like(_run_under_policy(policy_path, argv))
 
 
 def _optimizes_code_for_size(argv: Sequence[str]) -> bool:

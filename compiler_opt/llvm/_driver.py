@@ -1,6 +1,8 @@
-"""Asks clang's driver what it would run, and runs the front end alone."""
+"""Reads clang's command lines, and asks its driver what it would run."""
 
+import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,3 +39,25 @@ def optimization_level(args: Sequence[str]) -> str:
 
 def optimizes_for_size(args: Sequence[str]) -> bool:
     return optimization_level(args) in ("-Os", "-Oz")
+
+
+def lto_kind(job: Sequence[str]) -> str | None:
+    """'thin' or 'full', if a -cc1 command makes bitcode for the linker."""
+    kinds = [arg.partition("=")[2] for arg in job if arg.startswith("-flto=")]
+    return kinds[-1] if kinds and "-ffat-lto-objects" not in job else None
+
+
+def expand_response_files(argv: Sequence[str], cwd: Path, depth: int = 20) -> list[str]:
+    expanded = []
+    for arg in argv:
+        if depth and arg.startswith("@") and (cwd / arg[1:]).is_file():
+            text = (cwd / arg[1:]).read_text("utf-8-sig", "surrogateescape")
+            expanded += expand_response_files(shlex.split(text), cwd, depth - 1)
+        else:
+            expanded.append(arg)
+    return expanded
+
+
+def format_response_file(arguments: Sequence[str]) -> bytes:
+    escaped = (re.sub(r'(["\\])', r"\\\1", arg) for arg in arguments)
+    return os.fsencode("".join(f'"{arg}"\n' for arg in escaped))

@@ -154,3 +154,12 @@ def become(argv: Sequence[str]) -> NoReturn:
         os.execvp(argv[0], list(argv))
     except OSError as error:
         raise UserError(f"Cannot run {argv[0]}: {error.strerror}.") from None
+
+
+def exit_like(status: int) -> NoReturn:
+    """Ends this process as a tool with that return code ended."""
+    if status < 0:
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    os._exit(status)  # Python's own shutdown would only add time.

@@ -47,7 +47,7 @@ def train_eval(
     """Trains a PPO policy. docs/reference.md describes each binding."""
     from compiler_opt.rl._ppo import PpoLearner, PpoSettings  # Keeps workers light.
 
-    if not workload.data_path and max_compiles is None and max_minutes is None:
+    if not workload.data_paths and max_compiles is None and max_minutes is None:
         max_compiles = _EXAMPLE_COMPILES
         note(f"Training on the examples, for {max_compiles:,} compiles.")
     settings = Settings(

@@ -10,7 +10,10 @@ from compiler_opt._errors import did_you_mean
 
 _COMMANDS = {
     "doctor": ("tools._doctor", "say what the toolchain can do, and how to fix it"),
+    "capture": ("tools._capture", "make a corpus from a build"),
     "train": ("rl.train_locally", "train a policy on a corpus"),
+    "evaluate": ("tools._evaluate", "measure a policy's saving on the linked programs"),
+    "report": ("tools._report", "write a page about a training run"),
     "flags": ("tools._flags", "print the compiler flag that applies a policy"),
     "launch": ("tools._launch", "run one compiler command under a policy"),
     "export": ("tools._export", "write a model for building into LLVM"),

@@ -14,7 +14,7 @@ import numpy as np
 from compiler_opt._command import fraction, new_parser, path, run_command
 from compiler_opt._console import note
 from compiler_opt._errors import UserError
-from compiler_opt._files import write_atomically
+from compiler_opt._files import check_writable, write_atomically
 from compiler_opt._gin import parse_gin
 from compiler_opt.collect._collector import Collector, local_collector
 from compiler_opt.collect._episode import Episode, Job
@@ -63,6 +63,8 @@ def _trace(
 def _run(flags: argparse.Namespace) -> None:
     if not flags.output_path and not flags.output_performance_path:
         raise UserError("Give --output_path, --output_performance_path or both.")
+    if flags.output_performance_path:
+        check_writable(flags.output_performance_path)
     policy = load_policy(flags.policy_path) if flags.policy_path else None
     start_tensorflow()
     from compiler_opt.rl import _train_eval  # noqa: F401  (for training's gin files)
@@ -89,9 +91,7 @@ def _run(flags: argparse.Namespace) -> None:
                 "clang makes no inlining decisions in these modules. Build the corpus "
                 "at -Oz or -Os, without -fno-inline."
             )
-        note(
-            f"Recorded {decisions:,} decisions in {len(rows)} of {len(modules)} modules."
-        )
+        note(f"Recorded {decisions:,} decisions in {len(rows)} modules.")
 
     with local_collector(compiler, workload.num_workers) as collector:
         if flags.output_path:

@@ -9,7 +9,7 @@ import numpy as np
 from compiler_opt._console import note
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._evaluation import Evaluation, Evaluator
-from compiler_opt.corpus._corpus import Corpus
+from compiler_opt.corpus._selection import Selection
 from compiler_opt.training._checkpoint import Identity, State
 from compiler_opt.training._learner import Learner
 from compiler_opt.training._rollouts import NO_DECISIONS, Rollouts
@@ -24,7 +24,7 @@ from compiler_opt.training._survey import survey
 
 
 def train(
-    corpus: Corpus,
+    corpus: Selection,
     collector: Collector,
     learner: Learner,
     settings: Settings,
@@ -46,7 +46,7 @@ def train(
 class _Run:
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: Selection,
         collector: Collector,
         learner: Learner,
         settings: Settings,

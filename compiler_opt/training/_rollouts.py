@@ -9,7 +9,8 @@ from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
 from compiler_opt.collect._rewards import Rewards, Rollout
-from compiler_opt.corpus._corpus import Corpus, Module
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.corpus._selection import Selection
 from compiler_opt.training._checkpoint import State
 from compiler_opt.training._settings import Settings
 
@@ -21,7 +22,7 @@ class Rollouts:
     """Chooses modules, compiles them under the policy, and scores the results."""
 
     def __init__(
-        self, corpus: Corpus, settings: Settings, collector: Collector, state: State
+        self, corpus: Selection, settings: Settings, collector: Collector, state: State
     ) -> None:
         self._settings, self._collector, self._state = settings, collector, state
         held_out = set(state.held_out)

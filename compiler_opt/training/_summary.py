@@ -6,14 +6,14 @@ from typing import Any
 from compiler_opt._console import note
 from compiler_opt._errors import some_of
 from compiler_opt.collect._evaluation import Evaluation
-from compiler_opt.corpus._corpus import Corpus
+from compiler_opt.corpus._selection import Selection
 from compiler_opt.policy._storage import GREEDY_POLICY_DIR, policy_hash
 from compiler_opt.training._checkpoint import State
 
-_FORMAT, _VERSION = "compiler_opt summary", 1
+SUMMARY_FORMAT = _FORMAT, _VERSION = "compiler_opt summary", 1
 
 
-def _measured_on(state: State, corpus: Corpus) -> str:
+def _measured_on(state: State, corpus: Selection) -> str:
     return (
         f"estimated linked size of {len(state.evaluated)} of the corpus's "
         f"{len(corpus.modules)} modules, {len(state.held_out)} of them held out from "
@@ -21,7 +21,9 @@ def _measured_on(state: State, corpus: Corpus) -> str:
     )
 
 
-def summarize(state: State, corpus: Corpus, stop_reason: str | None) -> dict[str, Any]:
+def summarize(
+    state: State, corpus: Selection, stop_reason: str | None
+) -> dict[str, Any]:
     best = state.best_evaluation
     return {
         "format": _FORMAT,
@@ -29,7 +31,8 @@ def summarize(state: State, corpus: Corpus, stop_reason: str | None) -> dict[str
         **vars(best.total),
         "measured_on": _measured_on(state, corpus),
         "held_out": {**vars(best.held_out), "modules": state.held_out},
-        "corpus": str(corpus.root),
+        "data_paths": [str(each.root) for each in corpus.corpora.values()],
+        "programs": corpus.patterns,
         "compiler": state.identity.settings["compiler"],
         "policy_hash": policy_hash(state.best),
         "best_round": state.best_round,
@@ -49,9 +52,7 @@ def show_round(state: State, evaluation: Evaluation | None) -> None:
         f"round {state.round:3}  {state.compiles:6,} compiles  {minutes:2}:{seconds:02}"
     )
     if evaluation:
-        line += f"  {evaluation.total} than -Oz".replace(
-            "same size than", "same size as"
-        )
+        line += f"  {evaluation.total.versus('-Oz')}"
         if state.held_out:
             line += f"; held out: {evaluation.held_out.saved_percent:.2f}% saved"
         if state.best_round == state.round:
@@ -59,7 +60,7 @@ def show_round(state: State, evaluation: Evaluation | None) -> None:
     note(line)
 
 
-def show_verdict(state: State, corpus: Corpus, root: Path) -> None:
+def show_verdict(state: State, corpus: Selection, root: Path) -> None:
     best = state.best_evaluation
     if best.total.saved_bytes > 0:
         print(f"The best policy, from round {state.best_round}, is {best.total}.")

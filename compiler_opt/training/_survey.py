@@ -6,7 +6,8 @@ from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.corpus._corpus import Corpus, Module
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.corpus._selection import Selection
 from compiler_opt.corpus._split import hold_out, shuffled
 from compiler_opt.training._settings import Settings
 
@@ -23,7 +24,7 @@ class Survey:
     episodes: list[Episode]
 
 
-def survey(corpus: Corpus, settings: Settings, collector: Collector) -> Survey:
+def survey(corpus: Selection, settings: Settings, collector: Collector) -> Survey:
     num_evaluated, num_surveyed = settings.num_eval_modules, _SURVEYED_MODULES
     if settings.max_compiles:
         # Most of a small budget should still go to learning.
@@ -38,7 +39,7 @@ def survey(corpus: Corpus, settings: Settings, collector: Collector) -> Survey:
     if not any(episode.trace for episode in episodes):
         raise UserError(
             f"clang makes no inlining decisions in the {len(episodes)} modules tried "
-            f"from {corpus.root}, so there is nothing to learn. Build the corpus at "
+            f"from {corpus}, so there is nothing to learn. Build the corpus at "
             "-Oz or -Os, without -fno-inline, from code whose functions make calls."
         )
     trained = [episode.module for episode in episodes]

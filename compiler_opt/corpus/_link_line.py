@@ -1,0 +1,83 @@
+"""Reads and rewrites a linker's command line."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+# Options that write files other than the program, or strip the symbols that
+# reports use. None of them changes the program's `text` size.
+_DROPPED_WITH_VALUE = re.compile(
+    r"--?(o|output|Map|dependency-file|reproduce|out-implib|thinlto-cache-dir"
+    r"|why-extract|print-archive-stats|print-symbol-order|opt-remarks-filename"
+    r"|lto-obj-path|time-trace-file|error-handling-script)"
+)
+_DROPPED = re.compile(
+    _DROPPED_WITH_VALUE.pattern
+    + r"=.*|--?(s|strip-all|M|print-map|t|trace|verbose|(save-temps|time-trace).*"
+    r"|thinlto-emit-\w+-files|plugin-opt=(dwo_dir|obj-path|cache-dir|save-temps).*"
+    r"|load-pass-plugin=.*/policy-\w+-llvm\d+\.so)",
+    re.DOTALL,
+)
+# Their values end up in the program, so they must stay as they are.
+_KEPT_VERBATIM = re.compile(r"--?(dynamic-linker|I|rpath|R|soname|h)")
+_WITH_PATH = re.compile(r"(-L|-T|--?[\w-]+=(?:[\w-]+=)?|)(/.*)", re.DOTALL)
+_FOLDER_OPTIONS = ("-L", "--library-path", "--sysroot", "-rpath-link", "--rpath-link")
+
+
+def is_lld(linker: str) -> bool:
+    return "lld" in Path(linker).resolve().name
+
+
+def link_output(arguments: Sequence[str]) -> str | None:
+    """The file that a link writes, or None for a mere question to the linker."""
+    output = "a.out"
+    for before, arg in zip(["", *arguments], arguments, strict=False):
+        if before in ("-o", "--output"):
+            output = arg
+        elif arg.startswith("--output="):
+            output = arg.partition("=")[2]
+    asks = {"--version", "--help"} & set(arguments)
+    return None if asks or all(arg.startswith("-") for arg in arguments) else output
+
+
+def for_relink(linker: str, arguments: Sequence[str]) -> list[str]:
+    """The arguments less their outputs, to be followed by `-o`."""
+    kept = []
+    args = iter(arguments)
+    for arg in args:
+        # GCC's driver always passes its LTO plugin, which cannot be moved.
+        if _DROPPED_WITH_VALUE.fullmatch(arg) or arg in ("-plugin", "--plugin"):
+            next(args, None)
+        elif not _DROPPED.fullmatch(arg) and (
+            is_lld(linker) or "-plugin-opt" not in arg
+        ):
+            kept.append(arg)
+    return kept
+
+
+def under(root: Path, path: str) -> Path:
+    """Where an absolute path lies in a copy of the file system at `root`."""
+    return root / os.path.normpath("/" + path).lstrip("/")
+
+
+def rerooted(
+    arguments: Sequence[str], inputs: Collection[str], root: Path
+) -> list[str]:
+    """Arguments that read a link's `inputs` from a copy under `root`."""
+    # A linker script inside the sysroot has its absolute paths looked up there too.
+    moved = (
+        []
+        if any(a.startswith("--sysroot") for a in arguments)
+        else [f"--sysroot={root}"]
+    )
+    for before, arg in zip(["", *arguments], arguments, strict=False):
+        if match := _WITH_PATH.fullmatch(arg):
+            option = match[1].rstrip("=") or before
+            is_input = os.path.normpath(match[2]) in inputs
+            if option in _FOLDER_OPTIONS or (
+                is_input and not _KEPT_VERBATIM.fullmatch(option)
+            ):
+                arg = f"{match[1]}{under(root, match[2])}"
+        moved.append(arg)
+    return moved

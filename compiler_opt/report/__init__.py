@@ -1,0 +1,1 @@
+"""Measuring what a policy saves on real programs, and showing it."""

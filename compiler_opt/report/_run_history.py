@@ -1,0 +1,82 @@
+"""What a run's folder says about how its training went."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compiler_opt._errors import UserError
+from compiler_opt._files import check_format, read_json
+from compiler_opt.collect._collector import Collector
+from compiler_opt.collect._episode import Job
+from compiler_opt.corpus._selection import Selection
+from compiler_opt.corpus._split import shuffled
+from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._trace import joined
+from compiler_opt.training._run_directory import METRICS_FILE, SUMMARY_FILE
+from compiler_opt.training._summary import SUMMARY_FORMAT
+
+_FIX = "Name the --root_dir of a training run."
+_PHASES = {
+    "collect_seconds": "compiling rollouts",
+    "learn_seconds": "learning",
+    "evaluate_seconds": "evaluating",
+}
+_TRACED_MODULES, _SAMPLED_DECISIONS = 16, 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class RunHistory:
+    summary: dict[str, Any]
+    rounds: list[dict[str, float]]
+
+    @classmethod
+    def read(cls, root: Path) -> "RunHistory":
+        summary = read_json(root / SUMMARY_FILE, _FIX)
+        check_format(summary, *SUMMARY_FORMAT, root / SUMMARY_FILE)
+        path = root / METRICS_FILE
+        # A run that is going on may be in the middle of its last line.
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        try:
+            return cls(summary, [json.loads(line) for line in lines])
+        except ValueError as error:
+            raise UserError(f"{path} is damaged ({error}). {_FIX}") from None
+
+    @property
+    def evaluations(self) -> list[dict[str, float]]:
+        return [metrics for metrics in self.rounds if "saved_percent" in metrics]
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        spent = {
+            name: sum(r[key] for r in self.rounds) for key, name in _PHASES.items()
+        }
+        rest = max(self.summary["seconds"] - sum(spent.values()), 0)
+        return {**spent, "start-up, checkpoints and export": rest}
+
+
+def feature_reliance(
+    policy: Policy, selection: Selection, collector: Collector
+) -> dict[str, float]:
+    """The share of real decisions that change when one feature's values are shuffled."""
+    modules = shuffled(selection.modules)[:_TRACED_MODULES]
+    episodes = collector.run_some(
+        [Job(module, policy, record=True) for module in modules]
+    )
+    traces = [episode.trace for episode in episodes if episode.trace]
+    if not traces:
+        return {}
+    trace, rng = joined(traces), np.random.default_rng(0)
+    values = trace.features[:, policy.normalizer.columns_in(trace.names)]
+    values = rng.permutation(values)[:_SAMPLED_DECISIONS]
+    decisions = policy.logits(values).argmax(axis=1)
+    shares = {}
+    for column, name in enumerate(policy.normalizer.names):
+        altered = values.copy()
+        altered[:, column] = rng.permutation(values[:, column])
+        shares[name] = float(
+            np.mean(policy.logits(altered).argmax(axis=1) != decisions)
+        )
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))

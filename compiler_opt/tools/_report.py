@@ -1,0 +1,43 @@
+"""Writes a page about a training run: what its policy saves, and how it learned."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt._command import new_parser, path, run_command
+from compiler_opt._files import check_writable
+from compiler_opt._gin import parse_gin
+from compiler_opt.collect._collector import local_collector
+from compiler_opt.collect._flags import add_workload_flags, workload_from
+from compiler_opt.policy._storage import load_policy
+from compiler_opt.report._measure import measure_policy
+from compiler_opt.report._page import write_page
+from compiler_opt.report._run_history import RunHistory, feature_reliance
+
+
+def _run(flags: argparse.Namespace) -> None:
+    history, policy = RunHistory.read(flags.run), load_policy(flags.run)
+    page = flags.html or flags.run / "report.html"
+    check_writable(page)
+    if not flags.data_path:
+        flags.data_path = list(map(Path, history.summary["data_paths"]))
+        flags.program = flags.program or history.summary["programs"]
+    parse_gin(flags.gin_files, flags.gin_bindings)
+    selection, compiler = workload_from(flags).open()
+    with local_collector(compiler, flags.num_workers) as collector:
+        measurement = measure_policy(selection, collector, policy)
+        reliance = feature_reliance(policy, selection, collector)
+    write_page(page, measurement, history, reliance)
+    print(measurement.verdict)
+    print(f"Report: {page}")
+
+
+def main(argv: Sequence[str], prog: str) -> int:
+    epilog = " It measures the run's own corpus, unless --data_path names another."
+    parser = new_parser(prog, __doc__ + epilog)
+    parser.add_argument("run", type=path, metavar="RUN", help="the run's --root_dir")
+    parser.add_argument(
+        "--html", type=path, metavar="FILE", help="the page (default: RUN/report.html)"
+    )
+    add_workload_flags(parser)
+    return run_command(parser, argv, _run)

@@ -1,0 +1,182 @@
+"""Measures a policy on five programs from Debian's source packages.
+
+The first run fetches, builds and captures them, which takes about 20 minutes on two
+cores. Needs apt-get, make, cmake, bison and flex.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmark_builds import COMPILER_OPT, RECIPES, Build, output_of
+
+from compiler_opt._command import new_parser, run_command
+from compiler_opt._errors import UserError
+from compiler_opt._files import digest
+from compiler_opt.llvm._probe import choose_clang
+from compiler_opt.llvm._sizes import measure
+from compiler_opt.llvm._toolchain import Clang
+
+_TIMED_RUNS = 5
+
+
+def _expect(text: str, output: str) -> str:
+    if text not in output:
+        raise UserError(f"A program's output lacks {text!r}.")
+    return output
+
+
+def _run_googletest(program: Path, clang: Clang) -> str:
+    output = output_of(program, "--gtest_repeat=200", "--gtest_print_time=0")
+    return _expect("[  PASSED  ] 48 tests.", output)
+
+
+def _run_sass(program: Path, clang: Clang) -> str:
+    return _expect("order: 2584;", output_of(program, RECIPES / "workload.scss"))
+
+
+def _run_gold(program: Path, clang: Clang) -> str:
+    """Links the whole C++ library into a program, and runs that."""
+    main, linked = Path("main.o"), Path("linked").absolute()
+    if not main.exists():
+        source = b"#include <iostream>\nint main() { std::cout << 6 * 7; }"
+        output_of(clang.path, "-c", "-xc++", "-", "-o", main, input=source)
+    whole = ["-Wl,--whole-archive", "-l:libstdc++.a", "-Wl,--no-whole-archive", "-lm"]
+    output_of(clang.path, f"--ld-path={program}", main, *whole, "-o", linked)
+    return _expect("42", output_of(linked)) + digest(linked.read_bytes())
+
+
+def _run_objdump(program: Path, clang: Clang) -> str:
+    return _expect("<main", output_of(program, "-dxs", "/bin/bash"))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Program:
+    recipe: str
+    # In the build's folder. The recipe also links it without GC, as PATH.nogc.
+    path: str
+    # Checks the program's output, and returns it.
+    run: Callable[[Path, Clang], str] | None
+
+
+_PROGRAMS = {
+    "googletest": _Program("googletest", "samples", _run_googletest),
+    "libsass": _Program("libsass", "sass", _run_sass),
+    "gold": _Program("binutils", "gold/ld-new", _run_gold),
+    "objdump": _Program("binutils", "binutils/objdump", _run_objdump),
+    "newlib": _Program("newlib", "firmware", None),
+}
+_HEADINGS = (
+    "program | -Oz bytes | policy bytes | saved | without GC | estimate | objects "
+    "| -Oz seconds | policy seconds"
+)
+
+
+def _run_times(program: _Program, binaries: list[Path], clang: Clang) -> list[str]:
+    """The best of several runs of each binary, which must all give one output."""
+    if not program.run:
+        return ["not run"] * len(binaries)
+    outputs, best = set(), dict.fromkeys(binaries, float("inf"))
+    for binary in binaries * _TIMED_RUNS:
+        start = time.perf_counter()
+        outputs.add(program.run(binary, clang))
+        best[binary] = min(best[binary], time.perf_counter() - start)
+    if len(outputs) > 1:
+        raise UserError(f"{program.path} gives another output under the policy.")
+    return [f"{seconds:.3f}" for seconds in best.values()]
+
+
+def _saved(sizes: dict[str, int]) -> str:
+    return f"{100 * (1 - sizes['policy_bytes'] / sizes['baseline_bytes']):.2f}%"
+
+
+def _measure(name: str, corpus: Path, policy: str, clang: Clang) -> int:
+    """Prints the program's row, and returns its size under the policy."""
+    program = _PROGRAMS[name]
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        report = output_of(
+            *COMPILER_OPT,
+            "evaluate",
+            "--json",
+            f"--data_path={corpus}",
+            f"--policy_path={policy}",
+            f"--clang={clang.path}",
+            f"--program={program.path}",
+            f"--program={program.path}.nogc",
+            f"--output_dir={scratch}/programs",
+        )
+        by_name = {each["name"]: each for each in json.loads(report)["programs"]}
+        linked, no_gc = by_name[program.path], by_name[f"{program.path}.nogc"]
+        if not (linked["relinked"] and no_gc["relinked"]):
+            raise UserError(f"{name} could not be relinked.")
+        binaries = [
+            Path(scratch, "programs", way, program.path)
+            for way in ("baseline", "policy")
+        ]
+        times = _run_times(program, binaries, clang)
+    sizes = [f"{linked[key]:,}" for key in ("baseline_bytes", "policy_bytes")]
+    savings = map(_saved, (linked, no_gc, no_gc["estimate"], no_gc["objects"]))
+    print("|", " | ".join([name, *sizes, *savings, *times]), "|", flush=True)
+    return linked["policy_bytes"]
+
+
+def _rebuild(promised: dict[str, int], policy: str, clang: Clang) -> None:
+    flags = output_of(
+        *COMPILER_OPT, "flags", f"--policy_path={policy}", f"--clang={clang.path}"
+    )
+    for recipe in dict.fromkeys(_PROGRAMS[name].recipe for name in promised):
+        build = Build(recipe, clang)
+        build.run(flags=flags.strip())
+        for name, size in promised.items():
+            if _PROGRAMS[name].recipe == recipe:
+                real = measure(build.folder / _PROGRAMS[name].path).text
+                verdict = "as relinked" if real == size else f"but {size:,} relinked"
+                print(
+                    f"{name}: a real rebuild has {real:,} bytes, {verdict}", flush=True
+                )
+
+
+def _run(flags: argparse.Namespace) -> None:
+    clang, names = choose_clang(flags.clang).clang, flags.only or list(_PROGRAMS)
+    corpora = {name: Build(_PROGRAMS[name].recipe, clang).corpus() for name in names}
+    if flags.capture_only:
+        for name, corpus in corpora.items():
+            print(f"--data_path={corpus} --program={_PROGRAMS[name].path}")
+        return
+    policy = flags.policy_path
+    policy = policy if policy == "builtin" else os.path.abspath(policy)
+    print(f"| {_HEADINGS} |\n|---{'|--:' * _HEADINGS.count('|')}|", flush=True)
+    promised = {name: _measure(name, corpora[name], policy, clang) for name in names}
+    if flags.rebuild:
+        _rebuild(promised, policy, clang)
+
+
+def main() -> int:
+    parser = new_parser(None, __doc__)
+    parser.add_argument("--policy_path", default="builtin")
+    parser.add_argument("--clang")
+    parser.add_argument(
+        "--only", action="append", choices=_PROGRAMS, help="may be repeated"
+    )
+    parser.add_argument(
+        "--capture_only",
+        action="store_true",
+        help="print the flags that train on the corpora",
+    )
+    parser.add_argument(
+        "--rebuild",
+        action="store_true",
+        help="also rebuild with `compiler-opt flags`, and compare",
+    )
+    return run_command(parser, None, _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,96 @@
+"""Fetches and builds the benchmark's packages, outside the repository."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt._console import note
+from compiler_opt._errors import UserError
+from compiler_opt._files import cache_dir, digest, staged_directory
+from compiler_opt.llvm._toolchain import Clang
+
+RECIPES = Path(__file__).resolve().parent / "benchmark_recipes"
+SIZE_FLAGS = "-Oz -ffunction-sections -fdata-sections"
+COMPILER_OPT = [
+    sys.executable,
+    "-c",
+    "import sys; from compiler_opt.tools._main import main; sys.exit(main())",
+]
+# For each recipe, its Debian packages and the paths to take from them.
+_PACKAGES = {
+    "googletest": {"googletest": "./usr/src"},
+    "libsass": {"golang-github-bep-golibsass-dev": "./usr/share/gocode"},
+    "binutils": {"binutils-source": "./usr/src"},
+    "newlib": {
+        "newlib-source": "./usr/src",
+        "gcc-arm-none-eabi": "*/v7-m/nofp/libgcc.a",
+    },
+}
+
+
+def output_of(*argv: object, **options: object) -> str:
+    """Runs a command, with its standard error shown."""
+    done = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, **options)
+    if done.returncode:
+        raise UserError(f"This failed: {' '.join(map(str, argv))}")
+    return done.stdout.decode(errors="replace")
+
+
+class Build:
+    """One recipe, built by one clang."""
+
+    def __init__(self, recipe: str, clang: Clang) -> None:
+        self._recipe, self._clang = recipe, clang
+        self._script = RECIPES / f"{recipe}.sh"
+        key = digest(clang.identity, SIZE_FLAGS, self._script.read_bytes())[:8]
+        self._home = cache_dir("benchmark") / f"{recipe}-{key}"
+        # Always the same, since programs hold the paths of their sources.
+        self.folder = self._home / "build"
+
+    def corpus(self) -> Path:
+        corpus = self._home / "corpus"
+        if not corpus.exists():
+            with staged_directory(corpus) as staged:
+                self.run([*COMPILER_OPT, "capture", f"--output_dir={staged}", "--"])
+        return corpus
+
+    def run(
+        self, wrapper: Sequence[str] = (), flags: str = "", launcher: str = ""
+    ) -> None:
+        """Builds from clean."""
+        tools = self._clang.prefix / "bin"
+        environment = {
+            **os.environ,
+            "PACKAGES": str(self._packages()),
+            "RECIPES": str(RECIPES),
+            "LLVM_BIN": str(tools),
+            "CC": f"{launcher} {tools}/clang".strip(),
+            "CXX": f"{launcher} {tools}/clang++".strip(),
+            "SIZE_FLAGS": f"{SIZE_FLAGS} {flags}".strip(),
+            "JOBS": str(len(os.sched_getaffinity(0))),
+        }
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+        log = self._home / "build.log"
+        note(f"Building {self._recipe}; its log is {log}")
+        with log.open("w") as output:
+            argv = [*wrapper, "bash", "-eu", str(self._script)]
+            if subprocess.call(
+                argv, cwd=self.folder, env=environment, stdout=output, stderr=output
+            ):
+                raise UserError(f"The build failed. See {log}")
+
+    def _packages(self) -> Path:
+        folder = cache_dir("benchmark") / f"{self._recipe}-packages"
+        if not folder.exists():
+            with staged_directory(folder) as staged:
+                for package, paths in _PACKAGES[self._recipe].items():
+                    output_of("apt-get", "download", "-qq", package, cwd=staged)
+                    unpack = (
+                        f"dpkg-deb --fsys-tarfile *.deb | tar -x --wildcards '{paths}'"
+                    )
+                    output_of("sh", "-c", f"{unpack} && rm *.deb", cwd=staged)
+        return folder
