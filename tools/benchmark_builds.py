@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from compiler_opt._console import note
 from compiler_opt._errors import UserError
@@ -19,6 +20,7 @@ COMPILER_OPT = [
     "-c",
     "import sys; from compiler_opt.tools._main import main; sys.exit(main())",
 ]
+_AS_THIS_USER = ("-o", "APT::Sandbox::User=root")  # Else apt warns, under root.
 # For each recipe, its Debian packages and the paths to take from them.
 _PACKAGES = {
     "googletest": {"googletest": "./usr/src"},
@@ -31,7 +33,7 @@ _PACKAGES = {
 }
 
 
-def output_of(*argv: object, **options: object) -> str:
+def output_of(*argv: object, **options: Any) -> str:
     """Runs a command, with its standard error shown."""
     done = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, **options)
     if done.returncode:
@@ -88,7 +90,14 @@ class Build:
         if not folder.exists():
             with staged_directory(folder) as staged:
                 for package, paths in _PACKAGES[self._recipe].items():
-                    output_of("apt-get", "download", "-qq", package, cwd=staged)
+                    output_of(
+                        "apt-get",
+                        "download",
+                        "-qq",
+                        *_AS_THIS_USER,
+                        package,
+                        cwd=staged,
+                    )
                     unpack = (
                         f"dpkg-deb --fsys-tarfile *.deb | tar -x --wildcards '{paths}'"
                     )

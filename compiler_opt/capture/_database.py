@@ -71,7 +71,9 @@ def _replay(entry: Entry, records: Records) -> None:
     compiler = entry.argv[0]
     if not entry.directory.is_dir():
         return records.skip(entry.file, f"its directory {entry.directory} is gone")
-    if not shutil.which(entry.directory / compiler if "/" in compiler else compiler):
+    if not shutil.which(
+        str(entry.directory / compiler) if "/" in compiler else compiler
+    ):
         looks_like_gcc = compiler.rstrip("0123456789.-").endswith(("gcc", "g++"))
         reason = NOT_CLANG if looks_like_gcc else f"its compiler {compiler} is missing"
         return records.skip(entry.file, reason)

@@ -1,6 +1,7 @@
 """From a command's flags and gin bindings to a corpus and its compiler."""
 
 import dataclasses
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,7 +34,7 @@ def _tool_paths(
     }
     found = []
     for macro, path in paths.items():
-        program = path and shutil.which(Path(str(path)).expanduser())
+        program = path and shutil.which(os.path.expanduser(str(path)))
         if path and not program:
             raise UserError(
                 f"The gin macro {macro} is {path!r}, and there is no such program. "

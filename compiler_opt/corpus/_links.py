@@ -100,9 +100,8 @@ def _key(key: str) -> str:
 
 
 def _pieces(entries: list[dict[str, str]]) -> tuple[Piece, ...]:
-    return tuple(
-        Piece(*_texts([e["name"], e["module"]]), _key(e["file"])) for e in entries
-    )
+    _texts([entry[key] for entry in entries for key in ("name", "module")])
+    return tuple(Piece(e["name"], e["module"], _key(e["file"])) for e in entries)
 
 
 def _program(fields: dict[str, Any]) -> Program:

@@ -49,7 +49,7 @@ class Child:
         # Popen.wait(timeout) would instead sleep in steps of up to 50 ms.
         self._lifeline, held = os.pipe()
         os.set_inheritable(held, True)
-        popen_args.update({"close_fds": False} if inherit else {"pass_fds": [held]})
+        popen_args.update(close_fds=not inherit, pass_fds=[] if inherit else [held])
         try:
             self.process = subprocess.Popen(
                 argv, preexec_fn=_die_with_parent, **popen_args

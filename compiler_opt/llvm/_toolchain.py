@@ -1,6 +1,7 @@
 """Finds the installed clangs and the LLVM tools that belong to each."""
 
 import dataclasses
+import functools
 import os
 import re
 import shutil
@@ -25,7 +26,7 @@ class Clang:
     def __str__(self) -> str:
         return f"{self.path} ({self.identity})"
 
-    @property
+    @functools.cached_property
     def prefix(self) -> Path:
         """The installation's root, even when `path` is a link or a wrapper."""
         resources = run([self.path, "-print-resource-dir"], timeout=30).strip()
@@ -33,7 +34,7 @@ class Clang:
 
     def tool(self, name: str) -> str | None:
         """An LLVM tool such as llvm-size, from this installation if it has one."""
-        for candidate in (self.prefix / "bin" / name, f"{name}-{self.major}", name):
+        for candidate in (f"{self.prefix}/bin/{name}", f"{name}-{self.major}", name):
             if found := shutil.which(candidate):
                 return found
         return None

@@ -183,7 +183,7 @@ class _CorpusRun:
             if plain and not guided:
                 raise UserError(
                     f"{module.name} compiles without the policy but not with it. If it "
-                    "timed out, raise --compilation_timeout. Otherwise do not use this policy."
+                    "timed out, raise --compilation_timeout."
                 )
             if plain and guided:
                 sizes[module.name] = _Pair(plain.size, guided.size)
@@ -202,7 +202,7 @@ class _CorpusRun:
             return None
         if step.lto:
             self._caveats.append(
-                "Under LTO, this measures the flags of `compiler-opt flags --link` alone."
+                "Under LTO, this is the effect of `compiler-opt flags --link` alone."
             )
         if pair.baseline.text != step.built_bytes:
             self._caveats.append(

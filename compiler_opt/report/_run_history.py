@@ -60,7 +60,7 @@ class RunHistory:
 def feature_reliance(
     policy: Policy, selection: Selection, collector: Collector
 ) -> dict[str, float]:
-    """The share of real decisions that change when one feature's values are shuffled."""
+    """The share of real decisions that change when one feature is shuffled."""
     modules = shuffled(selection.modules)[:_TRACED_MODULES]
     episodes = collector.run_some(
         [Job(module, policy, record=True) for module in modules]

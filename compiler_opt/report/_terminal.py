@@ -49,13 +49,9 @@ def show_measurement(measurement: Measurement) -> None:
         console.width = 120
     total = measurement.total
     print(measurement.verdict)
-    print(
-        f"  {total.baseline_bytes:,} bytes without it, and {total.policy_bytes:,} with it."
-    )
+    print(f"  {total.baseline_bytes:,} bytes without it, {total.policy_bytes:,} with.")
     print(f"  {measurement.method}")
-    print(
-        f"  The sum of the objects, which a link does not keep, is {measurement.objects}."
-    )
+    print(f"  The sum of the objects is {measurement.objects}.")
     programs = _table("program", "%", "size is", "objects %")
     for program in measurement.programs:
         programs.add_row(

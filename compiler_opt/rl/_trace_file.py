@@ -45,7 +45,7 @@ def read_traces(location: Path) -> Trace:
     files = [location] if location.is_file() else sorted(tf.io.gfile.glob(str(pattern)))
     if not files:
         raise UserError(f"There is no trace at {location}. {_FIX}")
-    traces = []
+    traces: list[Trace] = []
     for file in files:
         try:
             records = tf.data.TFRecordDataset(str(file)).as_numpy_iterator()

@@ -104,8 +104,8 @@ def _run(flags: argparse.Namespace) -> int:
         skipped = _skipped(records)
     _show_outcome(outcome, folder)
     _show_skipped(skipped)
-    if NOT_CLANG in skipped:
-        warn(f"some sources were not compiled by clang. {_USE_CLANG}")
+    if len(skipped.get(NOT_CLANG, ())) > len(outcome.modules):
+        warn(f"most sources were not compiled by clang. {_USE_CLANG}")
     if status:
         warn(
             f"the build failed, with status {status}. The corpus has only a part of it."

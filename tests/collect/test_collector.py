@@ -1,0 +1,77 @@
+import dataclasses
+
+import pytest
+
+from compiler_opt._errors import UserError
+from compiler_opt.collect._collector import local_collector
+from compiler_opt.collect._episode import Job
+from compiler_opt.collect._pool import local_pool
+from tests.support import constant_policy, script
+
+
+def test_a_failed_module_is_reported_and_the_rest_go_on(opened, capsys):
+    (first, second, _), compiler = opened
+    broken = dataclasses.replace(
+        first, command=(*first.command, "-no-such"), digest="x"
+    )
+    with local_collector(compiler, 2) as collector:
+        failed, fine = collector.run([Job(broken), Job(second)])
+        assert failed is None and fine.size.text > 0
+        assert "unknown argument: '-no-such'" in capsys.readouterr().err
+        with pytest.raises(UserError, match="All 1 modules failed"):
+            collector.run_some([Job(broken)])
+
+
+@pytest.mark.parametrize(
+    "body, message",
+    [
+        ("exec sleep 600", "timed out"),
+        ("kill -SEGV $$", "signal 11"),
+        ("exit 0", "no object"),
+    ],
+)
+@pytest.mark.parametrize("route", ["plugin", "channel"])
+def test_a_compiler_that_hangs_or_dies_is_a_failure(
+    opened, tmp_path, body, message, route
+):
+    modules, compiler = opened
+    compiler = dataclasses.replace(
+        compiler,
+        launcher=str(script(tmp_path / "launcher", body)),
+        timeout=1,
+        plugin=compiler.plugin if route == "plugin" else None,
+    )
+    assert message in compiler.run(Job(modules[0], constant_policy(True))).message
+
+
+def test_baselines_are_cached(opened):
+    modules, compiler = opened
+    size = compiler.run(Job(modules[0])).size
+    assert (
+        dataclasses.replace(compiler, launcher="false").run(Job(modules[0])).size
+        == size
+    )
+
+
+def test_the_largest_modules_start_first(opened, tmp_path):
+    modules, compiler = opened
+    launcher = script(tmp_path / "launcher", f'echo "$@" >>{tmp_path}/order; exec "$@"')
+    modules = sorted(modules, key=lambda module: module.bitcode_bytes)
+    with local_collector(
+        dataclasses.replace(compiler, launcher=str(launcher)), 1
+    ) as collector:
+        episodes = collector.run([Job(module, record=True) for module in modules])
+    assert [episode.module for episode in episodes] == modules
+    started = [
+        line.split()[-3] for line in (tmp_path / "order").read_text().splitlines()
+    ]
+    assert started == [str(module.bitcode) for module in reversed(modules)]
+
+
+def test_workers_have_no_tensorflow_even_if_their_parent_does():
+    from compiler_opt.rl._tensorflow import start_tensorflow
+
+    start_tensorflow()
+    with local_pool(1) as pool:
+        loaded = pool.submit(eval, "list(__import__('sys').modules)").result()
+    assert "compiler_opt" in loaded and "tensorflow" not in loaded

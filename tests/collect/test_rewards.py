@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compiler_opt.collect._credit import function_advantages
+from compiler_opt.collect._episode import Episode
+from compiler_opt.collect._rewards import Rewards
+from compiler_opt.collect._sharing import linked_shares
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.llvm._sizes import ObjectSize
+from compiler_opt.policy._trace import CallSites, Trace
+
+ONE_DECISION = Trace(("a",), np.zeros((1, 1), np.int64), np.zeros(1, np.int64))
+
+
+def episode(name, own, shared=None, program="app"):
+    shared = shared or {}
+    module = Module(name, Path(), (), 0, "", programs=(program,))
+    size = ObjectSize(own + sum(shared.values()), own, shared)
+    return Episode(module, size, ONE_DECISION, 0)
+
+
+def test_shared_code_counts_once_in_each_program():
+    episodes = [episode("a", 10, {1: 60}), episode("b", 20, {1: 60})]
+    episodes.append(episode("c", 5, {1: 60}, program="other"))
+    assert linked_shares(episodes) == [40, 50, 65]
+
+
+@pytest.mark.parametrize("count_shared_once, better", [(True, 0), (False, 1)])
+def test_inlining_a_shared_function_pays_only_in_object_size(count_shared_once, better):
+    rewards = Rewards(count_shared_once, decay=0.8)
+    rewards.note_sharing([episode(name, 100, {1: 90}) for name in "abc"])
+    scored = rewards.against_each_other([episode("a", 100, {1: 90}), episode("a", 150)])
+    assert scored[better].rewards[0] > 0 > scored[1 - better].rewards[0]
+
+
+def test_a_rollouts_baseline_is_the_mean_of_the_others():
+    scored = Rewards(True, 0.8).against_each_other(
+        [episode("a", n) for n in (89, 99, 99)]
+    )
+    assert scored[0].rewards[0] == pytest.approx(0.1)
+
+
+def test_the_moving_average_starts_at_the_heuristic_and_decays():
+    rewards = Rewards(True, decay=0.75)
+    rewards.start_averages([episode("a", 99)])
+    assert rewards.against_average(episode("a", 79)).rewards[0] == pytest.approx(0.2)
+    assert rewards.averages["a"] == 94
+
+
+def sites(*calls):
+    names = tuple(dict.fromkeys(name for call in calls for name in call))
+    callers, callees = np.array([[names.index(n) for n in call] for call in calls]).T
+    return CallSites(names, callers, callees)
+
+
+def test_a_decision_is_credited_with_only_the_functions_that_it_touches():
+    calls = sites(("f", "good"), ("g", "bad"))
+    costs = [{"f": 10, "good": 30, "g": 10, "bad": 30}, {"f": 25, "g": 80}]
+    kept, inlined = function_advantages([calls] * 2, np.array([[0, 0], [1, 1]]), costs)
+    assert inlined.tolist() == [15, -40] and kept.tolist() == [-15, 40]
+
+
+def test_credit_follows_a_caller_that_is_itself_inlined():
+    calls = sites(("middle", "leaf"), ("top", "middle"), ("other", "unrelated"))
+    costs = [{"top": 50, "leaf": 20, "other": 1}, {"top": 58, "other": 999}]
+    actions = np.array([[0, 1, 0], [1, 1, 0]])
+    assert function_advantages([calls] * 2, actions, costs)[1][0] == 12

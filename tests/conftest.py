@@ -1,0 +1,72 @@
+import os
+import sys
+
+import hypothesis
+import pytest
+
+from compiler_opt.collect._setup import Workload
+from compiler_opt.policy._storage import save_policy
+from tests import support
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """One cache for all of pytest's workers, apart from the user's."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
+    os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+
+
+@pytest.fixture(scope="session")
+def corpora(tmp_path_factory):
+    """The test project's corpus for a clang version, as mlgo-utils extracts it."""
+    made = {}
+
+    def corpus(version):
+        if version not in made:
+            folder = tmp_path_factory.mktemp(f"mlgo{version}")
+            flags = [*support.SIZE_FLAGS, "-Xclang", "-fembed-bitcode=all", "-MD"]
+            support.make_project(folder / "build", version, flags)
+            support.run(
+                "extract_ir",
+                f"--input={folder}/build",
+                "--input_type=directory",
+                f"--llvm_objcopy_path=llvm-objcopy-{version}",
+                f"--output_dir={folder}/corpus",
+            )
+            made[version] = folder / "corpus"
+        return made[version]
+
+    return corpus
+
+
+@pytest.fixture(scope="session")
+def corpus(corpora):
+    return corpora(22)
+
+
+@pytest.fixture(scope="session")
+def opened(corpus):
+    """The corpus's modules, and a compiler for them that has the plugin."""
+    selection, compiler = Workload([corpus], route="plugin").open()
+    return selection.modules, compiler
+
+
+@pytest.fixture(scope="session")
+def always(tmp_path_factory):
+    """A policy that inlines everything, and so changes any code with calls."""
+    folder = tmp_path_factory.mktemp("always")
+    save_policy(support.constant_policy(inlines=True), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def expected_output(tmp_path_factory):
+    program = support.make_project(tmp_path_factory.mktemp("plain") / "build", flags=[])
+    return support.run(program).stdout

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(inventory C CXX)
+add_library(stock STATIC stock.cpp checksum.c)
+add_executable(inventory main.cpp)
+target_link_libraries(inventory stock)

@@ -1,0 +1,38 @@
+"""Route 3: a model for an LLVM build."""
+
+from compiler_opt.policy._storage import save_policy
+from tests.embedded import build_embedded_plugin
+from tests.support import (
+    SIZE_FLAGS,
+    cli,
+    constant_policy,
+    make_project,
+    policy_flags,
+    run,
+)
+
+
+def test_an_embedded_model_gives_the_plugins_program(tmp_path, expected_output):
+    line = cli("export", "--policy_path=builtin", cwd=tmp_path).stdout
+    options = dict(option.split("=") for option in line.split())
+    library = build_embedded_plugin(
+        options["-DLLVM_INLINER_MODEL_PATH"], options["-DTENSORFLOW_AOT_PATH"], tmp_path
+    )
+    embedded = make_project(
+        tmp_path / "embedded", 22, [*SIZE_FLAGS, f"-fpass-plugin={library}"]
+    )
+    plugin = make_project(
+        tmp_path / "plugin", 22, [*SIZE_FLAGS, *policy_flags("builtin")]
+    )
+    plain = make_project(tmp_path / "plain")
+    assert embedded.read_bytes() == plugin.read_bytes() != plain.read_bytes()
+    assert run(embedded).stdout == expected_output
+
+
+def test_an_unknown_feature_or_a_used_folder_is_refused(tmp_path):
+    save_policy(constant_policy(True, feature="from_the_future"), tmp_path / "policy")
+    done = cli("export", "--policy_path=policy", cwd=tmp_path, status=1)
+    assert "lacks: from_the_future" in done.stderr
+    done = cli("export", "--policy_path=builtin", f"--output_dir={tmp_path}", status=1)
+    assert "holds other files" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["policy"]

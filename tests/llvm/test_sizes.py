@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compiler_opt.llvm._process import ToolError
+from compiler_opt.llvm._sizes import measure, measure_elf
+from tests.support import SIZE_FLAGS, run, text_size
+
+SOURCE = """
+void sink(const char *);
+__attribute__((noinline)) inline void shared() { sink("a text"); sink("more"); }
+void OWN() { shared(); sink("a text"); }
+"""
+
+
+def compile_object(path, *flags):
+    name = f"-DOWN={path.stem}"
+    run("clang-22", "-xc++", "-", "-c", name, *flags, "-o", path, input=SOURCE)
+    return path
+
+
+@pytest.fixture(scope="module")
+def elf(tmp_path_factory):
+    return compile_object(tmp_path_factory.mktemp("elf") / "a.o", "-Oz").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "target",
+    "x86_64-linux thumbv7m-none-eabi aarch64-linux riscv32 powerpc64-linux".split(),
+)
+@pytest.mark.parametrize("flags", [SIZE_FLAGS, ["-Oz"]])
+def test_text_is_llvm_sizes_and_comdats_are_shared(tmp_path, target, flags):
+    paths = [tmp_path / "one.o", tmp_path / "two.o"]
+    one, two = (
+        measure(compile_object(path, f"--target={target}", *flags), functions=True)
+        for path in paths
+    )
+    assert one.text == text_size(paths[0])
+    assert one.shared == two.shared
+    assert one.functions["_Z3onev"].shared_key is None
+    comdat = one.functions["_Z6sharedv"]
+    assert one.shared[comdat.shared_key] == comdat.bytes > 0
+
+
+def test_other_formats_are_measured_by_llvm_size(tmp_path):
+    path = compile_object(tmp_path / "a.o", "--target=arm64-apple-macos", "-Oz")
+    assert measure(path, "llvm-size-22").text == text_size(path)
+    with pytest.raises(ToolError, match="llvm_size_path"):
+        measure(path)
+
+
+@given(st.data())
+def test_a_damaged_object_is_measured_or_refused(elf, data):
+    damaged = bytearray(elf)
+    for _ in range(4):
+        damaged[data.draw(st.integers(4, len(elf) - 1))] = data.draw(
+            st.integers(0, 255)
+        )
+    length = data.draw(st.sampled_from([len(elf), 5, 70, len(elf) - 9]))
+    try:
+        assert measure_elf(bytes(damaged[:length]), functions=True).text >= 0
+    except ToolError as error:
+        assert "damaged" in str(error)

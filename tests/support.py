@@ -1,0 +1,112 @@
+"""Helpers that the tests share. Nothing here skips: a missing tool is a failure."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt.policy._normalizer import Normalizer
+from compiler_opt.policy._policy import Layer, Policy
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests/data"
+PROJECT = DATA / "project"
+SIZE_FLAGS = ("-Oz", "-ffunction-sections", "-fdata-sections")
+COMPILER_OPT = str(Path(sys.executable).with_name("compiler-opt"))
+VERSIONS = (19, 22)
+
+
+def run(*argv, cwd=None, status=0, env=None, input=None):
+    """Runs a command, and checks its exit status unless `status` is None."""
+    done = subprocess.run(
+        list(map(str, argv)),
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        input=input,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=600,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    return done
+
+
+def cli(*argv, **options):
+    return run(COMPILER_OPT, *argv, **options)
+
+
+def module(name, *argv, **options):
+    return run(sys.executable, "-m", f"compiler_opt.{name}", *argv, **options)
+
+
+def bindings(**settings):
+    return [f"--gin_bindings=train_eval.{k}={v!r}" for k, v in settings.items()]
+
+
+def policy_flags(policy, version=22, *more):
+    flags = cli("flags", f"--policy_path={policy}", f"--clang=clang-{version}", *more)
+    return flags.stdout.split()
+
+
+def evaluate(corpus, policy, *more):
+    flags = [f"--data_path={corpus}", f"--policy_path={policy}", "--json", *more]
+    return json.loads(cli("evaluate", *flags).stdout)
+
+
+def text_size(path):
+    return int(run("llvm-size-22", path).stdout.splitlines()[1].split()[0])
+
+
+def make_command(version=22, flags=SIZE_FLAGS, link=(), launcher=""):
+    """Builds a copy of the test project."""
+    return [
+        "make",
+        f"CC={launcher} clang-{version}",
+        f"CXX={launcher} clang++-{version}",
+        f"AR=llvm-ar-{version}",
+        f"CFLAGS={' '.join(flags)}",
+        f"CXXFLAGS={' '.join(flags)}",
+        f"LDFLAGS={' '.join(link)}",
+    ]
+
+
+def copy_project(folder):
+    return Path(shutil.copytree(PROJECT, folder))
+
+
+def make_project(folder, *args, **options):
+    run(*make_command(*args, **options), cwd=copy_project(folder))
+    return folder / "inventory"
+
+
+def random_policy(names, seed=0, activation="relu", **normalizer_options):
+    rng = np.random.default_rng(seed)
+    vocabulary = {name: np.sort(rng.integers(-5, 40, 9)) for name in names}
+    normalizer = Normalizer.from_vocabulary(vocabulary, **normalizer_options)
+    layers = tuple(
+        Layer(
+            rng.normal(size=shape).astype(np.float32),
+            rng.normal(size=shape[1]).astype(np.float32),
+            name,
+        )
+        for shape, name in [((normalizer.width, 6), activation), ((6, 2), "linear")]
+    )
+    return Policy(normalizer, layers)
+
+
+def constant_policy(inlines, feature="callee_users"):
+    normalizer = Normalizer.from_vocabulary({feature: np.array([1])})
+    bias = np.array([0, 1 if inlines else -1], np.float32)
+    return Policy(normalizer, (Layer(np.zeros((2, 2), np.float32), bias, "linear"),))
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path

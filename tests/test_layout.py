@@ -1,0 +1,52 @@
+import ast
+import re
+import sys
+
+import pytest
+
+from tests.support import ROOT, run
+
+ORDER = "llvm corpus capture policy deploy collect training report rl tools".split()
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_a_package_imports_only_those_above_it():
+    package_dir = ROOT / "compiler_opt"
+    packages = {path.parent.name for path in package_dir.glob("*/__init__.py")}
+    assert packages == set(ORDER)
+    for path in package_dir.rglob("*.py"):
+        own = path.relative_to(package_dir).parts[0]
+        allowed = ORDER[: ORDER.index(own) + 1] if own in ORDER else []
+        for name in imported_modules(path):
+            top, _, rest = name.partition(".")
+            if top == "compiler_opt" and (other := rest.partition(".")[0]) in ORDER:
+                assert other in allowed, f"{path} imports {name}"
+            if top in ("tensorflow", "tf_agents"):
+                assert own == "rl", f"{path} imports {name}"
+
+
+@pytest.mark.parametrize(
+    "modules, heavy",
+    [
+        ("rl.train_locally tools.generate_default_trace", "tensorflow"),
+        ("tools._evaluate tools._report tools._flags tools._doctor", "tensorflow"),
+        ("tools._main tools._launch capture._recorder", "numpy"),
+    ],
+)
+def test_entry_points_stay_light(modules, heavy):
+    imports = ", ".join(f"compiler_opt.{name}" for name in modules.split())
+    code = f"import sys, {imports}; print({heavy!r} in sys.modules)"
+    assert run(sys.executable, "-c", code).stdout == "False\n"
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page}: {target}"

@@ -1,0 +1,29 @@
+"""What a release wrote must open in every later one. Never change these samples."""
+
+import numpy as np
+
+from compiler_opt.policy._storage import load_policy, policy_hash
+from compiler_opt.report._run_history import RunHistory
+from compiler_opt.training._checkpoint import load_checkpoint
+from tests.support import DATA, evaluate
+
+FORMATS = DATA / "formats"
+
+
+def test_policy_v1():
+    policy = load_policy(FORMATS / "run_v1")
+    assert np.allclose(policy.logits(np.arange(38)), [-0.2908481, 0.2908481])
+
+
+def test_run_v1():
+    state = load_checkpoint(FORMATS / "run_v1/checkpoint.npz")
+    history = RunHistory.read(FORMATS / "run_v1")
+    assert state.round == len(history.rounds) == 2
+    assert policy_hash(state.best) == history.summary["policy_hash"]
+    assert (state.arrays["network/0"] == state.policy.layers[0].weights).all()
+
+
+def test_corpus_v1_still_relinks(always):
+    result = evaluate(FORMATS / "corpus_v1", always)
+    assert not result["is_estimate"]
+    assert result["policy_bytes"] != result["baseline_bytes"] > 0

@@ -1,0 +1,90 @@
+#!/usr/bin/env bash
+# Sets up a Debian or Ubuntu machine: a toolchain if it has none, and .venv with the
+# pinned dependencies. With --dev, also all that the tests need. Safe to run again.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+venv=$root/.venv
+extra=${1:+[dev]}
+
+fail() { echo "error: $*" >&2; exit 1; }
+
+apt_get() {
+  command -v apt-get >/dev/null || fail "there is no apt-get here. Install clang 19 or" \
+    "newer, and run 'pip install .' under Python 3.11."
+  local sudo=
+  [ "$(id -u)" = 0 ] || sudo=sudo
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -y "$@" >&2
+}
+
+is_offered() {
+  [ -n "${updated-}" ] || { apt_get update && updated=1; }
+  apt-cache show "$1" 2>/dev/null | grep -x "Package: $1" >/dev/null
+}
+
+install() {
+  local package missing=()
+  for package; do
+    [ "$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  for package in "${missing[@]}"; do
+    is_offered "$package" || fail "apt does not offer $package. For LLVM's packages," \
+      "add the repository at https://apt.llvm.org and run this again."
+  done
+  echo "Installing ${missing[*]}..." >&2
+  apt_get install --no-install-recommends "${missing[@]}"
+}
+
+install_llvm() { install g++ "clang-$1" "lld-$1" "llvm-$1" "llvm-$1-dev"; }
+
+set_up_toolchain() {
+  local version
+  if [ -n "$extra" ]; then
+    install_llvm 19
+    install_llvm 22
+    install ccache clang-format-22 cmake make ninja-build
+    return
+  fi
+  for version in 22 21 20 19; do
+    if dpkg-query -s "clang-$version" >/dev/null 2>&1; then install_llvm $version; return; fi
+  done
+  # A clang from elsewhere is the user's choice; `compiler-opt doctor` examines it.
+  version=$(clang -dumpversion 2>/dev/null || echo 0)
+  [ "${version%%.*}" -lt 19 ] || return 0
+  if is_offered clang-22; then install_llvm 22; else install_llvm 19; fi
+}
+
+create_venv() {
+  rm -rf "$venv"
+  python3.11 -m venv "$venv" >/dev/null 2>&1 && return
+  if is_offered python3.11-venv; then
+    install python3.11-venv
+    /usr/bin/python3.11 -m venv --clear "$venv"
+    return
+  fi
+  # Newer releases have dropped Python 3.11, which uv can download.
+  install python3-venv ca-certificates
+  local scratch
+  scratch=$(mktemp -d)
+  /usr/bin/python3 -m venv "$scratch"
+  "$scratch/bin/pip" install -q uv
+  rm -rf "$venv"
+  "$scratch/bin/uv" venv --seed --python 3.11 "$venv"
+  rm -rf "$scratch"
+}
+
+set_up_python() {
+  local stamp=$venv/installed$extra wanted
+  wanted="$root $(cat "$root/setup.cfg" "$root/tools/constraints.txt" | sha256sum)"
+  [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
+  "$venv/bin/pip" --version >/dev/null 2>&1 || create_venv
+  echo "Installing the Python packages into $venv..." >&2
+  "$venv/bin/pip" install -q --disable-pip-version-check \
+    -c "$root/tools/constraints.txt" -e "$root$extra" >&2
+  echo "$wanted" >"$stamp"
+}
+
+[ "${1---dev}" = --dev ] || fail "usage: $0 [--dev]"
+set_up_toolchain
+set_up_python
