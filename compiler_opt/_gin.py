@@ -141,13 +141,12 @@ def _check_macros() -> None:
             f"The gin macro %{name} is not set.{did_you_mean(name, defined)}"
         )
     for name in sorted(defined - used):
-        bindings = {
-            f"{selector.rpartition('.')[2]}.{parameter}": parameter
-            for (_, selector), values in config.items()
-            for parameter in values
-        }
-        meant = [binding for binding, short in bindings.items() if short == name]
-        if hint := did_you_mean(name, meant) or did_you_mean(name, used):
+        meant = [
+            f" Did you mean '{selector.rpartition('.')[2]}.{name}'?"
+            for (_, selector), parameters in config.items()
+            if name in parameters
+        ]
+        if hint := meant[0] if meant else did_you_mean(name, used):
             raise UserError(f"Nothing uses the gin macro '{name}'.{hint}")
         warn(f"nothing uses the gin macro '{name}'. Did it lack 'train_eval.'?")
 

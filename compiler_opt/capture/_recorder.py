@@ -36,8 +36,9 @@ def main() -> None:
 def _record(records: Records, argv: Sequence[str], cwd: Path) -> None:
     name = Path(argv[0]).resolve().name
     if name.startswith("cc1"):
-        if "-E" not in argv and "-dumpbase" in argv:
-            records.skip(argv[argv.index("-dumpbase") + 1], NOT_CLANG)
+        sources = [arg for arg in argv[1:] if os.path.isfile(cwd / arg)]
+        if sources and "-E" not in argv:
+            records.skip(sources[0], NOT_CLANG)
         return
     expanded = expand_response_files(argv, cwd)
     if not name.startswith("clang"):

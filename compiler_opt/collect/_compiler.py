@@ -64,10 +64,8 @@ class Compiler:
         """Writes the object file in an empty folder, or raises ToolError."""
         if self.plugin and (job.policy or job.record):
             library = self.plugin.stage(output.parent, job.policy, job.seed, job.record)
-            flags = (
-                lld_flags(library) if job.module.is_merged else compile_flags(library)
-            )
-            argv = self._argv(job.module, output, flags)
+            flags_for = lld_flags if self._uses_lld(job.module) else compile_flags
+            argv = self._argv(job.module, output, flags_for(library))
             run(argv, self.timeout, cwd=output.parent)
             return read_trace(library)
         if job.policy is not None:
@@ -88,13 +86,19 @@ class Compiler:
     ) -> list[str]:
         launcher = [self.launcher] if self.launcher else []
         clang = self.capabilities.clang
-        tool = clang.tool("ld.lld") if module.is_merged else clang.path
-        if not tool:
-            raise ToolError(f"full LTO needs lld (apt-get install lld-{clang.major})")
-        return [*launcher, tool, *module.arguments(output, extra)]
+        if not self._uses_lld(module):
+            return [*launcher, clang.path, *module.clang_arguments(output, extra)]
+        if not (lld := clang.tool("ld.lld")):
+            raise ToolError(f"LTO modules need lld (apt-get install lld-{clang.major})")
+        return [*launcher, lld, *module.lld_arguments(output, extra)]
+
+    def _uses_lld(self, module: Module) -> bool:
+        # clang has no full-LTO pipeline, and its ThinLTO back end ignores plugins.
+        return module.is_merged or bool(module.thinlto_index and self.plugin)
 
     def _baseline(self, module: Module, output: Path) -> ObjectSize:
-        key = digest(self.capabilities.clang.identity, module.digest)
+        tool = "lld" if self._uses_lld(module) else "clang"
+        key = digest(self.capabilities.clang.identity, tool, module.digest)
         entry = cache_dir(_BASELINE_CACHE) / key[:2] / key
         try:
             text, exclusive, shared = json.loads(entry.read_bytes())

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import itertools
 import json
 import sys
 from collections.abc import Sequence
@@ -45,11 +46,21 @@ class Module:
     # The programs that link it. Shared code is counted once in each.
     programs: tuple[str, ...] = (NO_PROGRAM,)
 
-    def arguments(self, output: Path, extra: Sequence[str] = ()) -> list[str]:
-        """What follows `clang`, or `ld.lld`, to compile this module to `output`."""
-        if self.is_merged:
-            level = f"--lto{optimization_level(self.command)}"
-            return ["-r", level, *extra, str(self.bitcode), "-o", str(output)]
+    def lld_arguments(self, output: Path, extra: Sequence[str] = ()) -> list[str]:
+        """What follows `ld.lld` to compile this link-time module to `output`."""
+        level = (
+            optimization_level(self.command).replace("-Os", "-O2").replace("-Oz", "-O2")
+        )
+        args = ["-r", f"--lto{level}", *extra]
+        if self.thinlto_index:
+            args.append(f"--lto-newpm-passes=thinlto<{level[1:]}>")
+        for flag, value in itertools.pairwise(self.command):
+            if flag == "-mllvm":
+                args += [flag, value]
+        return [*args, str(self.bitcode), "-o", str(output)]
+
+    def clang_arguments(self, output: Path, extra: Sequence[str] = ()) -> list[str]:
+        """What follows `clang` to compile this module to `output`."""
         args = [*self.command, *extra]
         if self.thinlto_index:
             args += [f"-fthinlto-index={self.thinlto_index}"]

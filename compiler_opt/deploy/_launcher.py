@@ -27,8 +27,9 @@ def launch(policy_path: str, argv: Sequence[str]) -> NoReturn:
 
 
 def _optimizes_code_for_size(argv: Sequence[str]) -> bool:
-    # The level may also come from a response file or a configuration file.
-    if "-###" in argv or not any(a.startswith(("-O", "@", "--config")) for a in argv):
+    # The level may also come from a response file, a configuration or a wrapper.
+    hints = ("-O", "@", "--config", "-c")
+    if "-###" in argv or not any(arg.startswith(hints) for arg in argv):
         return False
     try:
         listing = run(with_flags(argv, ["-###"]), timeout=60)
@@ -63,7 +64,10 @@ def _run_under_policy(policy_path: str, argv: Sequence[str]) -> int:
             with contextlib.closing(clang):
                 for number in _FORWARDED:
                     signal.signal(number, lambda n, _: clang.process.send_signal(n))
-                channel.serve(clang, advisor)
-                return clang.process.wait()
+                try:
+                    channel.serve(clang, advisor)
+                    return clang.process.wait()
+                finally:
+                    clang.stop_gently()
         except ToolError as error:
             raise UserError(f"{error}. Run `compiler-opt doctor`.") from None

@@ -79,6 +79,12 @@ class Child:
             if ready or self.process.poll() is not None:
                 return False
 
+    def stop_gently(self) -> None:
+        """Gives a tool that is still running time to delete its partial outputs."""
+        self.process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout=5)
+
     def close(self) -> None:
         self.process.kill()
         self.process.wait()

@@ -30,8 +30,9 @@ def test_the_estimate_is_near_a_real_link_and_says_that_it_is_one(
     )
     result = evaluate(corpus, always)
     assert result["is_estimate"]
+    # The gap is the library symbols that this tiny program stops importing.
     assert result["baseline_bytes"] - result["policy_bytes"] == pytest.approx(
-        text_size(plain) - text_size(guided), abs=0.02 * text_size(plain)
+        text_size(plain) - text_size(guided), rel=0.15
     )
     objects = sum(map(text_size, plain.parent.glob("*.o")))
     assert result["objects"]["baseline_bytes"] == objects

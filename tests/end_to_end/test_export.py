@@ -1,7 +1,6 @@
 """Route 3: a model for an LLVM build."""
 
 from compiler_opt.policy._storage import save_policy
-from tests.embedded import build_embedded_plugin
 from tests.support import (
     SIZE_FLAGS,
     cli,
@@ -10,14 +9,12 @@ from tests.support import (
     policy_flags,
     run,
 )
+from tools.embedded_model import build_embedded_plugin
 
 
 def test_an_embedded_model_gives_the_plugins_program(tmp_path, expected_output):
     line = cli("export", "--policy_path=builtin", cwd=tmp_path).stdout
-    options = dict(option.split("=") for option in line.split())
-    library = build_embedded_plugin(
-        options["-DLLVM_INLINER_MODEL_PATH"], options["-DTENSORFLOW_AOT_PATH"], tmp_path
-    )
+    library = build_embedded_plugin(line, tmp_path)
     embedded = make_project(
         tmp_path / "embedded", 22, [*SIZE_FLAGS, f"-fpass-plugin={library}"]
     )

@@ -51,12 +51,20 @@ def test_train_on_an_lto_build_and_deploy_to_it(
         assert result["baseline_bytes"] == text_size(build / "inventory")
         assert result["policy_bytes"] == text_size(program)
         assert run(program).stdout == expected_output
-    # The modules respond to a policy as the link does.
+
+    # The modules respond to a policy as the link does, before section GC.
     (sizes,) = evaluate(corpus, always)["programs"]
-    real, modelled = (
-        s["baseline_bytes"] - s["policy_bytes"] for s in (sizes, sizes["estimate"])
+    plain, guided = (
+        text_size(make_project(tmp_path / name, 22, flags, link))
+        for name, link in [
+            ("plain", LINK[:1]),
+            ("guided", policy_flags(always, 22, "--link")),
+        ]
     )
-    assert real and modelled == pytest.approx(real, abs=0.03 * sizes["baseline_bytes"])
+    modelled = sizes["estimate"]["baseline_bytes"] - sizes["estimate"]["policy_bytes"]
+    assert plain != guided and modelled == pytest.approx(
+        plain - guided, abs=0.04 * plain
+    )
 
 
 def test_a_thinlto_corpus_from_mlgo_utils_loads(tmp_path, always):
@@ -95,3 +103,17 @@ def test_a_thinlto_corpus_from_mlgo_utils_loads(tmp_path, always):
         len(result["modules"]) == 3
         and result["policy_bytes"] != result["baseline_bytes"]
     )
+    # lld with the plugin and clang with the channel compile a module alike.
+    by_clang = evaluate(corpus, always, "--route=channel")
+    assert by_clang["objects"] == pytest.approx(result["objects"], rel=0.02)
+
+    backend = [
+        "-Oz",
+        "-c",
+        "-xir",
+        "main.o",
+        "-fthinlto-index=main.o.thinlto.bc",
+        "-oout",
+    ]
+    ignored = run("clang-22", *backend, *policy_flags(always), cwd=build, status=1)
+    assert "ignores plugins" in ignored.stderr

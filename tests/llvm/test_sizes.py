@@ -26,7 +26,7 @@ def elf(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "target",
-    "x86_64-linux thumbv7m-none-eabi aarch64-linux riscv32 powerpc64-linux".split(),
+    "x86_64-linux thumbv7m-none-eabi aarch64-linux riscv32 aarch64_be-linux".split(),
 )
 @pytest.mark.parametrize("flags", [SIZE_FLAGS, ["-Oz"]])
 def test_text_is_llvm_sizes_and_comdats_are_shared(tmp_path, target, flags):

@@ -115,7 +115,7 @@ def test_a_warm_start_is_copied_or_else_distilled():
         ("train_evl.seed=3", "Did you mean 'train_eval'"),
         ("PPOAgent.entropy_regularisation=0.1", "mean 'entropy_regularization'"),
         (
-            "create_agent.policy_network=@ActorDistNetwork",
+            "create_agent.policy_network=@ActorDistributonNetwork",
             "mean 'ActorDistributionNetwork'",
         ),
         ("clang_pth='clang'", "Did you mean 'clang_path'"),

@@ -12,12 +12,15 @@
 #include "llvm/Passes/PassPlugin.h"
 #endif
 
+#include <atomic>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define REBUILD "Run `compiler-opt flags --clang=...` for this compiler."
 
 static char Stem[PATH_MAX];
+static std::atomic<bool> HasRun;
 static void (*RegisterAdvisor)(llvm::PassBuilder &, const char *Stem);
 
 static void checkVersion() {
@@ -30,6 +33,21 @@ static void checkVersion() {
       fail("%s.so was built for LLVM %d.%d, and this is LLVM %u.%u. " REBUILD,
            Stem, LLVM_VERSION_MAJOR, LLVM_VERSION_MINOR, Major, Minor);
   }
+}
+
+/// clang loads plugins for a distributed ThinLTO back end, but never runs them.
+static void checkThatItRan() {
+  FILE *Arguments = HasRun ? nullptr : fopen("/proc/self/cmdline", "r");
+  char *Argument = nullptr;
+  size_t Size = 0;
+  bool IsBackEnd = false, IsForSize = false;
+  while (Arguments && getdelim(&Argument, &Size, '\0', Arguments) > 0) {
+    IsBackEnd |= strstr(Argument, "-fthinlto-index=") == Argument;
+    IsForSize |= !strcmp(Argument, "-Os") || !strcmp(Argument, "-Oz");
+  }
+  if (IsBackEnd && IsForSize)
+    fail("clang ignores plugins under -fthinlto-index. Put `compiler-opt "
+         "launch` in front of this command instead.");
 }
 
 static void loadAdvisor() {
@@ -49,11 +67,15 @@ static void loadAdvisor() {
     fail("cannot load the advisor that was built for LLVM %d (%s). " REBUILD,
          LLVM_VERSION_MAJOR, dlerror());
   RegisterAdvisor = reinterpret_cast<decltype(RegisterAdvisor)>(Entry);
+  atexit(checkThatItRan);
 }
 
 extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
   static pthread_once_t Once = PTHREAD_ONCE_INIT;
   pthread_once(&Once, loadAdvisor);
   return {LLVM_PLUGIN_API_VERSION, "compiler_opt", LLVM_VERSION_STRING,
-          [](llvm::PassBuilder &Builder) { RegisterAdvisor(Builder, Stem); }};
+          [](llvm::PassBuilder &Builder) {
+            HasRun = true;
+            RegisterAdvisor(Builder, Stem);
+          }};
 }
