@@ -1,9 +1,11 @@
 """What every command shares: flag parsing, and errors without a traceback."""
 
 import argparse
+import io
 import math
 import os
 import signal
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -25,6 +27,8 @@ def run_command(
 ) -> int:
     """Parses the flags, runs the command and returns its exit status."""
     flags = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Paths can hold any bytes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return run(flags) or 0

@@ -1,6 +1,6 @@
 """Measures a policy on five programs from Debian's source packages.
 
-The first run fetches, builds and captures them, which takes about 20 minutes on two
+The first run fetches, builds and captures them, which takes about 15 minutes on two
 cores. Needs apt-get, make, cmake, bison and flex.
 """
 
@@ -20,6 +20,7 @@ from benchmark_builds import COMPILER_OPT, RECIPES, Build, output_of
 from compiler_opt._command import new_parser, run_command
 from compiler_opt._errors import UserError
 from compiler_opt._files import digest
+from compiler_opt.corpus._examples import example_programs
 from compiler_opt.llvm._probe import choose_clang
 from compiler_opt.llvm._sizes import measure
 from compiler_opt.llvm._toolchain import Clang
@@ -57,6 +58,10 @@ def _run_objdump(program: Path, clang: Clang) -> str:
     return _expect("<main", output_of(program, "-dxs", "/bin/bash"))
 
 
+def _run_example(program: Path, clang: Clang) -> str:
+    return _expect("\n", output_of(program))
+
+
 @dataclasses.dataclass(frozen=True)
 class _Program:
     recipe: str
@@ -66,13 +71,17 @@ class _Program:
     run: Callable[[Path, Clang], str] | None
 
 
-_PROGRAMS = {
+_REAL_PROGRAMS = {
     "googletest": _Program("googletest", "samples", _run_googletest),
     "libsass": _Program("libsass", "sass", _run_sass),
     "gold": _Program("binutils", "gold/ld-new", _run_gold),
     "objdump": _Program("binutils", "binutils/objdump", _run_objdump),
     "newlib": _Program("newlib", "firmware", None),
 }
+_EXAMPLES = {
+    name: _Program("examples", name, _run_example) for name in example_programs()
+}
+_PROGRAMS = _REAL_PROGRAMS | _EXAMPLES
 _HEADINGS = (
     "program | -Oz bytes | policy bytes | saved | without GC | estimate | objects "
     "| -Oz seconds | policy seconds"
@@ -144,7 +153,8 @@ def _rebuild(promised: dict[str, int], policy: str, clang: Clang) -> None:
 
 
 def _run(flags: argparse.Namespace) -> None:
-    clang, names = choose_clang(flags.clang).clang, flags.only or list(_PROGRAMS)
+    clang = choose_clang(flags.clang).clang
+    names = flags.only or list(_EXAMPLES if flags.examples else _REAL_PROGRAMS)
     corpora = {name: Build(_PROGRAMS[name].recipe, clang).corpus() for name in names}
     if flags.capture_only:
         for name, corpus in corpora.items():
@@ -164,6 +174,9 @@ def main() -> int:
     parser.add_argument("--clang")
     parser.add_argument(
         "--only", action="append", choices=_PROGRAMS, help="may be repeated"
+    )
+    parser.add_argument(
+        "--examples", action="store_true", help="measure the example programs instead"
     )
     parser.add_argument(
         "--capture_only",

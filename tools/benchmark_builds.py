@@ -22,7 +22,8 @@ COMPILER_OPT = [
 ]
 _AS_THIS_USER = ("-o", "APT::Sandbox::User=root")  # Else apt warns, under root.
 # For each recipe, its Debian packages and the paths to take from them.
-_PACKAGES = {
+_PACKAGES: dict[str, dict[str, str]] = {
+    "examples": {},
     "googletest": {"googletest": "./usr/src"},
     "libsass": {"golang-github-bep-golibsass-dev": "./usr/share/gocode"},
     "binutils": {"binutils-source": "./usr/src"},

@@ -61,7 +61,7 @@ class ElfFile:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._wide = data[4] == 2
+        self.is_wide = data[4] == 2
         self.byte_order = "<" if data[5] == 1 else ">"
         layout = self._layout("32xI12xHH", "40xQ12xHH")
         table, count, names = layout.unpack_from(data)
@@ -73,7 +73,7 @@ class ElfFile:
         self._names = self.sections[first.link if names == _SHN_XINDEX else names]
 
     def _layout(self, narrow: str, wide: str) -> struct.Struct:
-        return struct.Struct(self.byte_order + (wide if self._wide else narrow))
+        return struct.Struct(self.byte_order + (wide if self.is_wide else narrow))
 
     def contents(self, section: Section) -> bytes:
         return self._data[section.offset : section.offset + section.size]
@@ -103,7 +103,7 @@ class ElfFile:
     def symbols(self) -> list[Symbol]:
         layout = self._layout("IIIBxH", "IBxHQQ")
         rows = layout.iter_unpack(self.contents(self._symbol_table))
-        if not self._wide:
+        if not self.is_wide:
             rows = ((row[0], row[3], row[4], row[1], row[2]) for row in rows)
         symbols = list(map(Symbol._make, rows))
         if overflow := self._section_of_type(_SHT_SYMTAB_SHNDX):
@@ -123,7 +123,7 @@ class ElfFile:
     def relocations(self, target: int) -> dict[int, Symbol]:
         """The symbol that each relocated offset in section `target` refers to."""
         found = {}
-        shift = 32 if self._wide else 8
+        shift = 32 if self.is_wide else 8
         layouts = {
             SHT_REL: self._layout("II", "QQ"),
             SHT_RELA: self._layout("II4x", "QQ8x"),

@@ -24,6 +24,10 @@ _PHASES = {
     "learn_seconds": "learning",
     "evaluate_seconds": "evaluating",
 }
+_SUMMARY_FIELDS = frozenset(
+    """best_round compiles data_paths held_out measured_on programs rounds seconds
+    stop_reason workers_busy""".split()
+)
 _TRACED_MODULES, _SAMPLED_DECISIONS = 16, 20_000
 
 
@@ -40,9 +44,14 @@ class RunHistory:
         # A run that is going on may be in the middle of its last line.
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         try:
-            return cls(summary, [json.loads(line) for line in lines])
+            rounds = [json.loads(line) for line in lines]
         except ValueError as error:
             raise UserError(f"{path} is damaged ({error}). {_FIX}") from None
+        if not all(isinstance(r, dict) and _PHASES.keys() <= r.keys() for r in rounds):
+            raise UserError(f"{path} has a line that is not a round's. {_FIX}")
+        if missing := _SUMMARY_FIELDS - summary.keys():
+            raise UserError(f"{root / SUMMARY_FILE} lacks {min(missing)}. {_FIX}")
+        return cls(summary, rounds)
 
     @property
     def evaluations(self) -> list[dict[str, float]]:

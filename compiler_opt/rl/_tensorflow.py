@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import importlib
+import importlib.util
 import io
 import logging
 import os
@@ -11,6 +11,9 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 
+from compiler_opt._errors import UserError
+
+INSTALL_TENSORFLOW = "Install compiler_opt with its dependencies, under Python 3.11."
 # The modules that register configurables, so that a gin file needs no imports.
 _CONFIGURABLES = (
     "gin.tf.external_configurables",
@@ -20,8 +23,14 @@ _CONFIGURABLES = (
 )
 
 
+def has_tensorflow() -> bool:
+    return all(map(importlib.util.find_spec, ("tensorflow", "tf_agents")))
+
+
 @functools.cache
 def start_tensorflow() -> None:
+    if not has_tensorflow():
+        raise UserError(f"TensorFlow or tf-agents is missing. {INSTALL_TENSORFLOW}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN picks its kernels, and so its rounding, by the CPU.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -84,9 +85,10 @@ def _run(flags: argparse.Namespace) -> int:
         raise UserError(
             f"{folder} is not empty. Delete it, or name a new --output_dir."
         )
-    # Trying the folder first saves a long build from ending in that error.
-    folder.mkdir(parents=True, exist_ok=True)
-    folder.rmdir()
+    if not os.access(next(p for p in folder.parents if p.exists()), os.W_OK):
+        raise UserError(
+            f"Cannot create {folder}. Name an --output_dir that you can write."
+        )
     # Outside the output's folder, which the build's own `clean` may remove.
     with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
         records, status = Records(Path(scratch)), 0
@@ -99,6 +101,9 @@ def _run(flags: argparse.Namespace) -> int:
             _show_skipped(_skipped(records))
             note(f"error: {_why_empty(_skipped(records), status)}")
             return status or 1
+        if not is_empty_or_absent(folder):
+            folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))
+            warn("the build wrote into --output_dir, so the corpus goes below it.")
         with staged_directory(folder) as staged:
             outcome = Assembler(records, staged).assemble()
         skipped = _skipped(records)

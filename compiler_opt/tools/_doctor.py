@@ -1,7 +1,6 @@
 """Says what each installed clang can do, and how to fix what it cannot."""
 
 import argparse
-import importlib.util
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from compiler_opt.deploy._plugin import plugin_for
 from compiler_opt.llvm._probe import DEFAULT_DECISION, probe
 from compiler_opt.llvm._process import ToolError, run
 from compiler_opt.llvm._toolchain import INSTALL_HINT, Clang, identify, installed_clangs
+from compiler_opt.rl._tensorflow import INSTALL_TENSORFLOW, has_tensorflow
 
 _PROGRAM = "#include <string>\nint main() { return std::to_string(1).size() - 1; }\n"
 
@@ -66,11 +66,8 @@ def _examine(clang: Clang) -> bool:
 
 
 def _tensorflow() -> str:
-    if not all(map(importlib.util.find_spec, ("tensorflow", "tf_agents"))):
-        raise UserError(
-            "training and export need it. Install compiler_opt with its dependencies, "
-            "under Python 3.11."
-        )
+    if not has_tensorflow():
+        raise UserError(f"training and export need it. {INSTALL_TENSORFLOW}")
     return "training and export work"
 
 

@@ -13,6 +13,7 @@ from compiler_opt.training._settings import Settings
 
 # Enough for a vocabulary and a clone, however large the corpus is.
 _SURVEYED_MODULES = 200
+_SECOND_CHANCES = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +37,13 @@ def survey(corpus: Selection, settings: Settings, collector: Collector) -> Surve
     sample = sample[:num_surveyed]
     note(f"Recording the heuristic's decisions in {len(sample)} modules...")
     episodes = collector.run_some([Job(module, record=True) for module in sample])
+    if not any(episode.trace for episode in episodes):
+        # The sample may have been unlucky. Calls are likeliest in the largest modules.
+        untried = [module for module in corpus.modules if module not in sample]
+        untried.sort(key=lambda module: -module.bitcode_bytes)
+        jobs = [Job(module, record=True) for module in untried[:_SECOND_CHANCES]]
+        episodes = [*filter(None, collector.run(jobs)), *episodes]
+        held_out = [m for m in held_out if m not in untried[:_SECOND_CHANCES]]
     if not any(episode.trace for episode in episodes):
         raise UserError(
             f"clang makes no inlining decisions in the {len(episodes)} modules tried "

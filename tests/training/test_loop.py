@@ -184,6 +184,19 @@ def test_a_corpus_without_decisions_is_refused(tmp_path):
         run_loop(tmp_path, tmp_path / "run", ScriptedLearner(NEVER))
 
 
+def test_the_only_module_with_decisions_is_not_held_out(tmp_path):
+    sources = {"small": "int f(void) { return 1; } int g(void) { return f(); }"}
+    sources["large"] = "".join(f"int f{i}(void) {{ return {i}; }}" for i in range(50))
+    for name, source in sources.items():
+        flags = ["-Oz", "-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+        run("clang-22", "-xc", "-", *flags, "-o", tmp_path / f"{name}.bc", input=source)
+    description = {"modules": list(sources), "global_command_override": ["-Oz"]}
+    (tmp_path / "corpus_description.json").write_text(json.dumps(description))
+    learner = ScriptedLearner(NEVER)
+    summary = run_loop(tmp_path, tmp_path / "run", learner, num_policy_iterations=1)
+    assert learner.rounds and not summary["held_out"]["modules"]
+
+
 @pytest.mark.parametrize(
     "change",
     [{"num_modules": 0}, {"seed": "1"}, {"reward": "size"}, {"max_minutes": -1}],

@@ -1,0 +1,61 @@
+"""A corpus compiled one way: with a policy, or without."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt._files import digest
+from compiler_opt.collect._compiler import Compiler
+from compiler_opt.collect._episode import Episode
+from compiler_opt.corpus._links import LinkStep
+from compiler_opt.corpus._relink import Linker
+from compiler_opt.deploy._plugin import lld_flags
+from compiler_opt.llvm._process import ToolError
+from compiler_opt.llvm._sizes import ObjectSize, measure
+from compiler_opt.policy._policy import Policy
+from compiler_opt.report._estimate import DynamicTables, dynamic_tables, estimate
+
+
+class Variant:
+    """Keeps its objects in `scratch`."""
+
+    def __init__(
+        self, root: Path, compiler: Compiler, policy: Policy | None, scratch: Path
+    ) -> None:
+        self.name = "policy" if policy else "baseline"
+        self.policy = policy
+        self.sizes: dict[str, ObjectSize] = {}
+        self._linker = Linker(root, compiler.capabilities.clang)
+        self._plugin = compiler.plugin
+        self._scratch = scratch
+        self._objects: dict[str, Path] = {}
+        self._tables: dict[str, DynamicTables] = {}
+
+    def add(self, episode: Episode) -> None:
+        module = episode.module
+        self.sizes[module.name] = episode.size
+        self._tables[module.name] = dynamic_tables(episode.object_file, module.command)
+        self._objects[module.name] = self._scratch / digest(self.name, module.name)
+        self._objects[module.name].write_bytes(episode.object_file)
+
+    def object_sum(self, modules: Sequence[str]) -> int:
+        return sum(self.sizes[name].text for name in modules)
+
+    def estimate(self, modules: Sequence[str]) -> int:
+        sizes = [self.sizes[name] for name in modules]
+        return estimate(sizes, [self._tables[name] for name in modules])
+
+    def link(self, step: LinkStep, keep_as: Path | None) -> ObjectSize:
+        """The size of the relinked program, or ToolError."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
+            folder, flags = Path(name), []
+            if step.lto and self.policy:
+                if not self._plugin:
+                    raise ToolError("LTO needs the plugin; see `compiler-opt doctor`")
+                flags = lld_flags(self._plugin.install(self.policy, folder / "plugin"))
+            program = self._linker.link(step, self._objects, folder, flags)
+            if keep_as:
+                keep_as.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(program, keep_as)
+            return measure(program, functions=True)
