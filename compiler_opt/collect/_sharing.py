@@ -46,7 +46,7 @@ class SharedCode:
         costs = dict.fromkeys(size.functions, 0.0)
         for program in module.programs:
             copies = self._copies[program]
-            for name, (function_bytes, key, _) in size.functions.items():
+            for name, (function_bytes, _, key, _) in size.functions.items():
                 keepers = 1 if key is None else copies[key] + (key not in own)
                 costs[name] += function_bytes / keepers / len(module.programs)
         return costs

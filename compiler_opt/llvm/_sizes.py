@@ -20,6 +20,8 @@ class FunctionSize(NamedTuple):
     """A function's code, with its unwind entry and exception table."""
 
     bytes: int
+    # The part of `bytes` that a linked program's symbol covers.
+    code: int
     # Its key in `ObjectSize.shared`, if it is a comdat function.
     shared_key: int | None
     # Equal for the several names of one function.
@@ -123,7 +125,7 @@ class _Owners:
         places = {(symbol.section, symbol.value) for symbol in symbols}
         per_section = collections.Counter(section for section, _ in places)
         per_group = collections.Counter(self._group_of.get(s) for s, _ in places)
-        found = {}
+        found: dict[str, FunctionSize] = {}
         for symbol in symbols:
             name = self._elf.symbol_name(symbol)
             group = self._group_of.get(symbol.section)
@@ -136,7 +138,10 @@ class _Owners:
                 )
             key = None if group is None else _key(group)
             place = symbol.section, symbol.value
-            found[os.fsdecode(name)] = FunctionSize(size, key, place)
+            code = symbol.size
+            if twin := found.get(os.fsdecode(name)):  # Static functions, once linked.
+                size, code = size + twin.bytes, code + twin.code
+            found[os.fsdecode(name)] = FunctionSize(size, code, key, place)
         return found
 
 

@@ -62,13 +62,15 @@ def _show_outcome(outcome: Outcome, folder: Path) -> None:
         )
 
 
-def _why_empty(skipped: dict[str, list[str]], status: int) -> str:
+def _why_empty(skipped: dict[str, list[str]], status: int, is_build: bool) -> str:
     if NOT_CLANG in skipped:
         return f"This build uses gcc or another compiler. {_USE_CLANG}"
     if status:
         return (
             f"The build failed, with status {status}, before clang compiled anything."
         )
+    if skipped and not is_build:
+        return "No entry of the database can be replayed, for the reasons above."
     return (
         "No source was compiled by clang. If the build was up to date, clean it first. "
         "If it compiles in a daemon, a container or a sandbox, use --compile_commands."
@@ -99,7 +101,7 @@ def _run(flags: argparse.Namespace) -> int:
             status = run_build(command, records)
         if not any(records.all("compile")):
             _show_skipped(_skipped(records))
-            note(f"error: {_why_empty(_skipped(records), status)}")
+            note(f"error: {_why_empty(_skipped(records), status, bool(command))}")
             return status or 1
         if not is_empty_or_absent(folder):
             folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))

@@ -61,3 +61,15 @@ def test_a_damaged_object_is_measured_or_refused(elf, data):
         assert measure_elf(bytes(damaged[:length]), functions=True).text >= 0
     except ToolError as error:
         assert "damaged" in str(error)
+
+
+def test_static_functions_of_one_name_add_up_in_a_program(tmp_path):
+    for name in ("one", "two"):
+        source = f"static void helper(void) {{}} void {name}(void) {{ helper(); }}"
+        run("clang-22", "-xc", "-", "-c", "-o", tmp_path / f"{name}.o", input=source)
+    run("ld.lld-22", "-e", "one", "one.o", "two.o", cwd=tmp_path)
+    alone, linked = (
+        measure(tmp_path / name, functions=True).functions["helper"].code
+        for name in ("one.o", "a.out")
+    )
+    assert linked == 2 * alone
