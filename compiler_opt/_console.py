@@ -9,3 +9,8 @@ def note(message: str) -> None:
 
 def warn(message: str) -> None:
     note(f"warning: {message}")
+
+
+def progress(round_number: int, compiles: int, seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"round {round_number:3}  {compiles:6,} compiles  {minutes:2}:{rest:02}"

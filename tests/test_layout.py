@@ -6,7 +6,9 @@ import pytest
 
 from tests.support import ROOT, run
 
-ORDER = "llvm corpus capture policy deploy collect training report rl tools".split()
+ORDER = (
+    "llvm corpus capture policy deploy collect training report tune rl tools".split()
+)
 
 
 def imported_modules(path):
@@ -36,7 +38,7 @@ def test_a_package_imports_only_those_above_it():
     "modules, heavy",
     [
         ("rl.train_locally tools.generate_default_trace", "tensorflow"),
-        ("tools._evaluate tools._report tools._flags tools._doctor", "tensorflow"),
+        ("tools._evaluate tools._report tools._flags tools._tune", "tensorflow"),
         ("tools._main tools._launch capture._recorder", "numpy"),
     ],
 )

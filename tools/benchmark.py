@@ -5,6 +5,7 @@ cores. Needs apt-get, make, cmake, bison and flex.
 """
 
 import argparse
+import collections
 import contextlib
 import dataclasses
 import json
@@ -17,7 +18,8 @@ from pathlib import Path
 
 from benchmark_builds import COMPILER_OPT, RECIPES, Build, output_of
 
-from compiler_opt._command import new_parser, run_command
+from compiler_opt._command import new_parser, positive_float, run_command
+from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt._files import digest
 from compiler_opt.corpus._examples import example_programs
@@ -136,36 +138,65 @@ def _measure(name: str, corpus: Path, policy: str, clang: Clang) -> int:
     return linked["policy_bytes"]
 
 
-def _rebuild(promised: dict[str, int], policy: str, clang: Clang) -> None:
+def _rebuild(build: Build, promised: dict[str, int], policy: str, clang: Clang) -> None:
     flags = output_of(
         *COMPILER_OPT, "flags", f"--policy_path={policy}", f"--clang={clang.path}"
     )
-    for recipe in dict.fromkeys(_PROGRAMS[name].recipe for name in promised):
-        build = Build(recipe, clang)
-        build.run(flags=flags.strip())
-        for name, size in promised.items():
-            if _PROGRAMS[name].recipe == recipe:
-                real = measure(build.folder / _PROGRAMS[name].path).text
-                verdict = "as relinked" if real == size else f"but {size:,} relinked"
-                print(
-                    f"{name}: a real rebuild has {real:,} bytes, {verdict}", flush=True
-                )
+    build.run(flags=flags.strip())
+    for name, size in promised.items():
+        program = _PROGRAMS[name]
+        real = measure(build.folder / program.path).text
+        verdict = "as relinked" if real == size else f"but {size:,} relinked"
+        if program.run:
+            with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+                program.run(build.folder / program.path, clang)
+            verdict += ", and passes its check"
+        note(f"{name}: a real rebuild has {real:,} bytes, {verdict}")
+
+
+def _tune(
+    corpus: Path, names: list[str], policy: str, minutes: float, clang: Clang
+) -> str:
+    """A recipe's programs are tuned together, as one build takes one flag."""
+    folder = f"tuned/{'-'.join(names)}"
+    flags = [f"--program={_PROGRAMS[name].path}" for name in names]
+    flags += [
+        f"--data_path={corpus}",
+        f"--policy_path={policy}",
+        f"--clang={clang.path}",
+    ]
+    output_of(
+        *COMPILER_OPT,
+        "tune",
+        *flags,
+        f"--output_dir={folder}",
+        f"--max_minutes={minutes}",
+    )
+    return os.path.abspath(folder)
 
 
 def _run(flags: argparse.Namespace) -> None:
     clang = choose_clang(flags.clang).clang
-    names = flags.only or list(_EXAMPLES if flags.examples else _REAL_PROGRAMS)
-    corpora = {name: Build(_PROGRAMS[name].recipe, clang).corpus() for name in names}
+    recipes = collections.defaultdict(list)
+    for name in flags.only or (_EXAMPLES if flags.examples else _REAL_PROGRAMS):
+        recipes[_PROGRAMS[name].recipe].append(name)
+    corpora = {recipe: Build(recipe, clang).corpus() for recipe in recipes}
     if flags.capture_only:
-        for name, corpus in corpora.items():
-            print(f"--data_path={corpus} --program={_PROGRAMS[name].path}")
+        for recipe, names in recipes.items():
+            programs = (f"--program={_PROGRAMS[name].path}" for name in names)
+            print(f"--data_path={corpora[recipe]}", *programs)
         return
-    policy = flags.policy_path
-    policy = policy if policy == "builtin" else os.path.abspath(policy)
     print(f"| {_HEADINGS} |\n|---{'|--:' * _HEADINGS.count('|')}|", flush=True)
-    promised = {name: _measure(name, corpora[name], policy, clang) for name in names}
-    if flags.rebuild:
-        _rebuild(promised, policy, clang)
+    for recipe, names in recipes.items():
+        policy = flags.policy_path
+        policy = policy if policy == "builtin" else os.path.abspath(policy)
+        if flags.tune_minutes:
+            policy = _tune(corpora[recipe], names, policy, flags.tune_minutes, clang)
+        promised = {
+            name: _measure(name, corpora[recipe], policy, clang) for name in names
+        }
+        if flags.rebuild:
+            _rebuild(Build(recipe, clang), promised, policy, clang)
 
 
 def main() -> int:
@@ -187,6 +218,11 @@ def main() -> int:
         "--rebuild",
         action="store_true",
         help="also rebuild with `compiler-opt flags`, and compare",
+    )
+    parser.add_argument(
+        "--tune_minutes",
+        type=positive_float,
+        help="first tune each build, into ./tuned",
     )
     return run_command(parser, None, _run)
 

@@ -60,18 +60,16 @@ class Build:
                 self.run([*COMPILER_OPT, "capture", f"--output_dir={staged}", "--"])
         return corpus
 
-    def run(
-        self, wrapper: Sequence[str] = (), flags: str = "", launcher: str = ""
-    ) -> None:
+    def run(self, wrapper: Sequence[str] = (), flags: str = "") -> None:
         """Builds from clean."""
         tools = self._clang.prefix / "bin"
         environment = {
             **os.environ,
-            "PACKAGES": str(self._packages()),
+            "PACKAGES": str(self.packages()),
             "RECIPES": str(RECIPES),
             "LLVM_BIN": str(tools),
-            "CC": f"{launcher} {tools}/clang".strip(),
-            "CXX": f"{launcher} {tools}/clang++".strip(),
+            "CC": f"{tools}/clang",
+            "CXX": f"{tools}/clang++",
             "SIZE_FLAGS": f"{SIZE_FLAGS} {flags}".strip(),
             "JOBS": str(len(os.sched_getaffinity(0))),
         }
@@ -86,7 +84,7 @@ class Build:
             ):
                 raise UserError(f"The build failed. See {log}")
 
-    def _packages(self) -> Path:
+    def packages(self) -> Path:
         folder = cache_dir("benchmark") / f"{self._recipe}-packages"
         if not folder.exists():
             with staged_directory(folder) as staged:

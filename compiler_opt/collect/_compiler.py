@@ -18,6 +18,7 @@ from compiler_opt.llvm._probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm._process import ToolError, run, supervised
 from compiler_opt.llvm._sizes import ObjectSize, measure
 from compiler_opt.policy._advisors import follow_feature, follow_policy, follow_script
+from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import NO_DECISIONS, Trace
 
 # Raise the number when the way that sizes are measured changes.
@@ -34,6 +35,12 @@ class Compiler:
     llvm_size: str | None = None
     # The fast way to apply a policy. Without it, the channel does.
     plugin: Plugin | None = None
+
+    def check_policy(self, policy: Policy) -> None:
+        """Refuses a policy that this compiler cannot apply."""
+        policy.normalizer.columns_in(self.capabilities.features)
+        if not self.plugin:
+            policy.check_untuned("the interactive channel")
 
     def cost(self, job: Job) -> int:
         """How many times `job` runs clang, when nothing is cached."""

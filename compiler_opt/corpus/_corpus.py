@@ -74,6 +74,18 @@ class Corpus:
     modules: tuple[Module, ...]
     programs: tuple[Program, ...] = ()
 
+    @property
+    def all_programs(self) -> list[Program]:
+        """With a stand-in for the modules that are in none."""
+        loose = tuple(m.name for m in self.modules if m.programs == (NO_PROGRAM,))
+        return [*self.programs, *([Program(NO_PROGRAM, loose)] if loose else [])]
+
+    @property
+    def counted_programs(self) -> list[Program]:
+        """Where links were recorded, a module that none took in is not shipped."""
+        has_links = any(program.link for program in self.programs)
+        return list(self.programs) if has_links else self.all_programs
+
 
 class _UnusableModule(Exception):
     """The argument ends the sentence 'N modules ...' and gives the fix."""

@@ -55,7 +55,9 @@ def _run_under_policy(policy_path: str, argv: Sequence[str]) -> int:
     from compiler_opt.policy._advisors import follow_policy
     from compiler_opt.policy._storage import load_policy
 
-    advisor = follow_policy(load_policy(policy_path))
+    policy = load_policy(policy_path)
+    policy.check_untuned("the launcher")
+    advisor = follow_policy(policy)
     with tempfile.TemporaryDirectory() as scratch, Channel(Path(scratch)) as channel:
         # -Xclang keeps the channel from the assembler and the linker.
         flags = [arg for flag in channel.flags() for arg in ("-Xclang", flag)]

@@ -4,6 +4,7 @@ Parsing policy.json would add milliseconds to every compile. This encoding is pr
 a file in it only ever travels with the plugin that reads it.
 """
 
+import os
 import struct
 import zlib
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from compiler_opt.policy._normalizer import Normalizer
 from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._tuning import Tuning
 
 _HEURISTIC = Policy(Normalizer(()), layers=())
 
@@ -30,14 +32,25 @@ def _sequence(values: Any, dtype: type = np.float64) -> bytes:
 
 
 def _text(text: str) -> bytes:
-    return _sequence(list(text.encode()), np.uint8)
+    data = os.fsencode(text)
+    return _whole(len(data)) + data
+
+
+def _rules(tuning: Tuning) -> bytes:
+    ids, table = {"": 0}, []
+    for (callee, caller, ordinal), inlines in tuning.sorted_rules():
+        table += [ids.setdefault(callee, len(ids)), ids.setdefault(caller, len(ids))]
+        table += [ordinal, inlines]
+    names = b"".join(map(_text, list(ids)[1:]))
+    return _whole(len(ids) - 1) + names + _sequence(table, np.int64)
 
 
 def encode_model(
     policy: Policy | None, *, seed: int | None = None, logs: bool = False
 ) -> bytes:
     """No policy follows the heuristic, and no seed decides greedily."""
-    policy = policy or _HEURISTIC
+    tuning = (policy and policy.tuning) or Tuning()
+    policy = policy if policy and not tuning.over_heuristic else _HEURISTIC
     normalizer, scaler = policy.normalizer, policy.standardizer
     parts = [_whole(logs, seed is not None, seed or 0, len(normalizer.features))]
     for feature in normalizer.features:
@@ -60,5 +73,5 @@ def encode_model(
             _sequence(layer.weights),
             _sequence(layer.bias),
         ]
-    body = b"".join(parts)
+    body = b"".join(parts) + _rules(tuning)
     return _whole(zlib.crc32(body)) + body

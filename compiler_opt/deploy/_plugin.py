@@ -16,7 +16,6 @@ from compiler_opt.llvm._probe import PROBE_SOURCE
 from compiler_opt.llvm._process import ToolError, run
 from compiler_opt.llvm._toolchain import Clang
 from compiler_opt.policy._policy import Policy
-from compiler_opt.policy._storage import policy_hash
 from compiler_opt.policy._trace import Trace
 
 _SOURCE_DIR = Path(__file__).parent / "plugin"
@@ -49,7 +48,8 @@ class Plugin:
         The name changes with the policy and the plugin, so that builds notice.
         """
         policy.normalizer.columns_in(self.features)
-        version = digest(policy_hash(policy), self.advisor_file)[:16]
+        model = encode_model(policy)
+        version = digest(model, self.advisor_file)[:16]
         stem = (
             folder or self.folder
         ).absolute() / f"policy-{version}-llvm{self.llvm_major}"
@@ -57,7 +57,7 @@ class Plugin:
             stem.with_name(self.advisor_file): (
                 self.folder / self.advisor_file
             ).read_bytes(),
-            stem.with_suffix(".model"): encode_model(policy),
+            stem.with_suffix(".model"): model,
             stem.with_suffix(".so"): (self.folder / _LOADER).read_bytes(),
         }
         for path, content in files.items():

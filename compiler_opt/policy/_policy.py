@@ -7,7 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from compiler_opt._errors import UserError
 from compiler_opt.policy._normalizer import Normalizer
+from compiler_opt.policy._tuning import Tuning
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda values: values,
@@ -38,6 +40,8 @@ class Policy:
     normalizer: Normalizer
     layers: tuple[Layer, ...]
     standardizer: Standardizer | None = None
+    # Only the plugin can apply it. `logits` and the hash are the network's alone.
+    tuning: Tuning | None = None
 
     @functools.cached_property
     def _steps(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
@@ -59,6 +63,14 @@ class Policy:
         for weights, bias, activation in self._steps:
             state = ACTIVATIONS[activation](state.dot(weights) + bias)
         return state
+
+    def check_untuned(self, route: str) -> None:
+        if self.tuning:
+            raise UserError(
+                f"This policy has a tuning, which {route} cannot apply: it names "
+                "functions, and only the plugin sees their names. Use `compiler-opt "
+                "flags`, or name the folder's policy.json to do without the tuning."
+            )
 
     def moved_toward(self, other: "Policy", share: float) -> "Policy":
         """The policy whose weights lie `share` of the way from ours to `other`'s."""

@@ -13,6 +13,7 @@ from compiler_opt._errors import UserError
 from compiler_opt._files import check_format, digest, read_json, write_atomically
 from compiler_opt.policy._normalizer import VALUE_LIMIT, FeatureScale, Normalizer
 from compiler_opt.policy._policy import ACTIVATIONS, Layer, Policy, Standardizer
+from compiler_opt.policy._tuning import TUNING_FILE, read_tuning
 
 POLICY_FILE = "policy.json"
 POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
@@ -140,7 +141,10 @@ def load_policy(location: str | Path) -> Policy:
     path = _BUILTIN_DIR if location == "builtin" else Path(location).expanduser()
     for file in (path, path / POLICY_FILE, path / GREEDY_POLICY_DIR / POLICY_FILE):
         if file.is_file():
-            return from_document(read_json(file, _FIX), file)
+            policy = from_document(read_json(file, _FIX), file)
+            if file != path and (tuning := file.with_name(TUNING_FILE)).exists():
+                return dataclasses.replace(policy, tuning=read_tuning(tuning))
+            return policy
     problem = f"has no {POLICY_FILE}" if path.exists() else "does not exist"
     raise UserError(
         f"The policy '{location}' {problem}. Name a saved_policy folder or a run "

@@ -1,7 +1,7 @@
 """The inlining decisions of a compile."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,10 @@ class CallSites:
     functions: tuple[str, ...]
     callers: np.ndarray  # int64 [decisions], indices of `functions`
     callees: np.ndarray
+    # The source file of each function that is static, and "" for the others.
+    files: tuple[str, ...] = ()
+    # The index of the tuning's rule that made each decision, or -1.
+    rules: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,3 +41,12 @@ def joined(traces: Sequence[Trace]) -> Trace:
         np.concatenate([trace.features for trace in traces]),
         np.concatenate([trace.actions for trace in traces]),
     )
+
+
+def applied_rules(traces: Iterable[Trace]) -> list[int]:
+    """The indices of the rules that made at least one decision."""
+    used: set[int] = set()
+    for trace in traces:
+        if trace.call_sites and trace.call_sites.rules is not None:
+            used.update(trace.call_sites.rules.tolist())
+    return sorted(used - {-1})

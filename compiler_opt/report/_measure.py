@@ -11,7 +11,7 @@ from compiler_opt._errors import UserError, some_of
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Job
 from compiler_opt.collect._evaluation import Comparison
-from compiler_opt.corpus._corpus import NO_PROGRAM, Corpus, Module
+from compiler_opt.corpus._corpus import Corpus, Module
 from compiler_opt.corpus._link_line import under
 from compiler_opt.corpus._links import Program
 from compiler_opt.corpus._selection import Selection
@@ -19,8 +19,9 @@ from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import policy_hash
+from compiler_opt.policy._trace import applied_rules
 from compiler_opt.report._demangle import demangled
-from compiler_opt.report._measurement import Measurement, ProgramSizes
+from compiler_opt.report._measurement import Measurement, ProgramSizes, TuningUse
 from compiler_opt.report._variant import Variant
 
 _MODULES_AT_ONCE = 256  # Bounds the objects held in memory.
@@ -34,7 +35,7 @@ def measure_policy(
 ) -> Measurement:
     """`output_dir` gets the relinked programs, under baseline/ and policy/."""
     compiler = collector.compiler
-    policy.normalizer.columns_in(compiler.capabilities.features)
+    compiler.check_policy(policy)
     tally = _Tally(collector, output_dir)
     for prefix, corpus in selection.corpora.items():
         with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
@@ -59,6 +60,9 @@ def measure_policy(
         modules=_by_saving(tally.modules),
         functions=dict(zip(names, changed.values(), strict=True)),
         caveats=sorted(tally.caveats),
+        tuning=TuningUse(len(policy.tuning.rules), len(tally.applied_rules))
+        if policy.tuning
+        else None,
     )
 
 
@@ -87,6 +91,7 @@ class _Tally:
         self.modules: dict[str, Comparison] = {}
         self.function_bytes = [collections.Counter[str]() for _ in range(2)]
         self.caveats: set[str] = set()
+        self.applied_rules: set[int] = set()
 
     def add(self, prefix: str, corpus: Corpus, variants: Sequence[Variant]) -> None:
         self._compile(corpus.modules, variants)
@@ -95,9 +100,10 @@ class _Tally:
             self.modules[prefix + name] = Comparison(
                 *(v.sizes[name].text for v in variants)
             )
-        has_links = any(program.link for program in corpus.programs)
-        loose = tuple(m.name for m in corpus.modules if m.programs == (NO_PROGRAM,))
-        programs = [*corpus.programs, *([Program(NO_PROGRAM, loose)] if loose else [])]
+        programs, counted = (
+            corpus.all_programs,
+            {p.name for p in corpus.counted_programs},
+        )
         with concurrent.futures.ThreadPoolExecutor(self._collector.num_workers) as pool:
             links = [
                 pool.submit(self._relink, prefix + p.name, p, variants)
@@ -113,7 +119,7 @@ class _Tally:
                 objects=Comparison(*(each.object_sum(modules) for each in variants)),
                 estimate=Comparison(*(each.estimate(modules) for each in variants)),
                 linked=Comparison(*(size.text for size in linked)) if linked else None,
-                counted=program.name != NO_PROGRAM or not has_links,
+                counted=program.name in counted,
             )
             self.programs.append(sizes)
             for way, variant in enumerate(variants if sizes.counted else ()):
@@ -125,7 +131,16 @@ class _Tally:
         for start in range(0, len(modules), _MODULES_AT_ONCE):
             batch = modules[start : start + _MODULES_AT_ONCE]
             note(f"Compiling modules {start + 1} to {start + len(batch)} both ways...")
-            jobs = [Job(m, v.policy, keep_object=True) for m in batch for v in variants]
+            jobs = [
+                Job(
+                    m,
+                    v.policy,
+                    record=bool(v.policy and v.policy.tuning),
+                    keep_object=True,
+                )
+                for m in batch
+                for v in variants
+            ]
             episodes = self._collector.run(jobs)
             for plain, with_policy in zip(episodes[::2], episodes[1::2], strict=True):
                 if plain and not with_policy:
@@ -136,6 +151,7 @@ class _Tally:
                 if plain and with_policy:
                     baseline.add(plain)
                     guided.add(with_policy)
+                    self.applied_rules.update(applied_rules([with_policy.trace]))
         failed = [
             module.name for module in modules if module.name not in baseline.sizes
         ]

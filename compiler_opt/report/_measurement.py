@@ -31,6 +31,15 @@ class ProgramSizes:
 
 
 @dataclasses.dataclass(frozen=True)
+class TuningUse:
+    lines: int
+    applied: int
+
+    def __str__(self) -> str:
+        return f"{self.applied:,} of the tuning's {self.lines:,} lines still apply."
+
+
+@dataclasses.dataclass(frozen=True)
 class Measurement:
     compiler: str
     policy: str
@@ -41,6 +50,7 @@ class Measurement:
     functions: dict[str, Comparison]
     # What a reader must know to trust the figures.
     caveats: list[str]
+    tuning: TuningUse | None = None
 
     @property
     def _counted(self) -> list[ProgramSizes]:
@@ -80,6 +90,8 @@ class Measurement:
                 "An estimate counts each comdat function once. It cannot see section "
                 "GC or code folding; capture a whole build to relink for real."
             )
+        if self.tuning:
+            parts.append(str(self.tuning))
         return " ".join(parts)
 
     def to_json(self) -> dict[str, Any]:
@@ -96,6 +108,7 @@ class Measurement:
             "compiler": self.compiler,
             "policy": self.policy,
             "caveats": self.caveats,
+            "tuning": self.tuning and vars(self.tuning),
             "programs": [
                 {
                     "name": program.name,

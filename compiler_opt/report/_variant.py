@@ -1,5 +1,6 @@
 """A corpus compiled one way: with a policy, or without."""
 
+import functools
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -30,12 +31,13 @@ class Variant:
         self._plugin = compiler.plugin
         self._scratch = scratch
         self._objects: dict[str, Path] = {}
-        self._tables: dict[str, DynamicTables] = {}
+        self._commands: dict[str, Sequence[str]] = {}
+        self._tables = functools.cache(self._read_tables)
 
     def add(self, episode: Episode) -> None:
         module = episode.module
         self.sizes[module.name] = episode.size
-        self._tables[module.name] = dynamic_tables(episode.object_file, module.command)
+        self._commands[module.name] = module.command
         self._objects[module.name] = self._scratch / digest(self.name, module.name)
         self._objects[module.name].write_bytes(episode.object_file)
 
@@ -44,7 +46,12 @@ class Variant:
 
     def estimate(self, modules: Sequence[str]) -> int:
         sizes = [self.sizes[name] for name in modules]
-        return estimate(sizes, [self._tables[name] for name in modules])
+        return estimate(sizes, list(map(self._tables, modules)))
+
+    def _read_tables(self, module: str) -> DynamicTables:
+        return dynamic_tables(
+            self._objects[module].read_bytes(), self._commands[module]
+        )
 
     def link(self, step: LinkStep, keep_as: Path | None) -> ObjectSize:
         """The size of the relinked program, or ToolError."""

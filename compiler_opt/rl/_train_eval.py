@@ -77,6 +77,8 @@ def train_eval(
     warm_start = (
         load_policy(str(warmstart_policy_dir)) if warmstart_policy_dir else None
     )
+    if warm_start and warm_start.tuning:
+        note("The warm start takes the network alone, without its tuning.")
     corpus, compiler = workload.open()
     learner = PpoLearner(
         ppo_settings,

@@ -21,6 +21,7 @@ _OWN_FILES = {
 
 def _run(flags: argparse.Namespace) -> None:
     policy, folder = load_policy(flags.policy_path), flags.output_dir.resolve()
+    policy.check_untuned("a model built into LLVM")
     target = choose_clang(flags.clang)
     # LLVM would feed a feature that it lacks from uninitialised memory.
     policy.normalizer.columns_in(target.features)

@@ -74,7 +74,7 @@ def _run(flags: argparse.Namespace) -> None:
     workload = workload_from(flags)
     corpus, compiler = workload.open()
     if policy:
-        policy.normalizer.columns_in(compiler.capabilities.features)
+        compiler.check_policy(policy)
     modules = _select(corpus.modules, flags.module_filter, flags.sampling_rate)
     rows = []
 

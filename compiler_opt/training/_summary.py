@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from compiler_opt._console import note
+from compiler_opt._console import note, progress
 from compiler_opt._errors import some_of
 from compiler_opt.collect._evaluation import Evaluation
 from compiler_opt.corpus._selection import Selection
@@ -47,10 +47,7 @@ def summarize(
 
 
 def show_round(state: State, evaluation: Evaluation | None) -> None:
-    minutes, seconds = divmod(round(state.seconds), 60)
-    line = (
-        f"round {state.round:3}  {state.compiles:6,} compiles  {minutes:2}:{seconds:02}"
-    )
+    line = progress(state.round, state.compiles, state.seconds)
     if evaluation:
         line += f"  {evaluation.total.versus('-Oz')}"
         if state.held_out:

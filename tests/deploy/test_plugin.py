@@ -54,8 +54,10 @@ def test_the_log_names_callers_and_callees(opened):
 
 
 def block(value, callee):
-    names = b"feature\0main\0" + callee + b"\0"
-    return struct.pack("=3Q4q2d", 1, 1, len(names), value, 1, 0, 1, 0.0, 2.0) + names
+    names = b"feature\0main\0\0" + callee + b"\0a.c\0"
+    return (
+        struct.pack("=3Q5q2d", 1, 1, len(names), value, 1, -1, 0, 1, 0.0, 2.0) + names
+    )
 
 
 @given(st.lists(st.integers(-99, 99), min_size=1, max_size=4))

@@ -108,8 +108,12 @@ private:
     Vector Logits = Policy.Layers.empty() ? Vector{0, double(heuristic(Call))}
                                           : Policy.logits(Values);
     bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
+    const Tuning::Rule *Rule = Policy.Overrides.find(Call, Seen);
+    if (Rule)
+      Inlines = Rule->Inlines;
     if (Record)
-      Record->addDecision(Call, Logits[0], Logits[1], Inlines);
+      Record->addDecision(Call, Logits[0], Logits[1], Inlines,
+                          Rule ? Rule->Index : -1);
     return std::make_unique<MLInlineAdvice>(this, Call, ORE, Inlines);
   }
 
@@ -118,6 +122,7 @@ private:
   DefaultInlineAdvisor Heuristic;
   std::vector<const int64_t *> Values;
   uint64_t Decisions = 0;
+  Tuning::Counts Seen;
   std::optional<Log> Record;
 };
 
@@ -147,12 +152,14 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
     return;
   if (!IsLinking && !Level.isOptimizingForSize())
     return;
+  if (P.Policy.Layers.empty() && P.Policy.Overrides.empty() && !P.Policy.Logs)
+    return;
   P.IsLinking = IsLinking;
   Current = &P;
   P.Analyses->registerPass(
       [] { return PluginInlineAdvisorAnalysis(createAdvisor); });
-  // A training compile is only measured, and debug info is not counted.
-  if (P.Policy.Logs)
+  // A sampled compile is only measured, and debug info is not counted.
+  if (P.Policy.Samples)
     Passes.addPass(DropDebugInfo());
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fail.h"
+#include "tuning.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/Support/FileSystem.h"
@@ -23,10 +24,10 @@ public:
   }
 
   void addDecision(llvm::CallBase &Call, double Keep, double Inline,
-                   bool Inlines) {
+                   bool Inlines, int64_t Rule) {
     for (const int64_t *Value : Features)
       Rows.push_back(*Value);
-    Rows.insert(Rows.end(), {Inlines, indexOf(*Call.getCaller()),
+    Rows.insert(Rows.end(), {Inlines, Rule, indexOf(*Call.getCaller()),
                              indexOf(*Call.getCalledFunction())});
     Logits.insert(Logits.end(), {Keep, Inline});
   }
@@ -61,15 +62,17 @@ private:
 
   int64_t indexOf(const llvm::Function &F) {
     auto [Entry, IsNew] = Functions.try_emplace(F.getName(), Functions.size());
-    if (IsNew)
+    if (IsNew) {
       addName(F.getName());
+      addName(owningFile(F));
+    }
     return Entry->second;
   }
 
   std::string Path;
   std::vector<const int64_t *> Features;
   llvm::StringMap<int64_t> Functions;
-  /// The features' names and then the functions', each ended by a NUL.
+  /// The features' names, then each function's name and file. NULs end them.
   std::string Names;
   std::vector<int64_t> Rows;
   std::vector<double> Logits;

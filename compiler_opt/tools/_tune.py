@@ -1,0 +1,67 @@
+"""Searches a corpus's programs for decisions that make them smaller than a policy does.
+
+Ctrl-C keeps the best result so far, and the same command resumes.
+"""
+
+import argparse
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from compiler_opt._command import (
+    add_policy_flag,
+    new_parser,
+    path,
+    positive_float,
+    positive_int,
+    run_command,
+)
+from compiler_opt._errors import UserError, check_number
+from compiler_opt._gin import parse_gin
+from compiler_opt.collect._collector import local_collector
+from compiler_opt.collect._flags import add_workload_flags, workload_from
+from compiler_opt.policy._storage import load_policy
+from compiler_opt.tune._tuner import Budget, tune
+
+_DEFAULT_MINUTES = 10
+
+
+def _run(flags: argparse.Namespace) -> None:
+    check_number("--seed", flags.seed, 0)
+    if flags.route == "channel":
+        raise UserError(
+            "Tuning needs the plugin, since the channel names no functions."
+        )
+    policy = load_policy(flags.policy_path)
+    parse_gin(flags.gin_files, flags.gin_bindings)
+    selection, compiler = dataclasses.replace(
+        workload_from(flags), route="plugin"
+    ).open()
+    compiler.check_policy(policy)
+    minutes = flags.max_minutes or (
+        math.inf if flags.max_compiles else _DEFAULT_MINUTES
+    )
+    budget = Budget(minutes, flags.max_compiles or math.inf)
+    with local_collector(compiler, flags.num_workers) as collector:
+        tune(selection, collector, policy, flags.output_dir, budget, flags.seed)
+
+
+def main(argv: Sequence[str], prog: str) -> int:
+    parser = new_parser(prog, __doc__)
+    add_policy_flag(parser)
+    parser.add_argument(
+        "--output_dir", type=path, required=True, help="the tuned policy's folder"
+    )
+    parser.add_argument(
+        "--max_minutes",
+        type=positive_float,
+        help=f"default: {_DEFAULT_MINUTES}, unless --max_compiles is given",
+    )
+    parser.add_argument(
+        "--max_compiles",
+        type=positive_int,
+        help="with --seed, gives a repeatable result",
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    add_workload_flags(parser)
+    return run_command(parser, argv, _run)

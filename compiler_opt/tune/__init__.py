@@ -1,0 +1,1 @@
+"""Searching one program for the decisions that its policy gets wrong."""

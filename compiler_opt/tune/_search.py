@@ -1,0 +1,133 @@
+"""One round of the search: try many moves at once, then confirm the good ones."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from compiler_opt.policy._tuning import Calls, Tuning
+from compiler_opt.tune._build import Build, Builder
+from compiler_opt.tune._calls import Namer
+from compiler_opt.tune._effects import Effect, effects
+from compiler_opt.tune._moves import Move
+
+_CONFIRMATIONS = 5
+# Another build is worth its time if it may win back this share of the round's saving.
+_WORTH_REPAIRING = 0.15
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """Moves whose effects could not be told apart: nearly always just one."""
+
+    moves: Sequence[Move]
+    saved_bytes: float
+    functions: frozenset[str]
+
+
+def with_moves(base: Build, moves: Sequence[Move]) -> Tuning:
+    return (base.tuning or Tuning()).updated(dict(move.rule for move in moves))
+
+
+def _causes(found: Sequence[Effect], moves: Sequence[Move]) -> list[list[int]]:
+    """For each move, the effects in which a call that it covers has changed."""
+    places: dict[Calls, dict[int, None]] = collections.defaultdict(dict)
+    for index, effect in enumerate(found):
+        for calls in effect.changed:
+            places[calls][index] = places[Calls(calls.callee)][index] = None
+    return [list(places[Calls(*move.calls[:2])]) for move in moves]
+
+
+def results_of(
+    base: Build, trial: Build, moves: Sequence[Move], namer: Namer
+) -> list[Result]:
+    found = effects(base, trial, namer)
+    # Moves that share an effect stand or fall together.
+    owners: dict[int, tuple[list[Move], set[int]]] = {}
+    silent = []
+    for move, indices in zip(moves, _causes(found, moves), strict=True):
+        if not indices:
+            silent.append(Result([move], 0, frozenset()))
+        rivals = {id(owners[i]): owners[i] for i in indices if i in owners}.values()
+        merged = (
+            [*(other for rival in rivals for other in rival[0]), move],
+            set(indices).union(*(rival[1] for rival in rivals)),
+        )
+        owners.update(dict.fromkeys(merged[1], merged))
+    return silent + [
+        Result(
+            group,
+            sum(found[index].saved_bytes for index in sorted(indices)),
+            frozenset().union(*(found[index].functions for index in indices)),
+        )
+        for group, indices in {id(owner): owner for owner in owners.values()}.values()
+    ]
+
+
+def choose(results: Sequence[Result]) -> tuple[list[Result], list[Result]]:
+    """The savings that can be combined, largest first, and those that clash."""
+    chosen, clashing, taken = [], [], set[str]()
+    for result in sorted(results, key=lambda result: -result.saved_bytes):
+        if result.saved_bytes >= 1:
+            names = result.functions | {move.calls.callee for move in result.moves}
+            if taken.isdisjoint(names):
+                chosen.append(result)
+                taken |= names
+            else:
+                clashing.append(result)
+    return chosen, clashing
+
+
+def confirm(
+    builder: Builder,
+    base: Build,
+    chosen: Sequence[Result],
+    namer: Namer,
+    can_afford: Callable[[int], bool],
+) -> Build:
+    """The smallest real build of these moves, less any culprits; else `base`."""
+    moves = [move for result in chosen for move in result.moves]
+    best, latest, pins = base, base, dict[Calls, bool]()
+    for attempt in range(_CONFIRMATIONS):
+        tuning = with_moves(base, moves)
+        tuning = dataclasses.replace(tuning, rules={**tuning.rules, **pins})
+        if not moves or not can_afford(len(builder.touched(latest, tuning))):
+            break
+        (built,) = builder.variations(latest, [tuning])
+        culprits, repairs, lost = set[Calls](), dict[Calls, bool](), 0.0
+        if built:
+            latest, best = built, min(best, built, key=lambda build: build.total)
+            culprits, repairs, lost = _blame(effects(base, built, namer), moves)
+        if best is not base and lost <= _WORTH_REPAIRING * (base.total - best.total):
+            break
+        if (culprits or repairs.keys() - pins.keys()) and (
+            attempt < 2 or best is not base
+        ):
+            moves = [move for move in moves if move.calls not in culprits]
+            pins.update(repairs)
+        elif best is base:
+            # The loss is in bytes that belong to no function. Keep the surer half.
+            moves, pins = moves[: len(moves) // 2], {}
+        else:
+            break
+    return best
+
+
+def _blame(
+    found: Sequence[Effect], moves: Sequence[Move]
+) -> tuple[set[Calls], dict[Calls, bool], float]:
+    """The moves that now lose bytes, rules that undo other losses, and the loss."""
+    culprits, explained, lost = set(), set(), 0.0
+    for move, indices in zip(moves, _causes(found, moves), strict=True):
+        explained.update(indices)
+        if (saved := sum(found[index].saved_bytes for index in indices)) < 0:
+            culprits.add(move.calls)
+            lost -= saved
+    # A move alters features, such as a callee's number of users, and so can tip
+    # decisions far away. Those are put back as they were.
+    repairs = {}
+    for index, effect in enumerate(found):
+        if index not in explained and effect.saved_bytes < 0:
+            pins = {c: min(was) for c, was in effect.changed.items() if len(was) == 1}
+            repairs.update(pins)
+            lost -= effect.saved_bytes if pins else 0
+    return culprits, repairs, lost
