@@ -111,8 +111,9 @@ class Moves:
         scope = "call" if calls.ordinal else "caller" if calls.caller else "callee"
         is_live = plain_name(calls.callee) in self._live
         cost = self._costs[site.module][site.row]
+        action = "inline" if inlines else "keep"
         kind = (
-            f"{'inline' if inlines else 'keep'}-{scope}-{'live' if is_live else 'gone'}",
+            f"{action}-{scope}-{'live' if is_live else 'gone'}",
             "again" if (calls, inlines) in self._tried else "new",
             f"c{bisect.bisect(_COSTS, cost)}",
             f"f{bisect.bisect(_FOOTPRINTS, footprint)}",
