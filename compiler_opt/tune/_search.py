@@ -82,15 +82,20 @@ def confirm(
     base: Build,
     chosen: Sequence[Result],
     namer: Namer,
-    can_afford: Callable[[int], bool],
+    can_afford: Callable[[int, bool], bool],
 ) -> Build:
-    """The smallest real build of these moves, less any culprits; else `base`."""
+    """The smallest real build of these moves, less any culprits; else `base`.
+
+    `can_afford` gets a number of compiles, and whether the round has a result already.
+    """
     moves = [move for result in chosen for move in result.moves]
     best, latest, pins = base, base, dict[Calls, bool]()
     for attempt in range(_CONFIRMATIONS):
         tuning = with_moves(base, moves)
         tuning = dataclasses.replace(tuning, rules={**tuning.rules, **pins})
-        if not moves or not can_afford(len(builder.touched(latest, tuning))):
+        if not moves or not can_afford(
+            len(builder.touched(latest, tuning)), best is not base
+        ):
             break
         (built,) = builder.variations(latest, [tuning])
         culprits, repairs, lost = set[Calls](), dict[Calls, bool](), 0.0

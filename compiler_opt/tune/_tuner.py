@@ -178,7 +178,11 @@ class _Tuner:
             self._tried.setdefault(move.rule, set()).add(move.situation)
         return results
 
-    def _can_afford(self, compiles: int) -> bool:
+    def _can_afford(self, compiles: int, has_result: bool) -> bool:
+        # Running a little late is better than losing a whole round.
+        spent = self._search.seconds + time.monotonic() - self._clock
+        if has_result and spent + self._build_seconds > 60 * self._budget.max_minutes:
+            return False
         return self._collector.compiles + compiles <= self._budget.max_compiles
 
     def _affordable_trials(self) -> tuple[int, str]:

@@ -72,7 +72,7 @@ class InterferingBuilder:
 
 def test_culprits_are_dropped_and_tipped_decisions_are_put_back():
     chosen = [Result([inline(name)], 10, frozenset()) for name in "ab"]
-    best = confirm(InterferingBuilder(), BASE, chosen, Namer(BASE), lambda _: True)
+    best = confirm(InterferingBuilder(), BASE, chosen, Namer(BASE), lambda *_: True)
     assert best.total == BASE.total - 15
     assert best.tuning.rules == {Calls("a"): True, Calls("c", "h"): False}
 
@@ -80,6 +80,6 @@ def test_culprits_are_dropped_and_tipped_decisions_are_put_back():
 def test_nothing_is_kept_that_the_budget_cannot_confirm():
     chosen = [Result([inline("a")], 10, frozenset())]
     assert (
-        confirm(InterferingBuilder(), BASE, chosen, Namer(BASE), lambda _: False)
+        confirm(InterferingBuilder(), BASE, chosen, Namer(BASE), lambda *_: False)
         is BASE
     )
