@@ -24,7 +24,16 @@ _COSTS = (-1000, 0, 15, 35, 70, 150, 400)
 _FOOTPRINTS = (2, 3, 6, 20, 100)
 # A kind of move is taken to be like its wider kind until it has this many results.
 _PRIOR_WEIGHT = 8
-_PRIOR_BYTES = 10
+# What the widest kinds save on average, rounded from a search of googletest. A large
+# program gets few rounds, and should not spend its first on finding this out.
+_PRIOR_BYTES = {
+    "inline-callee-live": 30.0,
+    "inline-caller-live": 7.0,
+    "keep-callee-live": 7.0,
+    "keep-caller-live": 3.0,
+    "keep-call-live": 3.0,
+}
+_OTHER_PRIOR_BYTES = 0.5
 
 
 class Move(NamedTuple):
@@ -58,7 +67,7 @@ class Experience:
             tally[1] += max(saved_bytes, 0)  # A loss is not kept, so it costs nothing.
 
     def expected(self, kind: tuple[str, ...]) -> float:
-        mean: float = _PRIOR_BYTES
+        mean = _PRIOR_BYTES.get(kind[0], _OTHER_PRIOR_BYTES)
         for depth in range(1, len(kind) + 1):
             count, total = self.results.get(" ".join(kind[:depth]), (0, 0))
             mean = (total + _PRIOR_WEIGHT * mean) / (count + _PRIOR_WEIGHT)
