@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import os
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from compiler_opt.collect._episode import Episode, Job
 from compiler_opt.corpus._corpus import Corpus
 from compiler_opt.corpus._links import Program
 from compiler_opt.corpus._selection import Selection
+from compiler_opt.llvm._elf import ElfFile, is_elf
 from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._sizes import FunctionSize, ObjectSize
 from compiler_opt.policy._policy import Policy
@@ -35,6 +37,24 @@ def plain_name(name: str) -> str:
     return name.partition("@")[0].partition(".llvm.")[0]
 
 
+def borrowed_functions(build: Build) -> set[str]:
+    """The comdat functions that some module calls without having a copy.
+
+    Some programs count on another module's implicit instantiation of a template.
+    Inlining that copy away would break their link.
+    """
+    shared, undefined = set[str](), set[str]()
+    for episode in build.episodes.values():
+        functions = episode.size.functions.items()
+        shared.update(name for name, function in functions if function.shared_key)
+        if is_elf(episode.object_file):
+            elf = ElfFile(episode.object_file)
+            undefined.update(
+                os.fsdecode(elf.symbol_name(s)) for s in elf.symbols if not s.section
+            )
+    return shared & undefined
+
+
 class Builder:
     def __init__(
         self, selection: Selection, collector: Collector, policy: Policy
@@ -47,6 +67,8 @@ class Builder:
             for module in program.modules
         }
         self.modules = [m for m in selection.modules if m.name in counted]
+        if not self.modules:
+            raise UserError("No module of a captured program can be used.")
         self.is_estimate = any(
             not program.link
             for c in selection.corpora.values()
@@ -96,7 +118,8 @@ class Builder:
                     else self._link(tuning, {**base.episodes, **episodes})
                 )
             except ToolError as error:
-                warn(f"a trial failed to link, and is dropped: {error}")
+                cause = str(error).splitlines()[0]
+                warn(f"a trial does not link, and is dropped: {cause}")
                 builds.append(None)
         return builds
 

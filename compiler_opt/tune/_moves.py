@@ -12,7 +12,7 @@ import numpy as np
 
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._tuning import Calls
-from compiler_opt.tune._build import Build, plain_name
+from compiler_opt.tune._build import Build, borrowed_functions, plain_name
 from compiler_opt.tune._calls import Call, Namer
 
 Rule = tuple[Calls, bool]
@@ -105,7 +105,13 @@ class Moves:
         by_callee = _grouped(
             [call for call in calls if self._holders[call.caller]], "callee"
         )
-        moves = (self._move(*found) for sites in by_callee for found in _ways(sites))
+        borrowed = borrowed_functions(build)
+        moves = (
+            self._move(*found)
+            for sites in by_callee
+            if sites[0].callee not in borrowed
+            for found in _ways(sites)
+        )
         self.untried = [m for m in moves if m.situation not in tried.get(m.rule, ())]
 
     def _affected(self, sites: Sequence[Call]) -> int:

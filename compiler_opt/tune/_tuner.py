@@ -170,9 +170,12 @@ class _Tuner:
         return None
 
     def _measure(self, trial: list[Move], build: Build | None) -> list[Result]:
-        results = [Result(trial, 0, frozenset())]
         if build:
             results = results_of(self._best, build, trial, self._namer)
+        else:
+            # The better half gets another chance, among other moves.
+            trial = trial[len(trial) // 2 :]
+            results = [Result(trial, 0, frozenset())]
         self._search.tried_to = self._folder.add_moves(self._best, results, bool(build))
         for move in trial:
             self._tried.setdefault(move.rule, set()).add(move.situation)

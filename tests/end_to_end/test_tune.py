@@ -212,3 +212,27 @@ def test_routes_that_cannot_apply_a_tuning_say_so(tuned, tmp_path):
         assert "cannot apply" in cli(*argv, cwd=tmp_path, status=1).stderr
     refusal = run(*tune_command(tuned / "corpus", "builtin", tuned / "build"), status=1)
     assert "holds other files" in refusal.stderr
+
+
+def test_an_instantiation_that_another_module_counts_on_stays(tmp_path):
+    head = "template <int N> int scale(int x);"
+    (tmp_path / "user.cpp").write_text(
+        head + "int own(int); int main(int c, char **) { return scale<3>(own(c)); }"
+    )
+    (tmp_path / "owner.cpp").write_text(
+        "template <int N> int scale(int x) { return x * N + x / 7 - x % 11 / 3; }"
+        "int own(int x) { return scale<3>(x); }"
+    )
+    cli(
+        "capture",
+        "--output_dir=corpus",
+        "--",
+        "clang++-22",
+        "-Oz",
+        "user.cpp",
+        "owner.cpp",
+        cwd=tmp_path,
+    )
+    save_policy(constant_policy(inlines=False), tmp_path / "never")
+    done = run(*tune_command("corpus", "never", "tuned"), cwd=tmp_path)
+    assert "does not link" not in done.stderr and "no move helps" in done.stderr
