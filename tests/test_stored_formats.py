@@ -1,10 +1,14 @@
 """What a release wrote must open in every later one. Never change these samples."""
 
+import json
+import shutil
+
 import numpy as np
 
 from compiler_opt.policy._storage import load_policy, policy_hash
 from compiler_opt.report._run_history import RunHistory
 from compiler_opt.training._checkpoint import load_checkpoint
+from compiler_opt.tune._folder import TuningFolder
 from tests.support import DATA, evaluate
 
 FORMATS = DATA / "formats"
@@ -27,3 +31,13 @@ def test_corpus_v1_still_relinks(always):
     result = evaluate(FORMATS / "corpus_v1", always)
     assert not result["is_estimate"]
     assert result["policy_bytes"] != result["baseline_bytes"] > 0
+
+
+def test_tuned_v1_applies_and_resumes(tmp_path):
+    root = shutil.copytree(FORMATS / "tuned_v1", tmp_path / "tuned")
+    use = evaluate(FORMATS / "corpus_v1", root)["tuning"]
+    assert use["applied"] == use["lines"] > 0
+    folder = TuningFolder(root)
+    subject = json.loads((root / "search.json").read_text())["subject"]
+    search = folder.search_to_resume(subject, folder.old_tuning())
+    assert search.rounds > 0 and folder.tried(search)
