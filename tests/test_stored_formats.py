@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 
 from compiler_opt.policy._storage import load_policy, policy_hash
+from compiler_opt.policy._tuning import Calls, read_tuning
 from compiler_opt.report._run_history import RunHistory
 from compiler_opt.training._checkpoint import load_checkpoint
 from compiler_opt.tune._folder import TuningFolder
@@ -35,9 +36,17 @@ def test_corpus_v1_still_relinks(always):
 
 def test_tuned_v1_applies_and_resumes(tmp_path):
     root = shutil.copytree(FORMATS / "tuned_v1", tmp_path / "tuned")
-    use = evaluate(FORMATS / "corpus_v1", root)["tuning"]
-    assert use["applied"] == use["lines"] > 0
+    result = evaluate(FORMATS / "corpus_v1", root)
+    assert result["policy_bytes"] == result["baseline_bytes"]
     folder = TuningFolder(root)
     subject = json.loads((root / "search.json").read_text())["subject"]
     search = folder.search_to_resume(subject, folder.old_tuning())
     assert search.rounds > 0 and folder.tried(search)
+
+
+def test_tuning_v1():
+    assert read_tuning(FORMATS / "tuning_v1.txt").rules == {
+        Calls("fold@checksum.c"): False,
+        Calls("mix@my sources/checksum.c", "checksum"): True,
+        Calls("rotate", "mix@checksum.c", 2): False,
+    }
