@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import hypothesis
@@ -7,6 +8,10 @@ import pytest
 from compiler_opt.collect._setup import Workload
 from compiler_opt.policy._storage import save_policy
 from tests import support
+
+# A background job starts with Ctrl-C ignored, and the commands that we test would
+# inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None

@@ -45,8 +45,13 @@ class RandomNetworkDistillation:
         )
         self._target.create_variables(spec)
         self._predictor.create_variables(spec)
+        # A predictor that ended in ReLUs could never revive one that had died.
+        outputs = self._target(tf.zeros([1, width]))[0].shape[-1]
+        self._head = tf.keras.layers.Dense(outputs)
+        self._head.build([None, outputs])
+        self._trained = self._predictor.trainable_variables + self._head.variables
         self._optimizer = tf.keras.optimizers.Adam(learning_rate, jit_compile=False)
-        self._optimizer.build(self._predictor.trainable_variables)
+        self._optimizer.build(self._trained)
         # The count and the sum of squares of every error so far.
         self._moments = tf.Variable([0, 0], dtype=tf.float64)
         self._fit_batch = tf.function(
@@ -59,17 +64,17 @@ class RandomNetworkDistillation:
 
     @property
     def variables(self) -> list[tf.Variable]:
-        networks = self._target.variables + self._predictor.variables
+        networks = self._target.variables + self._trained
         return [*networks, *self._optimizer.variables, self._moments]
 
     def _errors(self, states: tf.Tensor) -> tf.Tensor:
-        gap = self._predictor(states)[0] - self._target(states)[0]
+        gap = self._head(self._predictor(states)[0]) - self._target(states)[0]
         return tf.reduce_mean(tf.square(gap), axis=-1)
 
     def _fit(self, states: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(self._errors(states))
-        self._optimizer.minimize(loss, self._predictor.trainable_variables, tape)
+        self._optimizer.minimize(loss, self._trained, tape)
 
     def novelty(self, states: np.ndarray) -> np.ndarray:
         """The predictor's error, in units of its typical size over the run."""

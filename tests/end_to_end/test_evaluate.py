@@ -34,7 +34,8 @@ def test_the_estimate_is_near_a_real_link_and_says_that_it_is_one(
     assert result["baseline_bytes"] - result["policy_bytes"] == pytest.approx(
         text_size(plain) - text_size(guided), rel=0.15
     )
-    assert result["baseline_bytes"] == pytest.approx(text_size(plain), abs=1000)
+    start_up_bytes = text_size(plain) - result["baseline_bytes"]
+    assert 0 < start_up_bytes < 1500
     objects = sum(map(text_size, plain.parent.glob("*.o")))
     assert result["objects"]["baseline_bytes"] == objects
 

@@ -112,7 +112,10 @@ def test_a_signal_reaches_the_compiler_and_comes_back(tmp_path, number):
     with subprocess.Popen(argv, cwd=tmp_path, stderr=subprocess.PIPE) as launcher:
         assert b"started" in launcher.stderr.readline()
         launcher.send_signal(number)
-        launcher.communicate(timeout=60)
+        try:
+            launcher.communicate(timeout=60)
+        finally:
+            launcher.kill()
     assert launcher.returncode == -number
 
 

@@ -220,7 +220,9 @@ def test_an_instantiation_that_another_module_counts_on_stays(tmp_path):
         head + "int own(int); int main(int c, char **) { return scale<3>(own(c)); }"
     )
     (tmp_path / "owner.cpp").write_text(
-        "template <int N> int scale(int x) { return x * N + x / 7 - x % 11 / 3; }"
+        "volatile int port; template <int N> int scale(int x) {"
+        "for (int i = 0; i < x; ++i) port = port * N + port / 7 - port % x + port / i;"
+        "return port; }"
         "int own(int x) { return scale<3>(x); }"
     )
     cli(

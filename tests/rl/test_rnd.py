@@ -20,8 +20,7 @@ def bonuses(rounds, step=0, **settings):
 
 def test_the_bonus_falls_for_states_that_it_has_seen():
     rnd, history = bonuses(150, learning_rate=1e-2)
-    # Bonuses are in units of the run's typical error, which falls too.
-    assert history[-1].mean() < 0.7 * history[0].mean()
+    assert history[-1].mean() < history[0].mean() / 5
     assert rnd.novelty(SEEN).mean() < rnd.novelty(UNSEEN).mean() / 5
 
 
