@@ -86,5 +86,6 @@ set_up_python() {
 }
 
 [ "${1---dev}" = --dev ] || fail "usage: $0 [--dev]"
+exec 9<"$0" && flock 9 # Two set-ups at once would break each other.
 set_up_toolchain
 set_up_python
