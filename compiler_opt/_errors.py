@@ -47,3 +47,10 @@ def check_choice(name: str, value: object, *choices: object) -> None:
     if value not in choices:
         options = " or ".join(map(repr, choices))
         raise UserError(f"{name} must be {options}, not {value!r}.")
+
+
+def check_strings(name: str, value: object) -> tuple[str, ...]:
+    """Refuses a setting that is not a sequence of strings."""
+    if isinstance(value, list | tuple) and all(isinstance(x, str) for x in value):
+        return tuple(value)
+    raise UserError(f"{name} must be a tuple of strings, as in ('a',), not {value!r}.")

@@ -6,9 +6,8 @@ import pytest
 
 from tests.support import ROOT, run
 
-ORDER = (
-    "llvm corpus capture policy deploy collect training report tune rl tools".split()
-)
+ORDER = """llvm corpus capture policy deploy collect moves training report tune rl
+    tools""".split()
 
 
 def imported_modules(path):

@@ -27,6 +27,7 @@ _PACKAGES: dict[str, dict[str, str]] = {
     "googletest": {"googletest": "./usr/src"},
     "libsass": {"golang-github-bep-golibsass-dev": "./usr/share/gocode"},
     "binutils": {"binutils-source": "./usr/src"},
+    "readline": {"gdb-source": "./usr/src"},
     "newlib": {
         "newlib-source": "./usr/src",
         "gcc-arm-none-eabi": "*/v7-m/nofp/libgcc.a",

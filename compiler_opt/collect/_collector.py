@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import copy
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -22,8 +23,18 @@ class Collector:
         # Cached baselines count too, so that a warm cache cannot change a run.
         self.compiles = 0
         self.busy_seconds = 0.0
-        # Each failed module's latest message.
-        self.failures: dict[str, str] = {}
+        # Each failed module's latest job and message.
+        self.failures: dict[str, tuple[Job, str]] = {}
+
+    def branch(self) -> "Collector":
+        """A collector on the same pool with counts of its own, for another thread."""
+        branch = copy.copy(self)
+        branch.compiles, branch.busy_seconds = 0, 0.0
+        return branch
+
+    def absorb(self, branch: "Collector") -> None:
+        self.compiles += branch.compiles
+        self.busy_seconds += branch.busy_seconds
 
     def run(self, jobs: Sequence[Job]) -> list[Episode | None]:
         """Each job's episode, in order. A failure is reported and gives None."""
@@ -39,31 +50,31 @@ class Collector:
             ) from None
         self.compiles += sum(map(self.compiler.cost, jobs))
         self.busy_seconds += sum(result.seconds for result in results)
-        for result in results:
+        for job, result in zip(jobs, results, strict=True):
             if isinstance(result, Failure):
-                self._report(result)
+                self._report(job, result.message)
         return [result if isinstance(result, Episode) else None for result in results]
 
     def run_some(self, jobs: Sequence[Job]) -> list[Episode]:
         """The episodes of the jobs that succeed. It is an error if none does."""
         episodes = [episode for episode in self.run(jobs) if episode]
         if jobs and not episodes:
-            raise self.all_failed([job.module.name for job in jobs])
+            raise self.too_many_failed(jobs[0].module.name, len(jobs), len(jobs))
         return episodes
 
-    def all_failed(self, names: Sequence[str]) -> UserError:
+    def too_many_failed(self, example: str, failed: int, tried: int) -> UserError:
+        count = f"All {tried}" if failed == tried else f"{failed} of the last {tried}"
         return UserError(
-            f"All {len(names)} modules failed with {self.compiler.capabilities.clang}. "
-            f"The first, {names[0]}:\n{_indented(self.failures[names[0]])}\n"
+            f"{count} modules failed with {self.compiler.capabilities.clang}. "
+            f"For one, {example}:\n{_indented(self.failures[example][1])}\n"
             "Check that this is the clang that made the corpus. Drop a flag with "
             "flags_to_delete.delete_flags; allow more time with --compilation_timeout."
         )
 
-    def _report(self, failure: Failure) -> None:
-        name = failure.module.name
-        if name not in self.failures:
-            warn(f"{name} failed to compile:\n{_indented(failure.message)}")
-        self.failures[name] = failure.message
+    def _report(self, job: Job, message: str) -> None:
+        if job.module.name not in self.failures:
+            warn(f"{job.module.name} failed to compile:\n{_indented(message)}")
+        self.failures[job.module.name] = job, message
 
 
 @contextlib.contextmanager

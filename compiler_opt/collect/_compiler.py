@@ -2,6 +2,9 @@
 
 import dataclasses
 import json
+import re
+import shlex
+import shutil
 import tempfile
 import time
 from collections.abc import Sequence
@@ -23,6 +26,7 @@ from compiler_opt.policy._trace import NO_DECISIONS, Trace
 
 # Raise the number when the way that sizes are measured changes.
 _BASELINE_CACHE = "baselines-1"
+_NOT_ELF = re.compile("apple|darwin|macho|windows|mingw|uefi|wasm|aix")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +46,12 @@ class Compiler:
         if not self.plugin:
             policy.check_untuned("the interactive channel")
 
+    def can_size_functions(self, module: Module) -> bool:
+        """Whether a compile names its call sites and sizes each function."""
+        named = re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(module.command))
+        target = named[-1] if named else self.capabilities.clang.identity.split()[-1]
+        return bool(self.plugin) and not _NOT_ELF.search(target)
+
     def cost(self, job: Job) -> int:
         """How many times `job` runs clang, when nothing is cached."""
         traces_heuristic = job.record and not job.policy and not self.plugin
@@ -60,19 +70,27 @@ class Compiler:
                     size, trace = self._baseline(job.module, output), NO_DECISIONS
                 else:
                     trace = self.compile(job, output)
-                    by_function = job.keep_object or bool(trace.call_sites)
+                    by_function = job.keep_object or bool(job.analysis)
                     size = measure(output, self.llvm_size, functions=by_function)
                 code = output.read_bytes() if job.keep_object else b""
         except ToolError as error:
             return Failure(job.module, str(error), time.monotonic() - start)
-        return Episode(job.module, size, trace, time.monotonic() - start, code)
+        episode = Episode(job.module, size, trace, 0, code, None, job.policy_version)
+        if job.analysis:
+            episode = dataclasses.replace(
+                episode,
+                finding=job.analysis(episode),
+                trace=NO_DECISIONS,
+                size=dataclasses.replace(size, functions={}),
+            )
+        return dataclasses.replace(episode, seconds=time.monotonic() - start)
 
     def compile(self, job: Job, output: Path) -> Trace:
         """Writes the object file in an empty folder, or raises ToolError."""
+        job = dataclasses.replace(job, policy=job.effective_policy)
         if self.plugin and (job.policy or job.record):
             library = self.plugin.stage(output.parent, job.policy, job.seed, job.record)
-            flags_for = lld_flags if self._uses_lld(job.module) else compile_flags
-            argv = self._argv(job.module, output, flags_for(library))
+            argv = self._plugin_argv(job.module, output, library)
             run(argv, self.timeout, cwd=output.parent)
             return read_trace(library)
         if job.policy is not None:
@@ -87,6 +105,23 @@ class Compiler:
             return self._trace_heuristic(job.module, output)
         run(self._argv(job.module, output), self.timeout, cwd=output.parent)
         return NO_DECISIONS
+
+    def reproducer(self, job: Job, folder: Path) -> str:
+        """A shell command that repeats `job`, with the files that it needs in `folder`.
+
+        Through the channel, it compiles under LLVM's heuristic instead.
+        """
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        output = folder / "module.o"
+        if not self.plugin:
+            return shlex.join(self._argv(job.module, output))
+        library = self.plugin.stage(folder, job.effective_policy, job.seed, False)
+        return shlex.join(self._plugin_argv(job.module, output, library))
+
+    def _plugin_argv(self, module: Module, output: Path, library: Path) -> list[str]:
+        flags_for = lld_flags if self._uses_lld(module) else compile_flags
+        return self._argv(module, output, flags_for(library))
 
     def _argv(
         self, module: Module, output: Path, extra: Sequence[str] = ()

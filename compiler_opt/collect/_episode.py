@@ -1,11 +1,14 @@
 """What is sent to a worker, and what comes back."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import Trace
+from compiler_opt.policy._tuning import Tuning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +24,19 @@ class Job:
     record: bool = False
     # Whether to return the object file.
     keep_object: bool = False
+    # Replaces the policy's tuning, so that many jobs can share one policy.
+    tuning: Tuning | None = None
+    # Studies the episode on the worker. Its finding then replaces the decisions.
+    analysis: Callable[["Episode"], Any] | None = None
+    # How many rounds of learning the policy has had.
+    policy_version: int = 0
+
+    @property
+    def effective_policy(self) -> Policy | None:
+        policy = self.policy
+        if policy and self.tuning:
+            policy = dataclasses.replace(policy, tuning=self.tuning)
+        return policy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +48,8 @@ class Episode:
     trace: Trace
     seconds: float
     object_file: bytes = b""
+    finding: Any = None
+    policy_version: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

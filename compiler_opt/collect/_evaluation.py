@@ -70,12 +70,11 @@ class Evaluator:
     def __init__(
         self, collector: Collector, modules: Sequence[Module], held_out: Collection[str]
     ) -> None:
-        self._collector = collector
         self._held_out = held_out
         self.baselines = collector.run_some([Job(module) for module in modules])
 
-    def __call__(self, policy: Policy) -> Evaluation:
-        results = self._collector.run([Job(e.module, policy) for e in self.baselines])
+    def __call__(self, collector: Collector, policy: Policy) -> Evaluation:
+        results = collector.run([Job(e.module, policy) for e in self.baselines])
         pairs = list(zip(self.baselines, results, strict=True))
         sized = [(baseline, result or baseline) for baseline, result in pairs]
         return Evaluation(

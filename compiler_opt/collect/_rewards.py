@@ -1,13 +1,13 @@
 """Turns the sizes of a round's compiles into rewards."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt.collect._credit import function_advantages
 from compiler_opt.collect._episode import Episode
 from compiler_opt.collect._sharing import SharedCode
+from compiler_opt.corpus._corpus import Module
 from compiler_opt.policy._trace import Trace
 
 
@@ -17,6 +17,17 @@ class Rollout:
 
     trace: Trace
     rewards: np.ndarray
+    policy_version: int = 0
+    # Where `trace` holds measured moves: a sample of what the policy itself decided.
+    # A move's reward is then the bytes that it saved over the policy's own choice.
+    visited: Trace | None = None
+
+    def sides(self) -> list["Rollout"]:
+        """A move measures two actions, each with the other as its baseline."""
+        if self.visited is None:
+            return [self]
+        usual = dataclasses.replace(self.trace, actions=1 - self.trace.actions)
+        return [self, dataclasses.replace(self, trace=usual, rewards=-self.rewards)]
 
 
 class Rewards:
@@ -54,21 +65,9 @@ class Rewards:
             for episode, cost in zip(episodes, costs, strict=True)
         ]
 
-    def by_function(self, episodes: Sequence[Episode]) -> list[Rollout]:
-        """Like `against_each_other`, but each decision gets a reward of its own."""
-        traces = [episode.trace for episode in episodes]
-        advantages = function_advantages(
-            [trace.call_sites for trace in traces if trace.call_sites],
-            [trace.actions for trace in traces],
-            [self._function_costs(episode) for episode in episodes],
-        )
-        # In kilobytes, these are about as large as a whole module's rewards.
-        return [Rollout(t, a / 1000) for t, a in zip(traces, advantages, strict=True)]
-
-    def _function_costs(self, episode: Episode) -> Mapping[str, float]:
-        if self._count_shared_once:
-            return self.shared.function_costs(episode.module, episode.size)
-        return {name: size.bytes for name, size in episode.size.functions.items()}
+    def share(self, module: Module, shared_key: int | None) -> float:
+        """How much of a function's size counts against `module`."""
+        return self.shared.share(module, shared_key) if self._count_shared_once else 1
 
     def against_average(self, episode: Episode) -> Rollout:
         name, cost = episode.module.name, self._cost(episode)
@@ -80,4 +79,5 @@ class Rewards:
 def _score(episode: Episode, cost: float, baseline: float) -> Rollout:
     # The extra byte keeps an empty object from dividing by zero.
     reward = 1 - (cost + 1) / (baseline + 1)
-    return Rollout(episode.trace, np.full(len(episode.trace), reward))
+    rewards = np.full(len(episode.trace), reward)
+    return Rollout(episode.trace, rewards, episode.policy_version)

@@ -40,16 +40,13 @@ class SharedCode:
             )
         return total
 
-    def function_costs(self, module: Module, size: ObjectSize) -> dict[str, float]:
-        """Each function's part of `cost`, in the mean program that links it."""
-        own = self.kept.get(module.name, frozenset())
-        costs = dict.fromkeys(size.functions, 0.0)
-        for program in module.programs:
-            copies = self._copies[program]
-            for name, (function_bytes, _, key, _) in size.functions.items():
-                keepers = 1 if key is None else copies[key] + (key not in own)
-                costs[name] += function_bytes / keepers / len(module.programs)
-        return costs
+    def share(self, module: Module, key: int | None) -> float:
+        """The module's part of one function, in the mean program that links it."""
+        if key is None:
+            return 1.0
+        is_new = key not in self.kept.get(module.name, ())
+        keepers = [self._copies[program][key] + is_new for program in module.programs]
+        return sum(1 / count for count in keepers) / len(keepers)
 
 
 def linked_shares(episodes: Sequence[Episode]) -> list[float]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import gin
 
-from compiler_opt._errors import UserError
+from compiler_opt._errors import UserError, check_strings
 from compiler_opt.corpus._command_line import Command, without_flags
 
 
@@ -38,24 +38,14 @@ class FlagEdits:
         return (*without_flags(edited, self.delete), *self.add)
 
 
-def _strings(name: str, value: object) -> Command:
-    if not isinstance(value, list | tuple) or not all(
-        isinstance(item, str) for item in value
-    ):
-        raise UserError(
-            f"{name} must be a tuple of strings, such as ('-g',), not {value!r}."
-        )
-    return tuple(value)
-
-
 @gin.configurable(module="problem_config")
 def flags_to_add(add_flags: Sequence[str] = ()) -> Command:
-    return _strings("flags_to_add.add_flags", add_flags)
+    return check_strings("flags_to_add.add_flags", add_flags)
 
 
 @gin.configurable(module="problem_config")
 def flags_to_delete(delete_flags: Sequence[str] = ()) -> Command:
-    return _strings("flags_to_delete.delete_flags", delete_flags)
+    return check_strings("flags_to_delete.delete_flags", delete_flags)
 
 
 @gin.configurable(module="problem_config")

@@ -30,16 +30,23 @@ class Trace:
     def __len__(self) -> int:
         return len(self.actions)
 
+    def at(self, rows: Sequence[int] | np.ndarray) -> "Trace":
+        """Some of the decisions, without their call sites."""
+        logits = None if self.logits is None else self.logits[rows]
+        return Trace(self.names, self.features[rows], self.actions[rows], logits)
+
 
 NO_DECISIONS = Trace((), np.zeros((0, 0), np.int64), np.zeros(0, np.int64))
 
 
 def joined(traces: Sequence[Trace]) -> Trace:
-    """The features and actions of several compiles by one clang, as one trace."""
+    """The decisions of several compiles by one clang, without their call sites."""
+    logits = [trace.logits for trace in traces if trace.logits is not None]
     return Trace(
         traces[0].names,
         np.concatenate([trace.features for trace in traces]),
         np.concatenate([trace.actions for trace in traces]),
+        np.concatenate(logits) if len(logits) == len(traces) else None,
     )
 
 

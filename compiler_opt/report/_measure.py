@@ -156,7 +156,7 @@ class _Tally:
             module.name for module in modules if module.name not in baseline.sizes
         ]
         if not baseline.sizes:
-            raise self._collector.all_failed(failed)
+            raise self._collector.too_many_failed(failed[0], len(failed), len(failed))
         if failed:
             self.caveats.add(
                 f"These fail to compile, and are left out: {some_of(failed)}."

@@ -10,20 +10,20 @@ import tensorflow as tf
 from tf_agents.agents.ppo.ppo_agent import PPOAgent
 from tf_agents.trajectories import StepType, Trajectory, time_step_spec
 
-from compiler_opt._console import note
 from compiler_opt._errors import UserError, check_choice, check_number
 from compiler_opt._gin import blaming_gin
 from compiler_opt.collect._rewards import Rollout
 from compiler_opt.policy._normalizer import Normalizer
 from compiler_opt.policy._policy import Policy
-from compiler_opt.policy._trace import Trace, joined
+from compiler_opt.policy._trace import joined
 from compiler_opt.rl._actor import ACTION_SPEC, Actor
-from compiler_opt.rl._cloning import clone, network_inputs
-from compiler_opt.rl._export import export_policies
+from compiler_opt.rl._cloning import network_inputs
+from compiler_opt.rl._network_learner import TRIAL_INPUTS, NetworkLearner
+from compiler_opt.rl._rehearsal import Rehearsal
 from compiler_opt.rl._rnd import RandomNetworkDistillation
 from compiler_opt.rl._windows import window_batches
 from compiler_opt.rl.constant_value_network import ConstantValueNetwork
-from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
+from compiler_opt.training._explorers import configured_explorer
 
 # PPOAgent takes a step whose return and advantage are both zero for padding.
 _NEARLY_ZERO = 1e-20
@@ -46,9 +46,7 @@ class PpoSettings:
         check_choice(f"train_eval.{name}", getattr(self, name), True, False)
 
 
-class PpoLearner:
-    """A `Learner`. It clones the heuristic first, unless it has a warm start."""
-
+class PpoLearner(NetworkLearner):
     def __init__(
         self,
         settings: PpoSettings,
@@ -56,21 +54,18 @@ class PpoLearner:
         warm_start: Policy | None = None,
         summary_dir: Path | None = None,
     ) -> None:
+        super().__init__(features, warm_start)
         self._settings = settings
-        self._warm_start = warm_start
         self._summary_dir = summary_dir
-        self._preprocessing = get_observation_processing_layer_creator()
-        if warm_start:
-            warm_start.normalizer.columns_in(features)
-        # A trial agent finds bad bindings before any time goes into compiles.
-        self._build(Normalizer.from_vocabulary({"trial": np.arange(2)}))
+        self._build(TRIAL_INPUTS)
         self.identity = {
-            "network": str(self._actor),
-            "network inputs": str(self._preprocessing),
+            **self._network_identity(),
             "optimizer": type(self._agent._optimizer).__name__,
             "PPOAgent state": ", ".join(self._optional_state()) or "none",
             "random network distillation": str(self._rnd or "off"),
         }
+
+    explorer = staticmethod(configured_explorer)
 
     def _build(self, normalizer: Normalizer) -> None:
         tf.keras.utils.set_random_seed(self._settings.seed)
@@ -84,6 +79,7 @@ class PpoLearner:
                 train_step_counter=tf.Variable(0, dtype=tf.int64),
             )
             self._agent.initialize()
+            self._rehearsal = Rehearsal(actor)
             self._rnd = None
             if self._settings.use_random_network_distillation:
                 self._rnd = RandomNetworkDistillation(normalizer.width)
@@ -145,32 +141,23 @@ class PpoLearner:
         ):
             return agent.train(agent.preprocess_sequence(experience)).loss
 
-    def start(self, heuristic: Sequence[Trace], rng: np.random.Generator) -> None:
-        trace, teacher = joined(heuristic), self._warm_start
-        normalizer = self._preprocessing.normalizer(trace.names, trace.features)
-        if teacher and self._preprocessing.vocabulary is None:
-            normalizer = dataclasses.replace(
-                normalizer, features=teacher.normalizer.features
-            )
-        self._prepare(normalizer)
-        self._observe(network_inputs(self._actor, trace))
-        if teacher and self._actor.copy_weights(teacher):
-            note("Starting from the warm-start policy's weights.")
-            return
-        agreement = clone(self._actor, trace, rng, teacher)
-        source = "the warm start into this network" if teacher else "the heuristic"
-        note(f"Cloned {source}: {agreement:.1%} of {len(trace):,} decisions agree.")
-
     def _observe(self, inputs: np.ndarray) -> None:
         self._agent.update_observation_normalizer(self._actor.observation(inputs[None]))
 
     def learn(
         self, rollouts: Sequence[Rollout], rng: np.random.Generator
     ) -> dict[str, float]:
+        metrics = self._run_ppo([side for r in rollouts for side in r.sides()], rng)
+        self._rehearsal.run(rollouts, rng)
+        return metrics
+
+    def _run_ppo(
+        self, rollouts: Sequence[Rollout], rng: np.random.Generator
+    ) -> dict[str, float]:
         settings, agent = self._settings, self._agent
         trace = joined([rollout.trace for rollout in rollouts])
         inputs = network_inputs(self._actor, trace)
-        logits = np.concatenate([np.asarray(r.trace.logits) for r in rollouts])
+        logits = np.asarray(trace.logits)
         lengths = [len(rollout.trace) for rollout in rollouts]
         rewards = np.concatenate([rollout.rewards for rollout in rollouts])
         is_last = np.zeros(len(trace), bool)
@@ -183,7 +170,7 @@ class PpoLearner:
         if self._rnd:
             bonus = self._rnd.bonus(inputs, is_last, int(agent.train_step_counter), rng)
             metrics["intrinsic_reward"] = float(bonus.mean())
-            # Size rewards are around 0.01, so the bonus is in units of their spread.
+            # The scale of rewards varies, so the bonus is in units of their spread.
             rewards = rewards + bonus * rewards.std()
         rewards = np.where(rewards == 0, _NEARLY_ZERO, rewards).astype(np.float32)
         if self._actor.has_dropout:
@@ -204,9 +191,6 @@ class PpoLearner:
             agent.update_reward_normalizer(rewards[None])
         self._writer.flush()
         return {**metrics, "loss": float(np.mean(losses)), "train_steps": len(losses)}
-
-    def policy(self) -> Policy:
-        return self._actor.policy()
 
     def _optional_state(self) -> dict[str, list[tf.Variable]]:
         agent = self._agent
@@ -234,15 +218,14 @@ class PpoLearner:
         }
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(v.numpy()) for name, v in self._variables().items()}
+        arrays = {name: np.asarray(v.numpy()) for name, v in self._variables().items()}
+        return arrays | self._rehearsal.arrays()
 
     def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
         self._prepare(policy.normalizer)
         for name, variable in self._variables().items():
             variable.assign(arrays[name])
-
-    def export(self, policy: Policy, root: Path) -> None:
-        export_policies(policy, root)
+        self._rehearsal.restore(arrays)
 
 
 def _mean_entropy(logits: np.ndarray) -> float:

@@ -43,6 +43,7 @@ def train_eval(
     eval_every: int = 5,
     num_eval_modules: int = 64,
     held_out_fraction: float = 0.1,
+    policy_lag: int = 0,
 ) -> None:
     """Trains a PPO policy. docs/reference.md describes each binding."""
     from compiler_opt.rl._ppo import PpoLearner, PpoSettings  # Keeps workers light.
@@ -66,6 +67,7 @@ def train_eval(
         eval_every=eval_every,
         num_eval_modules=num_eval_modules,
         held_out_fraction=held_out_fraction,
+        policy_lag=policy_lag,
     )
     ppo_settings = PpoSettings(
         seed=seed,

@@ -44,6 +44,7 @@ def _train_eval(
         raise UserError(f"{root_dir} holds a training run. Choose another --root_dir.")
     preprocessing = get_observation_processing_layer_creator()
     trace = read_traces(data_path)
+    preprocessing.check_features(trace.names)
     tf.keras.utils.set_random_seed(seed)
     with blaming_gin("build the network"):
         actor = Actor(preprocessing.normalizer(trace.names, trace.features))

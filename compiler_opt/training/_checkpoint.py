@@ -4,7 +4,7 @@ import dataclasses
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from compiler_opt.policy._storage import from_document, to_document
 
 _FORMAT, _VERSION = "compiler_opt checkpoint", 1
 _POLICIES = ("policy", "averaged", "best")
+_ERRANDS = ("rounds_ahead", "evaluations_ahead")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,16 @@ class Identity:
         ]
 
 
+@dataclasses.dataclass(frozen=True)
+class Errand:
+    """Compiles that have begun, and whose results the run has yet to take in."""
+
+    policy: Policy
+    policy_version: int
+    # The modules of a round. An evaluation has its own.
+    modules: Sequence[str] = ()
+
+
 @dataclasses.dataclass
 class State:
     """A run between two rounds. A round's randomness comes from its number."""
@@ -71,6 +82,10 @@ class State:
     # Modules that no longer train, with the reason.
     set_aside: dict[str, str] = dataclasses.field(default_factory=dict)
     failed_rounds: dict[str, int] = dataclasses.field(default_factory=dict)
+    recent_failures: list[bool] = dataclasses.field(default_factory=list)
+    # Under a policy lag, oldest first.
+    rounds_ahead: list[Errand] = dataclasses.field(default_factory=list)
+    evaluations_ahead: list[Errand] = dataclasses.field(default_factory=list)
     moving_averages: dict[str, float] = dataclasses.field(default_factory=dict)
     # The shared functions that each module last kept, and the learner's variables.
     kept: dict[str, frozenset[int]] = dataclasses.field(default_factory=dict)
@@ -81,6 +96,13 @@ def save_checkpoint(path: Path, state: State) -> None:
     document = {
         **vars(state),
         **{name: to_document(getattr(state, name)) for name in _POLICIES},
+        **{
+            name: [
+                {**vars(errand), "policy": to_document(errand.policy)}
+                for errand in getattr(state, name)
+            ]
+            for name in _ERRANDS
+        },
         "format": _FORMAT,
         "version": _VERSION,
         "identity": vars(state.identity),
@@ -115,6 +137,11 @@ def _state_from(fields: dict[str, Any], archive: Any, path: Path) -> State:
     del fields["format"], fields["version"]
     for name in _POLICIES:
         fields[name] = from_document(fields[name], path)
+    for name in _ERRANDS:
+        fields[name] = [
+            Errand(**{**errand, "policy": from_document(errand["policy"], path)})
+            for errand in fields.get(name, ())
+        ]
     fields["identity"] = Identity(**fields["identity"])
     best = fields["best_evaluation"]
     fields["best_evaluation"] = Evaluation(

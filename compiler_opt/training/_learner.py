@@ -6,9 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from compiler_opt.collect._compiler import Compiler
 from compiler_opt.collect._rewards import Rollout
+from compiler_opt.corpus._selection import Selection
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import Trace
+from compiler_opt.training._explorers import Explorer
+from compiler_opt.training._settings import Settings
 
 
 class Learner(Protocol):
@@ -17,6 +21,11 @@ class Learner(Protocol):
     @property
     def identity(self) -> Mapping[str, str]:
         """Named settings that a resumed run must not change."""
+
+    def explorer(
+        self, settings: Settings, corpus: Selection, compiler: Compiler
+    ) -> Explorer:
+        """The way to gather the experience that it learns from."""
 
     def start(self, heuristic: Sequence[Trace], rng: np.random.Generator) -> None:
         """Begins a new run, given some of the heuristic's decisions."""

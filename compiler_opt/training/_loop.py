@@ -8,11 +8,14 @@ import numpy as np
 
 from compiler_opt._console import note
 from compiler_opt.collect._collector import Collector
+from compiler_opt.collect._episode import Episode, Job
 from compiler_opt.collect._evaluation import Evaluation, Evaluator
+from compiler_opt.collect._rewards import Rewards, Rollout
 from compiler_opt.corpus._selection import Selection
-from compiler_opt.training._checkpoint import Identity, State
+from compiler_opt.training._checkpoint import Errand, Identity, State
+from compiler_opt.training._errands import Errands
 from compiler_opt.training._learner import Learner
-from compiler_opt.training._rollouts import NO_DECISIONS, Rollouts
+from compiler_opt.training._roster import NO_DECISIONS, Roster
 from compiler_opt.training._run_directory import (
     RunDirectory,
     claim_directory,
@@ -21,6 +24,9 @@ from compiler_opt.training._run_directory import (
 from compiler_opt.training._settings import Settings
 from compiler_opt.training._summary import show_round, show_verdict, summarize
 from compiler_opt.training._survey import survey
+
+# The separate streams of a round's randomness.
+_CHOOSING, _EXPLORING, _LEARNING = range(3)
 
 
 def train(
@@ -55,6 +61,8 @@ class _Run:
         self._corpus, self._collector, self._learner = corpus, collector, learner
         self._settings, self._directory = settings, directory
         self._clock = time.monotonic()
+        self._modules = {module.name: module for module in corpus.modules}
+        self._explorer = learner.explorer(settings, corpus, collector.compiler)
         identity = Identity(
             {module.name: module.digest for module in corpus.modules},
             {
@@ -65,8 +73,17 @@ class _Run:
             },
         )
         saved = directory.load(identity)
-        self._state = self._resume(saved) if saved else self._start(identity)
-        self._rollouts = Rollouts(corpus, settings, collector, self._state)
+        self._state = state = self._resume(saved) if saved else self._start(identity)
+        self._roster = Roster(corpus.modules, collector, state, directory.root)
+        self._rewards = self._restored_rewards()
+        self._rounds = Errands(
+            collector, self._explore, state.rounds_ahead, state.round + 1
+        )
+        self._evaluations = Errands(
+            collector,
+            lambda branch, errand, _: self._evaluator(branch, errand.policy),
+            state.evaluations_ahead,
+        )
         self._checkpoint()
         save_operative_config(directory.root)
         if not saved:
@@ -75,12 +92,13 @@ class _Run:
     def train_one_round(self) -> None:
         state, settings, collector = self._state, self._settings, self._collector
         started, busy_before = time.monotonic(), collector.busy_seconds
-        rng = self._rng(state.round + 1)
 
-        rollouts = self._rollouts.collect(self._affordable_modules(), rng)
+        rollouts = self._collect()
         collected = time.monotonic()
 
+        rng = self._rng(state.round + 1, _LEARNING)
         metrics = self._learner.learn(rollouts, rng) if rollouts else {}
+        lag = max((state.round - each.policy_version for each in rollouts), default=0)
         state.policy = self._learner.policy()
         state.round += 1
         # The first rounds move far, so the average starts as their plain mean.
@@ -88,8 +106,11 @@ class _Run:
         state.averaged = state.averaged.moved_toward(state.policy, share)
         learned = time.monotonic()
 
-        due = state.round % settings.eval_every == 0 or self.stop_reason()
-        evaluation = self._evaluate() if due else None
+        if state.round % settings.eval_every == 0:
+            self._begin_evaluation()
+        evaluation = self._take_evaluations(state.round - settings.policy_lag)
+        if self.stop_reason():
+            evaluation = self._evaluate_now() or evaluation
 
         self._update_counters()
         self._directory.log(
@@ -101,6 +122,7 @@ class _Run:
                 "learn_seconds": learned - collected,
                 "evaluate_seconds": time.monotonic() - learned,
                 "decisions": sum(len(rollout.trace) for rollout in rollouts),
+                "policy_lag": lag,
                 **metrics,
                 **(evaluation.metrics() if evaluation else {}),
             }
@@ -115,7 +137,10 @@ class _Run:
         self._update_counters()
         if state.round >= settings.num_policy_iterations:
             return f"reached train_eval.num_policy_iterations={state.round}"
-        if not self._affordable_modules():
+        is_paid_for = state.rounds_ahead and self._spare_compiles() >= -len(
+            state.evaluated
+        )
+        if not (is_paid_for or self._affordable_modules()):
             return f"reached train_eval.max_compiles={settings.max_compiles}"
         if (
             settings.max_minutes is not None
@@ -128,11 +153,7 @@ class _Run:
 
     def evaluate_last_round(self) -> None:
         """Covers a limit that was reached, or lowered, between two rounds."""
-        if (
-            self._state.evaluated_round < self._state.round
-            and self._spare_compiles() >= 0
-        ):
-            evaluation = self._evaluate()
+        if evaluation := self._evaluate_now():
             self._checkpoint()
             show_round(self._state, evaluation)
 
@@ -144,12 +165,52 @@ class _Run:
         self._directory.publish(state.best, summarize(state, self._corpus, reason))
         show_verdict(state, self._corpus, self._directory.root)
 
-    def _rng(self, round_number: int) -> np.random.Generator:
-        return np.random.default_rng([self._settings.seed, round_number])
+    def _rng(self, round_number: int, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, round_number, stream])
+
+    def _collect(self) -> list[Rollout]:
+        """Takes the next round's experience, once the rounds after it have begun."""
+        state, settings = self._state, self._settings
+        last = min(
+            state.round + 1 + settings.policy_lag, settings.num_policy_iterations
+        )
+        for number in range(state.round + len(state.rounds_ahead) + 1, last + 1):
+            if count := self._affordable_modules():
+                names = self._roster.choose(count, self._rng(number, _CHOOSING))
+                self._rounds.add(Errand(state.policy, state.round, names))
+        errand, groups = self._rounds.take()
+        verdicts = [self._explorer.has_decisions(g[0]) if g else None for g in groups]
+        self._roster.review(dict(zip(errand.modules, verdicts, strict=True)))
+        groups = list(filter(None, groups))
+        rollouts = self._explorer.score(groups, self._rewards, self._collector)
+        return [rollout for rollout in rollouts if rollout.rewards.size]
+
+    def _explore(
+        self, branch: Collector, errand: Errand, number: int
+    ) -> list[list[Episode]]:
+        greedy = [
+            Job(
+                self._modules[name], errand.policy, policy_version=errand.policy_version
+            )
+            for name in errand.modules
+        ]
+        return self._explorer.explore(branch, greedy, self._rng(number, _EXPLORING))
+
+    def _restored_rewards(self) -> Rewards:
+        state, settings = self._state, self._settings
+        rewards = Rewards(
+            settings.reward == "linked", settings.moving_average_decay_rate
+        )
+        for name, keys in state.kept.items():
+            rewards.shared.record(self._modules[name], keys)
+        # Both now change in place, so that the state always holds the latest.
+        state.kept, rewards.averages = rewards.shared.kept, state.moving_averages
+        return rewards
 
     def _start(self, identity: Identity) -> State:
         found = survey(self._corpus, self._settings, self._collector)
-        self._learner.start([e.trace for e in found.episodes if e.trace], self._rng(0))
+        traces = [episode.trace for episode in found.episodes if episode.trace]
+        self._learner.start(traces, self._rng(0, _LEARNING))
         held_out = {module.name for module in found.held_out}
         self._evaluator = Evaluator(self._collector, found.evaluated, held_out)
         evaluated = [episode.module.name for episode in self._evaluator.baselines]
@@ -161,7 +222,7 @@ class _Run:
             policy=policy,
             averaged=policy,
             best=policy,
-            best_evaluation=self._evaluator(policy),
+            best_evaluation=self._evaluator(self._collector, policy),
             set_aside={
                 e.module.name: NO_DECISIONS for e in found.episodes if not e.trace
             },
@@ -171,30 +232,54 @@ class _Run:
     def _resume(self, state: State) -> State:
         note(f"Resuming {self._directory.root} after round {state.round}.")
         self._learner.restore(state.policy, state.arrays)
-        by_name = {module.name: module for module in self._corpus.modules}
-        evaluated = [by_name[name] for name in state.evaluated]
+        evaluated = [self._modules[name] for name in state.evaluated]
         self._evaluator = Evaluator(self._collector, evaluated, set(state.held_out))
         self._collector.compiles = state.compiles
         return state
 
     def _spare_compiles(self) -> float:
-        """What is left of the budget, after one more evaluation."""
-        budget = self._settings.max_compiles or float("inf")
-        return budget - self._collector.compiles - len(self._state.evaluated)
+        """What is left of the budget, after what has begun and one more evaluation."""
+        state, budget = self._state, self._settings.max_compiles or float("inf")
+        modules = sum(len(errand.modules) for errand in state.rounds_ahead)
+        promised = modules * self._explorer.compiles_per_module
+        # Rounds that have begun may each be evaluated too.
+        last = state.round + len(state.rounds_ahead)
+        every = self._settings.eval_every
+        evaluations = (
+            1 + len(state.evaluations_ahead) + last // every - state.round // every
+        )
+        promised += evaluations * len(state.evaluated)
+        return budget - self._collector.compiles - promised
 
     def _affordable_modules(self) -> int:
-        affordable = self._spare_compiles() / self._rollouts.compiles_per_module
+        affordable = self._spare_compiles() / self._explorer.compiles_per_module
         return int(max(min(self._settings.num_modules, affordable), 0))
 
-    def _evaluate(self) -> Evaluation:
+    def _begin_evaluation(self) -> None:
         state = self._state
-        evaluation = self._evaluator(state.averaged)
+        self._evaluations.add(Errand(state.averaged, state.round))
         state.evaluated_round = state.round
-        state.stale_evaluations += 1
-        if evaluation.beats(state.best_evaluation):
-            state.best, state.best_evaluation = state.averaged, evaluation
-            state.best_round, state.stale_evaluations = state.round, 0
+
+    def _take_evaluations(self, last_round: int) -> Evaluation | None:
+        """Takes in those of rounds up to `last_round`, and returns the latest."""
+        state, evaluation = self._state, None
+        while (
+            state.evaluations_ahead
+            and state.evaluations_ahead[0].policy_version <= last_round
+        ):
+            errand, evaluation = self._evaluations.take()
+            state.stale_evaluations += 1
+            if evaluation.beats(state.best_evaluation):
+                state.best, state.best_evaluation = errand.policy, evaluation
+                state.best_round, state.stale_evaluations = errand.policy_version, 0
         return evaluation
+
+    def _evaluate_now(self) -> Evaluation | None:
+        state, budget = self._state, self._settings.max_compiles or float("inf")
+        needed = (1 + len(state.evaluations_ahead)) * len(state.evaluated)
+        if state.evaluated_round < state.round and state.compiles + needed <= budget:
+            self._begin_evaluation()
+        return self._take_evaluations(state.round)
 
     def _update_counters(self) -> None:
         now = time.monotonic()

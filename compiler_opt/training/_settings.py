@@ -23,6 +23,7 @@ class Settings:
     eval_every: int
     num_eval_modules: int
     held_out_fraction: float
+    policy_lag: int = 0
 
     def __post_init__(self) -> None:
         def check(
@@ -32,6 +33,7 @@ class Settings:
 
         check("seed", 0, 2**32 - 1, whole=True)
         check("num_policy_iterations", 0, whole=True)
+        check("policy_lag", 0, 16, whole=True)
         check("num_eval_modules", 2, whole=True)
         for name in ("num_modules", "rollouts_per_module", "eval_every"):
             check(name, 1, whole=True)
@@ -45,13 +47,19 @@ class Settings:
         if self.patience is not None:
             check("patience", 1, whole=True)
         check_choice("train_eval.reward", self.reward, "linked", "object")
-        check_choice("train_eval.credit", self.credit, "module", "function")
+        check_choice("train_eval.credit", self.credit, "module", "move")
         check_choice(
             "train_eval.deploy_policy_name",
             self.deploy_policy_name,
             COLLECT_POLICY_DIR,
             GREEDY_POLICY_DIR,
         )
+        if self.credit == "move" and self.rollouts_per_module < 2:
+            raise UserError(
+                "train_eval.credit='move' compares probes with a greedy compile, so "
+                "train_eval.rollouts_per_module must be at least 2. For one rollout, "
+                "set train_eval.credit='module'."
+            )
         if self.rollouts_per_module > 1 and not self.samples:
             raise UserError(
                 "Every rollout of the greedy saved_policy is the same. Set "

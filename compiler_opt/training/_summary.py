@@ -52,7 +52,7 @@ def show_round(state: State, evaluation: Evaluation | None) -> None:
         line += f"  {evaluation.total.versus('-Oz')}"
         if state.held_out:
             line += f"; held out: {evaluation.held_out.saved_percent:.2f}% saved"
-        if state.best_round == state.round:
+        if evaluation is state.best_evaluation:
             line += "  (best)"
     note(line)
 

@@ -17,6 +17,7 @@ from compiler_opt.corpus._selection import Selection
 from compiler_opt.llvm._elf import ElfFile, is_elf
 from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._sizes import FunctionSize, ObjectSize
+from compiler_opt.moves._calls import plain_name
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._tuning import Tuning
 from compiler_opt.report._variant import Variant
@@ -30,11 +31,6 @@ class Build:
     total: int
     # What each function adds to the total, by plain name. Dead ones are left out.
     function_bytes: Mapping[str, float]
-
-
-def plain_name(name: str) -> str:
-    """A function's name less the file of a rule's, and less ThinLTO's suffix."""
-    return name.partition("@")[0].partition(".llvm.")[0]
 
 
 def borrowed_functions(build: Build) -> set[str]:
@@ -79,7 +75,7 @@ class Builder:
         """Compiles every module."""
         episodes = self._compile([tuning], [[m.name for m in self.modules]])[0]
         if episodes is None:
-            name, message = next(iter(self._collector.failures.items()))
+            name, (_, message) = next(iter(self._collector.failures.items()))
             raise UserError(
                 f"Tuning needs every module to compile, and {name} fails:\n{message}"
             )

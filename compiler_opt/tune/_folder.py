@@ -10,6 +10,7 @@ from typing import Any
 
 from compiler_opt._errors import UserError
 from compiler_opt._files import check_format, digest, read_json, write_atomically
+from compiler_opt.moves._trials import Result, Rule
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import save_policy
 from compiler_opt.policy._tuning import (
@@ -21,8 +22,6 @@ from compiler_opt.policy._tuning import (
     read_tuning,
 )
 from compiler_opt.tune._build import Build
-from compiler_opt.tune._moves import Rule
-from compiler_opt.tune._search import Result
 
 _SEARCH_FILE, _MOVES_FILE = "search.json", "moves.jsonl"
 _OLD_TUNING_FILE = "tuning.old.txt"

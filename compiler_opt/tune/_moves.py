@@ -6,16 +6,15 @@ import dataclasses
 import math
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from compiler_opt.moves._calls import Call, Namer, Reach, plain_name
+from compiler_opt.moves._trials import Move, Rule, pack
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._tuning import Calls
-from compiler_opt.tune._build import Build, borrowed_functions, plain_name
-from compiler_opt.tune._calls import Call, Namer
+from compiler_opt.tune._build import Build, borrowed_functions
 
-Rule = tuple[Calls, bool]
 # The situations in which each rule has been tried.
 Tried = Mapping[Rule, Collection[int]]
 
@@ -34,23 +33,6 @@ _PRIOR_BYTES = {
     "keep-call-live": 3.0,
 }
 _OTHER_PRIOR_BYTES = 0.5
-
-
-class Move(NamedTuple):
-    calls: Calls
-    inlines: bool
-    # The decisions that it reverses.
-    sites: Sequence[Call]
-    # What it is like, from the widest trait to the narrowest.
-    kind: tuple[str, ...]
-    # How many live functions it touches.
-    footprint: int
-    # A checksum of its surroundings. When they change, it is worth another try.
-    situation: int
-
-    @property
-    def rule(self) -> Rule:
-        return self.calls, self.inlines
 
 
 @dataclasses.dataclass
@@ -81,17 +63,8 @@ class Moves:
         self, build: Build, policy: Policy, namer: Namer, tried: Tried
     ) -> None:
         self._sizes, self._tried = build.function_bytes, tried
-        self._live = {name: 1 << i for i, name in enumerate(build.function_bytes)}
         calls = namer.all_calls(build.episodes.values())
-        # For each function, the live ones that hold its code, as a set of bits.
-        self._holders = {
-            name: self._live.get(plain_name(name), 0)
-            for call in calls
-            for name in call[:2]
-        }
-        for call in reversed(calls):
-            if call.inlined:
-                self._holders[call.callee] |= self._holders[call.caller]
+        self._reach = Reach(build, calls)
         self._leanings, self._costs = {}, {}
         for module, episode in build.episodes.items():
             if trace := episode.trace:
@@ -102,9 +75,7 @@ class Moves:
                 self._costs[module] = trace.features[
                     :, trace.names.index("cost_estimate")
                 ].tolist()
-        by_callee = _grouped(
-            [call for call in calls if self._holders[call.caller]], "callee"
-        )
+        by_callee = _grouped(list(filter(self._reach.matters, calls)), "callee")
         borrowed = borrowed_functions(build)
         moves = (
             self._move(*found)
@@ -114,17 +85,11 @@ class Moves:
         )
         self.untried = [m for m in moves if m.situation not in tried.get(m.rule, ())]
 
-    def _affected(self, sites: Sequence[Call]) -> int:
-        bits = self._live.get(plain_name(sites[0].callee), 0)
-        for caller in {site.caller for site in sites}:
-            bits |= self._holders[caller]
-        return bits
-
     def _move(self, calls: Calls, inlines: bool, sites: Sequence[Call]) -> Move:
-        footprint, site = self._affected(sites).bit_count(), sites[len(sites) // 2]
+        footprint, site = self._reach.of(sites).bit_count(), sites[len(sites) // 2]
         leaning = self._leanings[site.module][site.row] * (1 if inlines else -1)
         scope = "call" if calls.ordinal else "caller" if calls.caller else "callee"
-        is_live = plain_name(calls.callee) in self._live
+        is_live = plain_name(calls.callee) in self._sizes
         cost = self._costs[site.module][site.row]
         action = "inline" if inlines else "keep"
         kind = (
@@ -158,20 +123,7 @@ class Moves:
         order = np.argsort(
             -(priority + 0.5 * rng.gumbel(size=len(priority))), kind="stable"
         )
-        trials: list[list[Move]] = [[] for _ in range(count)]
-        claimed, callees = [0] * count, [set[str]() for _ in range(count)]
-        for move in map(self.untried.__getitem__, order.tolist()):
-            bits = self._affected(move.sites)
-            for index in range(count):
-                if (
-                    not bits & claimed[index]
-                    and move.calls.callee not in callees[index]
-                ):
-                    trials[index].append(move)
-                    claimed[index] |= bits
-                    callees[index].add(move.calls.callee)
-                    break
-        return list(filter(None, trials))
+        return pack(map(self.untried.__getitem__, order.tolist()), self._reach, count)
 
 
 def _grouped(calls: Sequence[Call], field: str) -> list[list[Call]]:

@@ -1,66 +1,21 @@
 """One round of the search: try many moves at once, then confirm the good ones."""
 
-import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from compiler_opt.moves._calls import Namer
+from compiler_opt.moves._effects import Effect, effects
+from compiler_opt.moves._trials import Move, Result, causes
 from compiler_opt.policy._tuning import Calls, Tuning
 from compiler_opt.tune._build import Build, Builder
-from compiler_opt.tune._calls import Namer
-from compiler_opt.tune._effects import Effect, effects
-from compiler_opt.tune._moves import Move
 
 _CONFIRMATIONS = 5
 # Another build is worth its time if it may win back this share of the round's saving.
 _WORTH_REPAIRING = 0.15
 
 
-@dataclasses.dataclass(frozen=True)
-class Result:
-    """Moves whose effects could not be told apart: nearly always just one."""
-
-    moves: Sequence[Move]
-    saved_bytes: float
-    functions: frozenset[str]
-
-
 def with_moves(base: Build, moves: Sequence[Move]) -> Tuning:
     return (base.tuning or Tuning()).updated(dict(move.rule for move in moves))
-
-
-def _causes(found: Sequence[Effect], moves: Sequence[Move]) -> list[list[int]]:
-    """For each move, the effects in which a call that it covers has changed."""
-    places: dict[Calls, dict[int, None]] = collections.defaultdict(dict)
-    for index, effect in enumerate(found):
-        for calls in effect.changed:
-            places[calls][index] = places[Calls(calls.callee)][index] = None
-    return [list(places[Calls(*move.calls[:2])]) for move in moves]
-
-
-def results_of(
-    base: Build, trial: Build, moves: Sequence[Move], namer: Namer
-) -> list[Result]:
-    found = effects(base, trial, namer)
-    # Moves that share an effect stand or fall together.
-    owners: dict[int, tuple[list[Move], set[int]]] = {}
-    silent = []
-    for move, indices in zip(moves, _causes(found, moves), strict=True):
-        if not indices:
-            silent.append(Result([move], 0, frozenset()))
-        rivals = {id(owners[i]): owners[i] for i in indices if i in owners}.values()
-        merged = (
-            [*(other for rival in rivals for other in rival[0]), move],
-            set(indices).union(*(rival[1] for rival in rivals)),
-        )
-        owners.update(dict.fromkeys(merged[1], merged))
-    return silent + [
-        Result(
-            group,
-            sum(found[index].saved_bytes for index in sorted(indices)),
-            frozenset().union(*(found[index].functions for index in indices)),
-        )
-        for group, indices in {id(owner): owner for owner in owners.values()}.values()
-    ]
 
 
 def choose(results: Sequence[Result]) -> tuple[list[Result], list[Result]]:
@@ -122,7 +77,7 @@ def _blame(
 ) -> tuple[set[Calls], dict[Calls, bool], float]:
     """The moves that now lose bytes, rules that undo other losses, and the loss."""
     culprits, explained, lost = set(), set(), 0.0
-    for move, indices in zip(moves, _causes(found, moves), strict=True):
+    for move, indices in zip(moves, causes(found, moves), strict=True):
         explained.update(indices)
         if (saved := sum(found[index].saved_bytes for index in indices)) < 0:
             culprits.add(move.calls)

@@ -13,16 +13,17 @@ from compiler_opt._files import digest
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.corpus._selection import Selection
+from compiler_opt.moves._calls import Namer
+from compiler_opt.moves._trials import Move, Result, results_of
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import policy_hash
 from compiler_opt.policy._trace import applied_rules
 from compiler_opt.policy._tuning import Tuning, format_rule, parse_rule
 from compiler_opt.training._run_directory import claim_directory
 from compiler_opt.tune._build import Build, Builder
-from compiler_opt.tune._calls import Namer
 from compiler_opt.tune._folder import Search, TuningFolder
-from compiler_opt.tune._moves import Experience, Move, Moves
-from compiler_opt.tune._search import Result, choose, confirm, results_of, with_moves
+from compiler_opt.tune._moves import Experience, Moves
+from compiler_opt.tune._search import choose, confirm, with_moves
 
 # Trials share a confirmation, but more of their savings clash the more there are.
 _TRIALS_A_ROUND = 4

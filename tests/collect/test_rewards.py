@@ -3,13 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from compiler_opt.collect._credit import function_advantages
 from compiler_opt.collect._episode import Episode
 from compiler_opt.collect._rewards import Rewards
 from compiler_opt.collect._sharing import linked_shares
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
-from compiler_opt.policy._trace import CallSites, Trace
+from compiler_opt.policy._trace import Trace
 
 ONE_DECISION = Trace(("a",), np.zeros((1, 1), np.int64), np.zeros(1, np.int64))
 
@@ -47,23 +46,3 @@ def test_the_moving_average_starts_at_the_heuristic_and_decays():
     rewards.start_averages([episode("a", 99)])
     assert rewards.against_average(episode("a", 79)).rewards[0] == pytest.approx(0.2)
     assert rewards.averages["a"] == 94
-
-
-def sites(*calls):
-    names = tuple(dict.fromkeys(name for call in calls for name in call))
-    callers, callees = np.array([[names.index(n) for n in call] for call in calls]).T
-    return CallSites(names, callers, callees)
-
-
-def test_a_decision_is_credited_with_only_the_functions_that_it_touches():
-    calls = sites(("f", "good"), ("g", "bad"))
-    costs = [{"f": 10, "good": 30, "g": 10, "bad": 30}, {"f": 25, "g": 80}]
-    kept, inlined = function_advantages([calls] * 2, np.array([[0, 0], [1, 1]]), costs)
-    assert inlined.tolist() == [15, -40] and kept.tolist() == [-15, 40]
-
-
-def test_credit_follows_a_caller_that_is_itself_inlined():
-    calls = sites(("middle", "leaf"), ("top", "middle"), ("other", "unrelated"))
-    costs = [{"top": 50, "leaf": 20, "other": 1}, {"top": 58, "other": 999}]
-    actions = np.array([[0, 1, 0], [1, 1, 0]])
-    assert function_advantages([calls] * 2, actions, costs)[1][0] == 12

@@ -1,3 +1,5 @@
+import dataclasses
+
 import gin
 import numpy as np
 import pytest
@@ -18,10 +20,11 @@ SITES = np.array([[cost, noise] for cost in range(10) for noise in range(4)])
 # The heuristic stops inlining too early, and also makes one bad exception.
 OPTIMUM = SITES[:, 0] < 6
 HEURISTIC = Trace(NAMES, SITES, np.isin(SITES[:, 0], [0, 1, 2, 9]).astype(np.int64))
+IGNORED = "get_observation_processing_layer_creator.ignored_features"
 
 
 def new_learner(*bindings, rnd=False, warm_start=None):
-    parse_gin(["ppo_nn_agent.gin"], bindings)
+    parse_gin(["ppo_nn_agent.gin"], [f"{IGNORED}=()", *bindings])
     return PpoLearner(PpoSettings(0, 8, 16, 4, rnd), NAMES, warm_start)
 
 
@@ -55,6 +58,28 @@ def test_ppo_moves_from_the_cloned_heuristic_to_a_known_optimum():
     for seed in range(40):
         play(learner, seed)
     assert (decisions(learner) == OPTIMUM).all()
+
+
+def probe(learner, seed, saved_bytes):
+    """A round that measures moves at some sites, given what inlining each saves."""
+    rng, logits = np.random.default_rng(seed), learner.policy().logits(SITES[:, :1])
+    visited = Trace(NAMES, SITES, logits.argmax(axis=1), logits.astype(np.float32))
+    rows = rng.integers(len(SITES), size=30)
+    moves = dataclasses.replace(visited, actions=1 - visited.actions).at(rows)
+    rewards = saved_bytes(rows, rng) * (2 * moves.actions - 1)
+    learner.learn([Rollout(moves, rewards, visited=visited)], rng)
+
+
+def test_moves_count_by_their_bytes_and_not_by_their_number():
+    def saved_bytes(rows, rng):
+        # One move in four is large, and the others point the wrong way.
+        return np.where(rng.random(len(rows)) < 0.25, 200, -2) * (2 * OPTIMUM[rows] - 1)
+
+    learner = started(f"{IGNORED}=('noise',)", "Rehearsal.num_steps=200")
+    assert learner.policy().normalizer.names == ("cost",)
+    for seed in range(8):
+        probe(learner, seed, saved_bytes)
+    assert (learner.policy().logits(SITES[:, :1]).argmax(axis=1) == OPTIMUM).all()
 
 
 def test_a_round_of_one_decision_is_trained_on():
@@ -132,6 +157,9 @@ def test_a_warm_start_is_copied_or_else_distilled():
             "does not exist",
         ),
         ("RandomNetworkDistillation.update_frequency=0", "at least 1"),
+        ("Rehearsal.decay=2", "from 0 to 1"),
+        (f"{IGNORED}=('cots',)", "Did you mean 'cost'"),
+        (f"{IGNORED}='cost'", "tuple of strings"),
     ],
 )
 def test_a_bad_binding_is_explained(binding, message):

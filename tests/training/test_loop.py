@@ -9,6 +9,7 @@ from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._setup import Workload
 from compiler_opt.policy._storage import load_policy, policy_hash
+from compiler_opt.training._explorers import configured_explorer
 from compiler_opt.training._loop import train
 from compiler_opt.training._run_directory import claim_directory
 from compiler_opt.training._settings import Settings
@@ -25,7 +26,7 @@ SETTINGS = Settings(
     rollouts_per_module=2,
     moving_average_decay_rate=0.8,
     reward="linked",
-    credit="function",
+    credit="move",
     deploy_policy_name="saved_collect_policy",
     weight_averaging=0,
     eval_every=1,
@@ -36,6 +37,7 @@ SETTINGS = Settings(
 
 class ScriptedLearner:
     identity = {"network": "scripted"}
+    explorer = staticmethod(configured_explorer)
 
     def __init__(self, *policies):
         self.policies, self.rounds, self.exported = list(policies), [], None
@@ -100,7 +102,12 @@ def test_it_says_so_when_nothing_beats_oz(corpus, tmp_path, capsys):
 
 def test_max_compiles_bounds_every_run_of_clang(corpus, tmp_path):
     launcher = script(tmp_path / "count", f'echo >>{tmp_path}/runs; exec "$@"')
-    options = {"max_compiles": 20, "eval_every": 50, "rollouts_per_module": 1}
+    options = {
+        "max_compiles": 20,
+        "eval_every": 50,
+        "rollouts_per_module": 1,
+        "credit": "module",
+    }
     summary = run_loop(
         corpus, tmp_path / "run", ScriptedLearner(NEVER), str(launcher), **options
     )
@@ -128,7 +135,9 @@ def test_a_module_that_keeps_failing_is_set_aside(corpus, tmp_path, capsys):
         corpus, tmp_path / "run", ScriptedLearner(NEVER), launcher, **options
     )
     assert summary["rounds"] == 3
-    assert summary["set_aside"] == {"stock.o": "error: out of cheese"}
+    message, advice = summary["set_aside"].pop("stock.o").splitlines()
+    assert message == "error: out of cheese" and not summary["set_aside"]
+    assert message in run("sh", "-c", advice.partition(": ")[2], status=1).stdout
     assert "out of cheese" in capsys.readouterr().err
 
 
@@ -193,7 +202,8 @@ def test_the_only_module_with_decisions_is_not_held_out(tmp_path):
     description = {"modules": list(sources), "global_command_override": ["-Oz"]}
     (tmp_path / "corpus_description.json").write_text(json.dumps(description))
     learner = ScriptedLearner(NEVER)
-    summary = run_loop(tmp_path, tmp_path / "run", learner, num_policy_iterations=1)
+    options = {"num_policy_iterations": 1, "credit": "module"}
+    summary = run_loop(tmp_path, tmp_path / "run", learner, **options)
     assert learner.rounds and not summary["held_out"]["modules"]
 
 
@@ -204,3 +214,23 @@ def test_the_only_module_with_decisions_is_not_held_out(tmp_path):
 def test_a_bad_setting_is_named(change):
     with pytest.raises(UserError, match=f"train_eval.{next(iter(change))} must be"):
         dataclasses.replace(SETTINGS, **change)
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+def test_a_round_is_collected_by_the_policy_of_a_fixed_number_before(
+    corpus, tmp_path, lag
+):
+    options = {"num_policy_iterations": 5, "policy_lag": lag, "credit": "module"}
+    learner = ScriptedLearner(NEVER, ALWAYS, NEVER)
+    summary = run_loop(corpus, tmp_path, learner, **options)
+    versions = [{r.policy_version for r in rollouts} for rollouts in learner.rounds]
+    assert versions == [{max(done - lag, 0)} for done in range(5)]
+    assert summary["best_round"] == 1
+
+
+def test_rounds_that_run_ahead_stay_within_the_budget(corpus, tmp_path):
+    launcher = script(tmp_path / "count", f'echo >>{tmp_path}/runs; exec "$@"')
+    options = {"max_compiles": 40, "policy_lag": 3}
+    learner = ScriptedLearner(NEVER)
+    summary = run_loop(corpus, tmp_path / "run", learner, str(launcher), **options)
+    assert 25 < len((tmp_path / "runs").read_text()) <= summary["compiles"] <= 40

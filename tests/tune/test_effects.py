@@ -5,12 +5,12 @@ import numpy as np
 from compiler_opt.collect._episode import Episode
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
+from compiler_opt.moves._calls import Namer
+from compiler_opt.moves._trials import Move, Result, results_of
 from compiler_opt.policy._trace import CallSites, Trace
 from compiler_opt.policy._tuning import Calls, Tuning
 from compiler_opt.tune._build import Build
-from compiler_opt.tune._calls import Namer
-from compiler_opt.tune._moves import Move
-from compiler_opt.tune._search import Result, choose, confirm, results_of
+from compiler_opt.tune._search import choose, confirm
 
 CALLS = [("f", "a"), ("g", "b"), ("h", "c")]
 
@@ -27,7 +27,7 @@ def build(inlined, tuning=None, **sizes):
 
 
 def inline(callee):
-    return Move(Calls(callee), True, (), (), 1, 0)
+    return Move(Calls(callee), True, ())
 
 
 BASE = build("", f=10, a=30, g=10, b=30, h=10, c=30)

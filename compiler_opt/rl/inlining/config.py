@@ -7,7 +7,13 @@ import gin
 import numpy as np
 
 from compiler_opt._console import warn
-from compiler_opt._errors import UserError, check_choice, some_of
+from compiler_opt._errors import (
+    UserError,
+    check_choice,
+    check_strings,
+    did_you_mean,
+    some_of,
+)
 from compiler_opt._files import digest
 from compiler_opt._gin import locate
 from compiler_opt.policy._normalizer import Normalizer
@@ -22,6 +28,7 @@ class _Preprocessing:
     vocabulary: Vocabulary | None
     with_sqrt: bool
     with_z_score: bool
+    ignored: tuple[str, ...]
 
     def __str__(self) -> str:
         source = "fitted"
@@ -33,12 +40,24 @@ class _Preprocessing:
         return (
             f"vocabulary {source}, with_sqrt={self.with_sqrt}, "
             f"with_z_score_normalization={self.with_z_score}"
-        )
+        ) + "".join(f", without {name}" for name in self.ignored)
+
+    def check_features(self, names: Sequence[str]) -> None:
+        for name in self.ignored:
+            if name not in names:
+                raise UserError(
+                    f"ignored_features has '{name}', which is not one of this clang's "
+                    f"features.{did_you_mean(name, names)}"
+                )
+        if not set(names) - set(self.ignored):
+            raise UserError("ignored_features leaves no feature to learn from.")
 
     def normalizer(self, names: Sequence[str], features: np.ndarray) -> Normalizer:
         """For a compiler that offers `names`, given a sample of their values."""
+        columns = dict(zip(names, features.T, strict=True))
+        names = [name for name in names if name not in self.ignored]
         if self.vocabulary is None:
-            vocabulary = fit_vocabulary(dict(zip(names, features.T, strict=True)))
+            vocabulary = fit_vocabulary({name: columns[name] for name in names})
         else:
             vocabulary = {n: q for n, q in self.vocabulary.items() if n in names}
             if not vocabulary:
@@ -56,6 +75,7 @@ def get_observation_processing_layer_creator(
     quantile_file_dir: str | None = None,
     with_sqrt: bool = True,
     with_z_score_normalization: bool = True,
+    ignored_features: Sequence[str] = (),
 ) -> _Preprocessing:
     """Only its gin bindings are public (docs/reference.md)."""
     check_choice("with_sqrt", with_sqrt, True, False)
@@ -69,4 +89,7 @@ def get_observation_processing_layer_creator(
                 "Correct it, or set it to None to fit a vocabulary to the corpus."
             )
         vocabulary = read_vocabulary(folder)
-    return _Preprocessing(vocabulary, bool(with_sqrt), bool(with_z_score_normalization))
+    ignored = tuple(sorted(check_strings("ignored_features", ignored_features)))
+    return _Preprocessing(
+        vocabulary, bool(with_sqrt), bool(with_z_score_normalization), ignored
+    )

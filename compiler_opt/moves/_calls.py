@@ -2,11 +2,26 @@
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from compiler_opt.collect._episode import Episode
-from compiler_opt.tune._build import Build, plain_name
+
+
+class Outcome(Protocol):
+    """Some modules, compiled one way."""
+
+    @property
+    def episodes(self) -> Mapping[str, Episode]: ...
+
+    @property
+    def function_bytes(self) -> Mapping[str, float]:
+        """The size of each function that counts, by plain name."""
+
+
+def plain_name(name: str) -> str:
+    """A function's name less the file of a rule's, and less ThinLTO's suffix."""
+    return name.partition("@")[0].partition(".llvm.")[0]
 
 
 class Call(NamedTuple):
@@ -22,7 +37,7 @@ class Call(NamedTuple):
 class Namer:
     """Names a static function by the shortest end of its file's path that is unique."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Outcome) -> None:
         sites = (episode.trace.call_sites for episode in build.episodes.values())
         files = {file for each in sites if each for file in each.files if file}
         self._uses = collections.Counter(end for file in files for end in _ends(file))
@@ -58,6 +73,31 @@ class Namer:
 
     def all_calls(self, episodes: Iterable[Episode]) -> list[Call]:
         return [call for episode in episodes for call in self.calls(episode)]
+
+
+class Reach:
+    """The functions whose size a decision can change, as sets of bits."""
+
+    def __init__(self, build: Outcome, calls: Sequence[Call]) -> None:
+        self._bits = {name: 1 << i for i, name in enumerate(build.function_bytes)}
+        self._holders = {name: self._bit(name) for call in calls for name in call[:2]}
+        # Backwards, a caller's holders are those that took it in after this call.
+        for call in reversed(calls):
+            if call.inlined:
+                self._holders[call.callee] |= self._holders[call.caller]
+
+    def _bit(self, name: str) -> int:
+        return self._bits.get(plain_name(name), 0)
+
+    def matters(self, call: Call) -> bool:
+        return bool(self._holders[call.caller])
+
+    def of(self, sites: Sequence[Call]) -> int:
+        """Their one callee, and every function that ends up holding one of them."""
+        bits = self._bit(sites[0].callee)
+        for caller in {site.caller for site in sites}:
+            bits |= self._holders[caller]
+        return bits
 
 
 def _ends(file: str) -> list[str]:

@@ -7,9 +7,8 @@ a changed body was inlined into it, or a changed call made its callee come or go
 import collections
 import dataclasses
 
+from compiler_opt.moves._calls import Call, Namer, Outcome, plain_name
 from compiler_opt.policy._tuning import Calls
-from compiler_opt.tune._build import Build, plain_name
-from compiler_opt.tune._calls import Call, Namer
 
 
 @dataclasses.dataclass
@@ -42,7 +41,7 @@ def _by_pair(calls: list[Call]) -> dict[tuple[str, str], list[bool]]:
     return pairs
 
 
-def effects(before: Build, after: Build, namer: Namer) -> list[Effect]:
+def effects(before: Outcome, after: Outcome, namer: Namer) -> list[Effect]:
     old, new = before.function_bytes, after.function_bytes
     came_or_went = old.keys() ^ new.keys()
     groups, changed = _Groups(), dict[Calls, set[bool]]()
