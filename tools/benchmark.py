@@ -73,7 +73,7 @@ class _Program:
     run: Callable[[Path, Clang], str] | None
 
 
-_REAL_PROGRAMS = {
+REAL_PROGRAMS = {
     "googletest": _Program("googletest", "samples", _run_googletest),
     "libsass": _Program("libsass", "sass", _run_sass),
     "gold": _Program("binutils", "gold/ld-new", _run_gold),
@@ -83,7 +83,7 @@ _REAL_PROGRAMS = {
 _EXAMPLES = {
     name: _Program("examples", name, _run_example) for name in example_programs()
 }
-_PROGRAMS = _REAL_PROGRAMS | _EXAMPLES
+_PROGRAMS = REAL_PROGRAMS | _EXAMPLES
 _HEADINGS = (
     "program | -Oz bytes | policy bytes | saved | without GC | estimate | objects "
     "| -Oz seconds | policy seconds"
@@ -178,7 +178,7 @@ def _tune(
 def _run(flags: argparse.Namespace) -> None:
     clang = choose_clang(flags.clang).clang
     recipes = collections.defaultdict(list)
-    for name in flags.only or (_EXAMPLES if flags.examples else _REAL_PROGRAMS):
+    for name in flags.only or (_EXAMPLES if flags.examples else REAL_PROGRAMS):
         recipes[_PROGRAMS[name].recipe].append(name)
     corpora = {recipe: Build(recipe, clang).corpus() for recipe in recipes}
     if flags.capture_only:

@@ -61,7 +61,8 @@ def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection
                 f"No program matches --program={pattern}. There are: {known}."
             )
     wanted = {name for name in programs if any(_matches(name, p) for p in patterns)}
-    narrowed = {prefix: _only(corpus, wanted) for prefix, corpus in by_prefix.items()}
+    # A corpus that recorded no link has no programs to choose among.
+    narrowed = {p: _only(c, wanted) if c.programs else c for p, c in by_prefix.items()}
     if not any(corpus.modules for corpus in narrowed.values()):
         raise UserError(f"No module of {some_of(sorted(wanted))} can be used.")
     return Selection(

@@ -46,7 +46,11 @@ class NetworkLearner:
         normalizer = self._preprocessing.normalizer(trace.names, trace.features)
         if teacher and self._preprocessing.vocabulary is None:
             known = {feature.name: feature for feature in teacher.normalizer.features}
-            features = tuple(known.get(f.name, f) for f in normalizer.features)
+            fixed = self._preprocessing.fixed_buckets
+            features = tuple(
+                f if f.name in fixed else known.get(f.name, f)
+                for f in normalizer.features
+            )
             normalizer = dataclasses.replace(normalizer, features=features)
         self._prepare(normalizer)
         self._observe(network_inputs(self._actor, trace))

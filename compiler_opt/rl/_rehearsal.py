@@ -29,9 +29,9 @@ class Rehearsal:
     def __init__(
         self,
         actor: Actor,
-        num_steps: int = 500,
+        num_steps: int = 800,
         learning_rate: float = 1e-3,
-        anchor: float = 0.3,
+        anchor: float = 0.1,
         decay: float = 0.95,
         capacity: int = 50_000,
     ) -> None:

@@ -20,11 +20,11 @@ SITES = np.array([[cost, noise] for cost in range(10) for noise in range(4)])
 # The heuristic stops inlining too early, and also makes one bad exception.
 OPTIMUM = SITES[:, 0] < 6
 HEURISTIC = Trace(NAMES, SITES, np.isin(SITES[:, 0], [0, 1, 2, 9]).astype(np.int64))
-IGNORED = "get_observation_processing_layer_creator.ignored_features"
+BUCKETS = "get_observation_processing_layer_creator.fixed_buckets"
 
 
 def new_learner(*bindings, rnd=False, warm_start=None):
-    parse_gin(["ppo_nn_agent.gin"], [f"{IGNORED}=()", *bindings])
+    parse_gin(["ppo_nn_agent.gin"], [f"{BUCKETS}=None", *bindings])
     return PpoLearner(PpoSettings(0, 8, 16, 4, rnd), NAMES, warm_start)
 
 
@@ -75,7 +75,7 @@ def test_moves_count_by_their_bytes_and_not_by_their_number():
         # One move in four is large, and the others point the wrong way.
         return np.where(rng.random(len(rows)) < 0.25, 200, -2) * (2 * OPTIMUM[rows] - 1)
 
-    learner = started(f"{IGNORED}=('noise',)", "Rehearsal.num_steps=200")
+    learner = started(f"{BUCKETS}={{'noise': ()}}", "Rehearsal.num_steps=200")
     assert learner.policy().normalizer.names == ("cost",)
     for seed in range(8):
         probe(learner, seed, saved_bytes)
@@ -158,8 +158,8 @@ def test_a_warm_start_is_copied_or_else_distilled():
         ),
         ("RandomNetworkDistillation.update_frequency=0", "at least 1"),
         ("Rehearsal.decay=2", "from 0 to 1"),
-        (f"{IGNORED}=('cots',)", "Did you mean 'cost'"),
-        (f"{IGNORED}='cost'", "tuple of strings"),
+        (f"{BUCKETS}={{'cots': ()}}", "Did you mean 'cost'"),
+        (f"{BUCKETS}={{'cost': 3}}", "must map features"),
     ],
 )
 def test_a_bad_binding_is_explained(binding, message):

@@ -1,7 +1,8 @@
 """How the inliner's features become a network's inputs."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import gin
 import numpy as np
@@ -10,7 +11,6 @@ from compiler_opt._console import warn
 from compiler_opt._errors import (
     UserError,
     check_choice,
-    check_strings,
     did_you_mean,
     some_of,
 )
@@ -28,7 +28,7 @@ class _Preprocessing:
     vocabulary: Vocabulary | None
     with_sqrt: bool
     with_z_score: bool
-    ignored: tuple[str, ...]
+    fixed_buckets: Mapping[str, Sequence[int]]
 
     def __str__(self) -> str:
         source = "fitted"
@@ -40,22 +40,22 @@ class _Preprocessing:
         return (
             f"vocabulary {source}, with_sqrt={self.with_sqrt}, "
             f"with_z_score_normalization={self.with_z_score}"
-        ) + "".join(f", without {name}" for name in self.ignored)
+        ) + (f", fixed_buckets={self.fixed_buckets}" if self.fixed_buckets else "")
 
     def check_features(self, names: Sequence[str]) -> None:
-        for name in self.ignored:
+        for name in self.fixed_buckets:
             if name not in names:
                 raise UserError(
-                    f"ignored_features has '{name}', which is not one of this clang's "
+                    f"fixed_buckets has '{name}', which is not one of this clang's "
                     f"features.{did_you_mean(name, names)}"
                 )
-        if not set(names) - set(self.ignored):
-            raise UserError("ignored_features leaves no feature to learn from.")
+        if not any(self.fixed_buckets.get(name, True) for name in names):
+            raise UserError("fixed_buckets leaves no feature to learn from.")
 
     def normalizer(self, names: Sequence[str], features: np.ndarray) -> Normalizer:
         """For a compiler that offers `names`, given a sample of their values."""
         columns = dict(zip(names, features.T, strict=True))
-        names = [name for name in names if name not in self.ignored]
+        names = [name for name in names if name not in self.fixed_buckets]
         if self.vocabulary is None:
             vocabulary = fit_vocabulary({name: columns[name] for name in names})
         else:
@@ -67,6 +67,7 @@ class _Preprocessing:
                 )
             if missing := [name for name in names if name not in vocabulary]:
                 warn(f"the vocabulary lacks {some_of(missing)}; they are not used.")
+        vocabulary |= {n: np.array(b) for n, b in self.fixed_buckets.items() if b}
         return Normalizer.from_vocabulary(vocabulary, self.with_sqrt, self.with_z_score)
 
 
@@ -75,7 +76,7 @@ def get_observation_processing_layer_creator(
     quantile_file_dir: str | None = None,
     with_sqrt: bool = True,
     with_z_score_normalization: bool = True,
-    ignored_features: Sequence[str] = (),
+    fixed_buckets: Mapping[str, Sequence[int]] | None = None,
 ) -> _Preprocessing:
     """Only its gin bindings are public (docs/reference.md)."""
     check_choice("with_sqrt", with_sqrt, True, False)
@@ -89,7 +90,21 @@ def get_observation_processing_layer_creator(
                 "Correct it, or set it to None to fit a vocabulary to the corpus."
             )
         vocabulary = read_vocabulary(folder)
-    ignored = tuple(sorted(check_strings("ignored_features", ignored_features)))
+    fixed = _checked_buckets(fixed_buckets or {})
     return _Preprocessing(
-        vocabulary, bool(with_sqrt), bool(with_z_score_normalization), ignored
+        vocabulary, bool(with_sqrt), bool(with_z_score_normalization), fixed
     )
+
+
+def _checked_buckets(buckets: Any) -> dict[str, tuple[int, ...]]:
+    if not isinstance(buckets, dict) or not all(
+        isinstance(name, str)
+        and isinstance(bounds, list | tuple)
+        and all(type(bound) is int for bound in bounds)
+        for name, bounds in buckets.items()
+    ):
+        raise UserError(
+            "fixed_buckets must map features to whole numbers, as in "
+            f"{{'node_count': (100, 300)}}, not {buckets!r}."
+        )
+    return {name: tuple(sorted(buckets[name])) for name in sorted(buckets)}
