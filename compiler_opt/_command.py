@@ -89,10 +89,13 @@ def wrapped(remainder: Sequence[str], example: str) -> list[str]:
     return command
 
 
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def add_workers_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--num_workers",
         type=positive_int,
-        default=len(os.sched_getaffinity(0)),
         help="compiles to run at once (default: one for each core)",
     )

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -101,10 +102,29 @@ def staged_directory(destination: Path, *, replace: bool = False) -> Iterator[Pa
         shutil.rmtree(holder, ignore_errors=True)
 
 
-def read_json(path: Path, fix: str) -> Any:
+def check_size(path: Path, size: int, limit_mb: int) -> None:
+    if size > limit_mb << 20:
+        raise UserError(
+            f"{path} is larger than {limit_mb:,} MB, the limit for a file of its kind. "
+            "Check that it is the right file."
+        )
+
+
+def read_limited(path: Path, limit_mb: int) -> bytes:
+    """Reads a file that someone else may have made. docs/formats.md has the limits."""
+    # Without O_NONBLOCK, opening a pipe would wait for ever.
+    with open(path, "rb", opener=lambda p, f: os.open(p, f | os.O_NONBLOCK)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise UserError(f"{path} is a pipe or a device, where a file is needed.")
+        check_size(path, status.st_size, limit_mb)
+        return file.read()
+
+
+def read_json(path: Path, fix: str, limit_mb: int = 64) -> Any:
     """Parses a JSON file. `fix` tells the user how to get a good one."""
     try:
-        data = path.read_bytes()
+        data = read_limited(path, limit_mb)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. {fix}") from error
     if not data.strip():
@@ -115,6 +135,10 @@ def read_json(path: Path, fix: str) -> Any:
         raise UserError(
             f"{path} is cut short or is not valid JSON ({error}). {fix}"
         ) from error
+
+
+def format_header(name: str, version: int) -> dict[str, Any]:
+    return {"format": name, "version": version}
 
 
 def check_format(document: Any, name: str, version: int, source: Path) -> None:

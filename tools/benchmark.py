@@ -22,12 +22,20 @@ from compiler_opt._command import new_parser, positive_float, run_command
 from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt._files import digest
+from compiler_opt._scratch import private_scratch
 from compiler_opt.corpus._examples import example_programs
 from compiler_opt.llvm._probe import choose_clang
 from compiler_opt.llvm._sizes import measure
 from compiler_opt.llvm._toolchain import Clang
+from compiler_opt.policy._storage import load_policy, save_policy
+from compiler_opt.policy._tuning import TUNING_FILE, Calls, Tuning, format_tuning
 
 _TIMED_RUNS = 5
+# symtab.cc instantiates this only implicitly, and other files call it.
+_GOLD_BORROWS = (
+    "_ZNK4gold12Symbol_table19compute_final_valueILi{}EEENS_12Sized_symbolIXT_EE"
+    "10Value_typeEPKS3_PNS0_26Compute_final_value_statusE"
+)
 
 
 def _expect(text: str, output: str) -> str:
@@ -154,6 +162,16 @@ def _rebuild(build: Build, promised: dict[str, int], policy: str, clang: Clang) 
         note(f"{name}: a real rebuild has {real:,} bytes, {verdict}")
 
 
+def _linkable(policy: str) -> str:
+    """The policy, with gold's one fault worked around (docs/results.md)."""
+    folder = Path(tempfile.mkdtemp())
+    save_policy(loaded := load_policy(policy), folder)
+    keeps = {Calls(_GOLD_BORROWS.format(bits)): False for bits in (32, 64)}
+    tuning = (loaded.tuning or Tuning()).updated(keeps)
+    (folder / TUNING_FILE).write_text(format_tuning(tuning))
+    return str(folder)
+
+
 def _tune(
     corpus: Path, names: list[str], policy: str, minutes: float, clang: Clang
 ) -> str:
@@ -175,6 +193,7 @@ def _tune(
     return os.path.abspath(folder)
 
 
+@private_scratch()
 def _run(flags: argparse.Namespace) -> None:
     clang = choose_clang(flags.clang).clang
     recipes = collections.defaultdict(list)
@@ -192,6 +211,8 @@ def _run(flags: argparse.Namespace) -> None:
         policy = policy if policy == "builtin" else os.path.abspath(policy)
         if flags.tune_minutes:
             policy = _tune(corpora[recipe], names, policy, flags.tune_minutes, clang)
+        elif "gold" in names:
+            policy = _linkable(policy)
         promised = {
             name: _measure(name, corpora[recipe], policy, clang) for name in names
         }

@@ -80,15 +80,13 @@ def _training_rounds(corpus: Path, clang: Clang, scratch: Path) -> None:
     with mock.patch.object(
         Collector, "run", autospec=True, side_effect=Collector.run
     ) as spy:
-        train_eval(Workload([corpus], ["samples"], clang.path, _CORES), scratch / "run")
-    # The first three batches are the start-up: a survey, baselines and an evaluation.
-    jobs = [job for call in spy.call_args_list[3:] for job in call.args[1]]
+        train_eval(Workload([corpus], ["samples"], clang.path), scratch / "run")
+    jobs = [job for call in spy.call_args_list for job in call.args[1] if job.policy]
     lines = (scratch / "run/metrics.jsonl").read_text().splitlines()
     first, last = json.loads(lines[0]), json.loads(lines[-1])
-    first_round = sum(
-        first[f"{phase}_seconds"] for phase in ("collect", "learn", "evaluate")
-    )
-    training = last["seconds"] - first["seconds"] + first_round
+    training = last["seconds"] - first["seconds"]
+    # The first round shares its time with the start-up, and is left out.
+    jobs = jobs[first["compiles"] - last["compiles"] :]
 
     def plain_seconds(modules: Sequence[Module]) -> float:
         with concurrent.futures.ThreadPoolExecutor(_CORES) as threads:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark import REAL_PROGRAMS
-from benchmark_builds import COMPILER_OPT, Build
+from benchmark_builds import COMPILER_OPT, Build, output_of
 
 from compiler_opt._command import new_parser, path, run_command
 from compiler_opt._errors import UserError
@@ -101,7 +101,9 @@ def _show(root: str, names: Sequence[str]) -> None:
     print(f"{root}: {summary['compiles']} compiles, {minutes:.1f} minutes", flush=True)
     benchmark = Path(__file__).with_name("benchmark.py")
     only = [f"--only={name}" for name in names]
-    subprocess.run([sys.executable, benchmark, f"--policy_path={root}", *only])
+    print(
+        output_of(sys.executable, benchmark, f"--policy_path={root}", *only), flush=True
+    )
 
 
 def _own(flags: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from compiler_opt._files import digest
 from compiler_opt.capture._lto import link_time_command, link_time_modules
 from compiler_opt.capture._records import Records, first_error
-from compiler_opt.corpus._corpus import write_description, write_module
+from compiler_opt.corpus._corpus import Corpus, write_description, write_module
 from compiler_opt.corpus._links import (
     KEPT_DIR,
     Links,
@@ -181,7 +181,8 @@ class Assembler:
         if not for_size:
             return []
         command = link_time_command(for_size[0]["command"], step)
-        linker = Linker(self._root, identify(for_size[0]["clang"]))
+        own_build = Corpus(self._root, (), is_trusted=True)
+        linker = Linker(own_build, identify(for_size[0]["clang"]))
         # In a mixed link, the ordinary modules stand in as the build made them.
         built = {
             r["module"]: self._records.kept(key)

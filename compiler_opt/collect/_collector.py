@@ -8,18 +8,17 @@ from collections.abc import Iterator, Sequence
 
 from compiler_opt._console import warn
 from compiler_opt._errors import UserError
+from compiler_opt._scratch import disk_full, is_out_of_space
+from compiler_opt.collect._baselines import Baseline
 from compiler_opt.collect._compiler import Compiler
 from compiler_opt.collect._episode import Episode, Failure, Job
-from compiler_opt.collect._pool import local_pool
+from compiler_opt.collect._pool import Pool, local_pool
+from compiler_opt.policy._trace import NO_DECISIONS
 
 
 class Collector:
-    def __init__(
-        self, compiler: Compiler, pool: concurrent.futures.Executor, num_workers: int
-    ) -> None:
-        self.compiler = compiler
-        self.num_workers = num_workers
-        self._pool = pool
+    def __init__(self, compiler: Compiler, pool: Pool) -> None:
+        self.compiler, self.pool = compiler, pool
         # Cached baselines count too, so that a warm cache cannot change a run.
         self.compiles = 0
         self.busy_seconds = 0.0
@@ -38,16 +37,30 @@ class Collector:
 
     def run(self, jobs: Sequence[Job]) -> list[Episode | None]:
         """Each job's episode, in order. A failure is reported and gives None."""
+        baselines = {
+            index: Baseline(self.compiler, job.module)
+            for index, job in enumerate(jobs)
+            if job.is_baseline
+        }
+        done: dict[int, Episode | Failure] = {
+            index: Episode(jobs[index].module, size, NO_DECISIONS, 0)
+            for index, baseline in baselines.items()
+            if (size := baseline.load())
+        }
         # Largest first, so that no worker is left with a long job at the end.
         order = sorted(range(len(jobs)), key=lambda i: -jobs[i].module.bitcode_bytes)
         try:
-            futures = {i: self._pool.submit(self.compiler.run, jobs[i]) for i in order}
-            results = [futures[i].result() for i in range(len(jobs))]
+            futures = {i: self.pool.submit(jobs[i]) for i in order if i not in done}
+            for index, future in futures.items():
+                result = done[index] = future.result()
+                if index in baselines and isinstance(result, Episode):
+                    baselines[index].store(result.size)
         except concurrent.futures.BrokenExecutor:
             raise UserError(
                 "A worker process died. If memory ran out, lower --num_workers. "
                 "Then run the same command again."
             ) from None
+        results = [done[index] for index in range(len(jobs))]
         self.compiles += sum(map(self.compiler.cost, jobs))
         self.busy_seconds += sum(result.seconds for result in results)
         for job, result in zip(jobs, results, strict=True):
@@ -72,6 +85,8 @@ class Collector:
         )
 
     def _report(self, job: Job, message: str) -> None:
+        if is_out_of_space(message):  # That is no fault of the module.
+            raise disk_full("a worker's temporary files")
         if job.module.name not in self.failures:
             warn(f"{job.module.name} failed to compile:\n{_indented(message)}")
         self.failures[job.module.name] = job, message
@@ -79,8 +94,8 @@ class Collector:
 
 @contextlib.contextmanager
 def local_collector(compiler: Compiler, num_workers: int) -> Iterator[Collector]:
-    with local_pool(num_workers) as pool:
-        yield Collector(compiler, pool, num_workers)
+    with local_pool(compiler, num_workers) as pool:
+        yield Collector(compiler, pool)
 
 
 def _indented(message: str) -> str:

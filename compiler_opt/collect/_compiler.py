@@ -1,31 +1,29 @@
 """Runs one job. This is the one code path that compiles corpus modules."""
 
 import dataclasses
-import json
+import os
 import re
 import shlex
 import shutil
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 
-from compiler_opt._files import cache_dir, digest, write_atomically
 from compiler_opt.collect._episode import Episode, Failure, Job
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.deploy._plugin import Plugin, compile_flags, lld_flags, read_trace
 from compiler_opt.llvm._channel import Advisor, Channel, Decide
 from compiler_opt.llvm._probe import DEFAULT_DECISION, Capabilities
-from compiler_opt.llvm._process import ToolError, run, supervised
-from compiler_opt.llvm._sizes import ObjectSize, measure
+from compiler_opt.llvm._process import Child, ToolError, supervised
+from compiler_opt.llvm._sizes import measure
 from compiler_opt.policy._advisors import follow_feature, follow_policy, follow_script
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import NO_DECISIONS, Trace
 
-# Raise the number when the way that sizes are measured changes.
-_BASELINE_CACHE = "baselines-1"
 _NOT_ELF = re.compile("apple|darwin|macho|windows|mingw|uefi|wasm|aix")
 
 
@@ -39,6 +37,8 @@ class Compiler:
     llvm_size: str | None = None
     # The fast way to apply a policy. Without it, the channel does.
     plugin: Plugin | None = None
+    # For one compile. None is half of the machine that runs it.
+    memory_gb: float | None = None
 
     def check_policy(self, policy: Policy) -> None:
         """Refuses a policy that this compiler cannot apply."""
@@ -61,17 +61,14 @@ class Compiler:
     def _default_hides_a_feature(self) -> bool:
         return self.capabilities.default_slot != DEFAULT_DECISION
 
-    def run(self, job: Job) -> Episode | Failure:
+    def run(self, job: Job, temporary: Path | None = None) -> Episode | Failure:
         start = time.monotonic()
         try:
-            with tempfile.TemporaryDirectory() as scratch:
+            with tempfile.TemporaryDirectory(dir=temporary) as scratch:
                 output = Path(scratch, "module.o")
-                if not (job.policy or job.record or job.keep_object):
-                    size, trace = self._baseline(job.module, output), NO_DECISIONS
-                else:
-                    trace = self.compile(job, output)
-                    by_function = job.keep_object or bool(job.analysis)
-                    size = measure(output, self.llvm_size, functions=by_function)
+                trace = self.compile(job, output)
+                by_function = job.keep_object or bool(job.analysis)
+                size = measure(output, self.llvm_size, functions=by_function)
                 code = output.read_bytes() if job.keep_object else b""
         except ToolError as error:
             return Failure(job.module, str(error), time.monotonic() - start)
@@ -90,8 +87,7 @@ class Compiler:
         job = dataclasses.replace(job, policy=job.effective_policy)
         if self.plugin and (job.policy or job.record):
             library = self.plugin.stage(output.parent, job.policy, job.seed, job.record)
-            argv = self._plugin_argv(job.module, output, library)
-            run(argv, self.timeout, cwd=output.parent)
+            self._finish(self._plugin_argv(job.module, output, library), output)
             return read_trace(library)
         if job.policy is not None:
             logits: list[np.ndarray] = []
@@ -103,7 +99,7 @@ class Compiler:
             return dataclasses.replace(trace, logits=pairs)
         if job.record:
             return self._trace_heuristic(job.module, output)
-        run(self._argv(job.module, output), self.timeout, cwd=output.parent)
+        self._finish(self._argv(job.module, output), output)
         return NO_DECISIONS
 
     def reproducer(self, job: Job, folder: Path) -> str:
@@ -119,8 +115,21 @@ class Compiler:
         library = self.plugin.stage(folder, job.effective_policy, job.seed, False)
         return shlex.join(self._plugin_argv(job.module, output, library))
 
+    def _running(self, argv: list[str], output: Path) -> AbstractContextManager[Child]:
+        machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        limit = int(self.memory_gb * 2**30) if self.memory_gb else machine // 2
+        folder = output.parent
+        environment = {"TMPDIR": str(folder)}  # A crashing driver leaves files there.
+        return supervised(
+            argv, self.timeout, cwd=folder, env=environment, memory_bytes=limit
+        )
+
+    def _finish(self, argv: list[str], output: Path) -> None:
+        with self._running(argv, output):
+            pass
+
     def _plugin_argv(self, module: Module, output: Path, library: Path) -> list[str]:
-        flags_for = lld_flags if self._uses_lld(module) else compile_flags
+        flags_for = lld_flags if self.uses_lld(module) else compile_flags
         return self._argv(module, output, flags_for(library))
 
     def _argv(
@@ -128,29 +137,15 @@ class Compiler:
     ) -> list[str]:
         launcher = [self.launcher] if self.launcher else []
         clang = self.capabilities.clang
-        if not self._uses_lld(module):
+        if not self.uses_lld(module):
             return [*launcher, clang.path, *module.clang_arguments(output, extra)]
         if not (lld := clang.tool("ld.lld")):
             raise ToolError(f"LTO modules need lld (apt-get install lld-{clang.major})")
         return [*launcher, lld, *module.lld_arguments(output, extra)]
 
-    def _uses_lld(self, module: Module) -> bool:
+    def uses_lld(self, module: Module) -> bool:
         # clang has no full-LTO pipeline, and its ThinLTO back end ignores plugins.
         return module.is_merged or bool(module.thinlto_index and self.plugin)
-
-    def _baseline(self, module: Module, output: Path) -> ObjectSize:
-        tool = "lld" if self._uses_lld(module) else "clang"
-        key = digest(self.capabilities.clang.identity, tool, module.digest)
-        entry = cache_dir(_BASELINE_CACHE) / key[:2] / key
-        try:
-            text, exclusive, shared = json.loads(entry.read_bytes())
-            return ObjectSize(text, exclusive, dict(shared))
-        except (OSError, ValueError, TypeError):
-            self.compile(Job(module), output)
-        size = measure(output, self.llvm_size)
-        fields = [size.text, size.exclusive, list(size.shared.items())]
-        write_atomically(entry, json.dumps(fields), sync=False)
-        return size
 
     def _trace_heuristic(self, module: Module, output: Path) -> Trace:
         slot = self.capabilities.default_slot
@@ -175,7 +170,7 @@ class Compiler:
         with Channel(output.parent) as channel:
             flags = channel.flags(include_default=include_default)
             argv = self._argv(module, output, flags)
-            with supervised(argv, self.timeout, cwd=output.parent) as clang:
+            with self._running(argv, output) as clang:
                 channel.serve(clang, recorder)
         return recorder.trace()
 

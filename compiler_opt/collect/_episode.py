@@ -32,6 +32,10 @@ class Job:
     policy_version: int = 0
 
     @property
+    def is_baseline(self) -> bool:
+        return not (self.policy or self.record or self.keep_object)
+
+    @property
     def effective_policy(self) -> Policy | None:
         policy = self.policy
         if policy and self.tuning:

@@ -3,7 +3,9 @@
 import argparse
 
 from compiler_opt._command import add_workers_flag, path, positive_float
+from compiler_opt._errors import UserError
 from compiler_opt._gin import add_gin_flags
+from compiler_opt.collect._resources import Resources
 from compiler_opt.collect._setup import Workload
 
 
@@ -29,9 +31,8 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compilation_timeout",
         type=positive_float,
-        default=Workload.timeout,
         metavar="SECONDS",
-        help="the limit for one compile (default: %(default)s)",
+        help="the limit for one compile (default: 300)",
     )
     parser.add_argument(
         "--route",
@@ -39,15 +40,33 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
         default=Workload.route,
         help="how a policy reaches clang (default: the plugin, if it builds)",
     )
+    parser.add_argument(
+        "--dask_scheduler",
+        metavar="ADDRESS",
+        help="compile on this Dask cluster, and not on this machine",
+    )
+    parser.add_argument(
+        "--trust_corpus",
+        action="store_true",
+        help="let the corpus's command lines load plugins and write files",
+    )
     add_gin_flags(parser)
 
 
 def workload_from(flags: argparse.Namespace) -> Workload:
+    """Call it once gin is parsed. A flag wins over its binding."""
+    given = {
+        "num_workers": flags.num_workers,
+        "compile_seconds": flags.compilation_timeout,
+    }
+    if flags.dask_scheduler == "":
+        raise UserError("--dask_scheduler needs an address, such as tcp://HOST:8786.")
     return Workload(
         flags.data_path,
         flags.program,
         flags.clang,
-        flags.num_workers,
-        flags.compilation_timeout,
         flags.route,
+        Resources(**{name: value for name, value in given.items() if value}),
+        flags.dask_scheduler,
+        flags.trust_corpus,
     )

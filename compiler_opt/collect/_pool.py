@@ -1,7 +1,8 @@
-"""A pool of worker processes on this machine. They never import TensorFlow."""
+"""What runs jobs, and this machine's pool, whose workers never import TensorFlow."""
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import multiprocessing
 import multiprocessing.connection
 import multiprocessing.util
@@ -11,13 +12,37 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
+from typing import Protocol
+
+from compiler_opt.collect._compiler import Compiler
+from compiler_opt.collect._episode import Episode, Failure, Job
 
 # A worker's matrices are tiny, and BLAS threads would only fight with clang.
 _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
+class Pool(Protocol):
+    """Starts jobs in the order given. Any thread may use it."""
+
+    @property
+    def num_workers(self) -> int:
+        """How many compiles it can run at once, just now."""
+
+    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class _LocalPool:
+    compiler: Compiler
+    executor: concurrent.futures.Executor
+    num_workers: int
+
+    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
+        return self.executor.submit(self.compiler.run, job)
+
+
 @contextlib.contextmanager
-def local_pool(num_workers: int) -> Iterator[concurrent.futures.Executor]:
+def local_pool(compiler: Compiler, num_workers: int) -> Iterator[Pool]:
     """Workers that end with the block, or with this process however it dies."""
     os.environ.update(_WORKER_ENVIRONMENT)
     # Forking would copy TensorFlow into every worker.
@@ -27,7 +52,7 @@ def local_pool(num_workers: int) -> Iterator[concurrent.futures.Executor]:
         num_workers, context, _start_worker, (lifeline,)
     )
     try:
-        yield pool
+        yield _LocalPool(compiler, pool, num_workers)
     finally:
         held.close()
         pool.shutdown(cancel_futures=True)

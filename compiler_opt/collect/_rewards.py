@@ -10,6 +10,9 @@ from compiler_opt.collect._sharing import SharedCode
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.policy._trace import Trace
 
+# Keeps memory and checkpoints flat. Widely shared code shows in any such sample.
+_REMEMBERED_MODULES = 1000
+
 
 @dataclasses.dataclass(frozen=True)
 class Rollout:
@@ -40,7 +43,7 @@ class Rewards:
     def __init__(self, count_shared_once: bool, decay: float) -> None:
         self._count_shared_once = count_shared_once
         self._decay = decay
-        self.shared = SharedCode()
+        self.shared = SharedCode(_REMEMBERED_MODULES)
         self.averages: dict[str, float] = {}
 
     def _cost(self, episode: Episode) -> float:

@@ -1,19 +1,24 @@
 """From a command's flags and gin bindings to a corpus and its compiler."""
 
+import contextlib
 import dataclasses
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import gin
 
+from compiler_opt._command import available_cores
 from compiler_opt._console import note, warn
 from compiler_opt._errors import UserError
+from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._compiler import Compiler
-from compiler_opt.corpus._corpus import load_corpus
+from compiler_opt.collect._pool import local_pool
+from compiler_opt.collect._resources import Resources
 from compiler_opt.corpus._examples import example_corpus
 from compiler_opt.corpus._flag_edits import FlagEdits
+from compiler_opt.corpus._loading import load_corpus
 from compiler_opt.corpus._selection import Selection, select
 from compiler_opt.deploy._plugin import Plugin, PluginUnavailable, plugin_for
 from compiler_opt.llvm._probe import choose_clang
@@ -51,9 +56,31 @@ class Workload:
     data_paths: Sequence[Path] = ()
     programs: Sequence[str] = ()
     clang: str | None = None
-    num_workers: int = 1
-    timeout: float = 300
     route: str = "auto"
+    resources: Resources = dataclasses.field(default_factory=Resources)
+    dask_scheduler: str | None = None
+    # Whether a corpus's command lines may load plugins and write files.
+    is_trusted: bool = False
+
+    @property
+    def num_workers(self) -> int:
+        return self.resources.num_workers or available_cores()
+
+    @contextlib.contextmanager
+    def collector(self, compiler: Compiler) -> Iterator[Collector]:
+        if self.dask_scheduler:
+            try:
+                from compiler_opt.collect._dask_pool import dask_pool
+            except ImportError as error:
+                raise UserError(
+                    f"--dask_scheduler needs Dask ({error}). Install compiler_opt with "
+                    "its extra, as in: pip install '.[dask]'"
+                ) from None
+            pool = dask_pool(compiler, self.dask_scheduler, self.resources)
+        else:
+            pool = local_pool(compiler, self.num_workers)
+        with pool as started:
+            yield Collector(compiler, started)
 
     def open(self) -> tuple[Selection, Compiler]:
         """The corpora, or else the examples, and a clang to suit them."""
@@ -61,13 +88,15 @@ class Workload:
         clang_name = self.clang or configured_clang
         edits = FlagEdits.from_gin()
         if self.data_paths:
-            corpora = [load_corpus(path, edits) for path in self.data_paths]
+            corpora = [
+                load_corpus(path, edits, self.is_trusted) for path in self.data_paths
+            ]
             corpus = select(corpora, self.programs)
             capabilities = choose_clang(clang_name, corpus.llvm_major)
         else:
             capabilities = choose_clang(clang_name)
             examples = example_corpus(capabilities.clang, self.num_workers)
-            corpus = select([load_corpus(examples, edits)], self.programs)
+            corpus = select([load_corpus(examples, edits, True)], self.programs)
         clang = capabilities.clang
         source = corpus if self.data_paths else "the examples"
         note(f"Corpus: {len(corpus.modules)} modules in {source}")
@@ -79,7 +108,13 @@ class Workload:
                 f"from your build's unless you use clang-{corpus.llvm_major}."
             )
         llvm_size = llvm_size or clang.tool("llvm-size")
-        return corpus, Compiler(capabilities, self.timeout, launcher, llvm_size, plugin)
+        seconds, memory = (
+            self.resources.compile_seconds,
+            self.resources.compile_memory_gb,
+        )
+        return corpus, Compiler(
+            capabilities, seconds, launcher, llvm_size, plugin, memory
+        )
 
     def _plugin(self, clang: Clang) -> Plugin | None:
         if self.route == "channel":

@@ -1,7 +1,8 @@
 """Estimates linked size without linking, by counting shared code once."""
 
 import collections
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 
 from compiler_opt.collect._episode import Episode
 from compiler_opt.corpus._corpus import Module
@@ -11,18 +12,32 @@ from compiler_opt.llvm._sizes import ObjectSize
 class SharedCode:
     """Which modules keep a copy of each comdat function, as last compiled."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_modules: float = math.inf) -> None:
+        """Beyond `most_modules`, those that were recorded longest ago are forgotten."""
         self.kept: dict[str, frozenset[int]] = {}
+        self._most_modules = most_modules
+        self._programs: dict[str, Sequence[str]] = {}
         self._copies: dict[str, collections.Counter[int]] = collections.defaultdict(
             collections.Counter
         )
 
     def record(self, module: Module, keys: Iterable[int]) -> None:
-        before, now = self.kept.get(module.name, frozenset()), frozenset(keys)
-        self.kept[module.name] = now
-        for program in module.programs:
-            self._copies[program].subtract(before - now)
-            self._copies[program].update(now - before)
+        before, now = self.kept.pop(module.name, frozenset()), frozenset(keys)
+        self.kept[module.name], self._programs[module.name] = now, module.programs
+        self._count(module.programs, now - before, before - now)
+        if len(self.kept) > self._most_modules:
+            oldest = next(iter(self.kept))
+            self._count(self._programs.pop(oldest), (), self.kept.pop(oldest))
+
+    def _count(
+        self, programs: Sequence[str], added: Collection[int], gone: Collection[int]
+    ) -> None:
+        for copies in (self._copies[program] for program in programs):
+            copies.update(added)
+            for key in gone:
+                copies[key] -= 1
+                if not copies[key]:
+                    del copies[key]
 
     def cost(self, module: Module, size: ObjectSize) -> float:
         """The module's share of its programs, if it compiled to `size`.

@@ -24,14 +24,23 @@ _OUTPUTS = frozenset(
     -fembed-bitcode -fembed-bitcode-marker -ftime-trace -fstack-usage -stats-file
     -save-temps -fdepfile-entry -fthin-link-bitcode""".split()
 )
-# Then those that name the build's own files, which bitcode no longer needs.
+# Then those that only the front end uses, many of which name the build's files.
 _INPUTS_WITH_VALUE = frozenset(
-    "-x -include -include-pch -imacros -ivfsoverlay -working-directory".split()
+    """-x -include -include-pch -imacros -ivfsoverlay -working-directory -I -D -U -F
+    -isystem -isystem-after -iquote -idirafter -isysroot -iframework -iwithsysroot
+    -iprefix -iwithprefix -iwithprefixbefore -c-isystem -cxx-isystem -objc-isystem
+    -objcxx-isystem -internal-isystem -internal-externc-isystem -internal-iframework
+    -resource-dir -main-file-name -dumpdir -dwarf-debug-flags -record-command-line
+    -fdebug-compilation-dir -coverage-data-file --sysroot""".split()
 )
 _INPUTS = frozenset(
     """-fthinlto-index -fmodule-file -fmodule-map-file -coverage-notes-file
-    --warning-suppression-mappings""".split()
+    --warning-suppression-mappings -fdebug-compilation-dir -fcoverage-compilation-dir
+    -ffile-compilation-dir -fdebug-prefix-map -fmacro-prefix-map -ffile-prefix-map
+    -fcoverage-prefix-map -coverage-data-file -object-file-name -fmodules-cache-path
+    -fprebuilt-module-path -fcrash-diagnostics-dir --embed-dir --sysroot""".split()
 )
+_JOINED_INPUT = re.compile("-(I|D|isystem|iquote).")
 # A build that already uses a policy must still give a plain baseline.
 _POLICY = re.compile(
     r"-fpass-plugin=.*/policy-\w+-llvm\d+\.so|-enable-ml-inliner=.*"
@@ -84,7 +93,12 @@ def without_lto(command: Sequence[str]) -> Command:
     return tuple("-emit-obj" if arg in ("-emit-llvm-bc", "-S") else arg for arg in kept)
 
 
+def without_front_end(command: Sequence[str]) -> Command:
+    kept = without_flags(command, _INPUTS, _INPUTS_WITH_VALUE)
+    return without_flags(kept, set(filter(_JOINED_INPUT.match, kept)))
+
+
 def for_replay(command: Sequence[str]) -> Command:
     """The command less its files, to be followed by an input and `-o`."""
-    kept = without_flags(without_outputs(command), _INPUTS, _INPUTS_WITH_VALUE)
+    kept = without_outputs(without_front_end(command))
     return kept if kept[:1] == ("-cc1",) or "-c" in kept else (*kept, "-c")

@@ -20,7 +20,7 @@ _DROPPED = re.compile(
     re.DOTALL,
 )
 # Their values end up in the program, so they must stay as they are.
-_KEPT_VERBATIM = re.compile(r"--?(dynamic-linker|I|rpath|R|soname|h)")
+KEPT_VERBATIM = re.compile(r"--?(dynamic-linker|I|rpath|R|soname|h)")
 _WITH_PATH = re.compile(r"(-L|-T|--?[\w-]+=(?:[\w-]+=)?|)(/.*)", re.DOTALL)
 _FOLDER_OPTIONS = ("-L", "--library-path", "--sysroot", "-rpath-link", "--rpath-link")
 
@@ -76,7 +76,7 @@ def rerooted(
             option = match[1].rstrip("=") or before
             is_input = os.path.normpath(match[2]) in inputs
             if option in _FOLDER_OPTIONS or (
-                is_input and not _KEPT_VERBATIM.fullmatch(option)
+                is_input and not KEPT_VERBATIM.fullmatch(option)
             ):
                 arg = f"{match[1]}{under(root, match[2])}"
         moved.append(arg)

@@ -73,7 +73,7 @@ def read_links(root: Path) -> Links:
     path = root / _FILE
     if not path.exists():
         return Links()
-    document = read_json(path, _FIX)
+    document = read_json(path, _FIX, limit_mb=512)
     check_format(document, _FORMAT, _VERSION, path)
     try:
         return Links(
@@ -81,7 +81,7 @@ def read_links(root: Path) -> Links:
             _texts(document["merged_modules"]),
             {path: _key(key) for path, key in document["profiles"].items()},
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise UserError(f"{path} is damaged ({error!r}). {_FIX}") from error
 
 

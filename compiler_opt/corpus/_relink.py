@@ -7,8 +7,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from compiler_opt.corpus._corpus import Corpus
 from compiler_opt.corpus._link_line import rerooted, under
 from compiler_opt.corpus._links import KEPT_DIR, LinkStep, Piece
+from compiler_opt.corpus._trust import OPT_IN, unsafe_link_flag
 from compiler_opt.llvm._driver import format_response_file
 from compiler_opt.llvm._process import ToolError, run
 from compiler_opt.llvm._toolchain import Clang
@@ -19,9 +21,9 @@ _LINKER_NAME = re.compile(r"(.*-)?(ld|mold)(\.[a-z]+)?(-\d+)?")
 
 @dataclasses.dataclass(frozen=True)
 class Linker:
-    """Links the programs of the corpus at `root`."""
+    """Links the programs of a corpus."""
 
-    root: Path
+    corpus: Corpus
     clang: Clang
 
     def link(
@@ -51,15 +53,23 @@ class Linker:
         cwd.mkdir(parents=True, exist_ok=True)
         _make_detours(step, tree)
         inputs = {*step.archives, *(piece.name for piece in step.files)}
-        arguments = [*rerooted(step.arguments, inputs, tree), *extra, "-o", str(output)]
-        _run(self._linker(step), arguments, cwd, scratch)
+        arguments = rerooted(step.arguments, inputs, tree)
+        if not self.corpus.is_trusted and (
+            flag := unsafe_link_flag(arguments, cwd, tree)
+        ):
+            raise ToolError(
+                f"its link has '{flag}', which could run code or write files. {OPT_IN}"
+            )
+        _run(self._linker(step), [*arguments, *extra, "-o", str(output)], cwd, scratch)
         return output
 
     def _place(self, piece: Piece, objects: Mapping[str, Path], path: Path) -> None:
         if piece.module and piece.module not in objects:
             raise ToolError(f"its module {piece.module} could not be compiled")
         source = (
-            objects[piece.module] if piece.module else self.root / KEPT_DIR / piece.file
+            objects[piece.module]
+            if piece.module
+            else self.corpus.root / KEPT_DIR / piece.file
         )
         if not source.is_file():
             raise ToolError(f"the corpus has lost {source}, its copy of {piece.name}")
@@ -74,12 +84,18 @@ class Linker:
     def _linker(self, step: LinkStep) -> str:
         """The build's own linker if this machine has it, or else one of its name."""
         name = os.path.basename(step.linker)
-        # A corpus must not be able to name just any program.
-        if _LINKER_NAME.fullmatch(name) and (
-            found := shutil.which(step.linker) or self.clang.tool(name)
-        ):
+        # A corpus must not be able to name just any program, nor bring its own.
+        own = shutil.which(step.linker)
+        homes = (Path("/usr"), Path("/opt"), self.clang.prefix)
+        real = Path(own or "/").resolve()
+        is_installed = any(map(real.is_relative_to, homes)) and not real.is_relative_to(
+            self.corpus.root.resolve()
+        )
+        usable = own if is_installed or self.corpus.is_trusted else None
+        if _LINKER_NAME.fullmatch(name) and (found := usable or self.clang.tool(name)):
             return found
-        raise ToolError(f"its linker, {name}, is not installed here")
+        advice = f". {OPT_IN}" if own and not usable else ""
+        raise ToolError(f"its linker, {name}, is not installed here{advice}")
 
 
 def _make_detours(step: LinkStep, tree: Path) -> None:

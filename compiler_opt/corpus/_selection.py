@@ -24,6 +24,8 @@ class Selection:
                 name=prefix + module.name,
                 programs=tuple(prefix + name for name in module.programs),
             )
+            if prefix
+            else module
             for prefix, corpus in self.corpora.items()
             for module in corpus.modules
         )
@@ -83,6 +85,5 @@ def _only(corpus: Corpus, wanted: set[str]) -> Corpus:
         for module in corpus.modules
         if (programs := tuple(name for name in module.programs if name in wanted))
     )
-    return Corpus(
-        corpus.root, modules, tuple(p for p in corpus.programs if p.name in wanted)
-    )
+    kept = tuple(p for p in corpus.programs if p.name in wanted)
+    return dataclasses.replace(corpus, modules=modules, programs=kept)

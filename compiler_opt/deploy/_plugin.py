@@ -42,6 +42,11 @@ class Plugin:
     def features(self) -> tuple[str, ...]:
         return tuple((self.folder / _FEATURES).read_text().split())
 
+    @property
+    def libraries(self) -> tuple[Path, ...]:
+        """All that `stage` needs from `folder`."""
+        return self.folder / self.advisor_file, self.folder / _LOADER
+
     def install(self, policy: Policy, folder: Path | None = None) -> Path:
         """Writes a self-contained plugin, and returns the library to load.
 

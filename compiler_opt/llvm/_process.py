@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import math
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -25,10 +26,14 @@ class ToolError(Exception):
     """A tool failed. The message holds what it printed."""
 
 
-def _die_with_parent() -> None:
+def _confine(memory_bytes: int | None) -> None:
     # A clang whose channel has lost its host waits for an answer for ever.
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if memory_bytes:
+        with contextlib.suppress(ValueError):  # A lower limit is in force already.
+            resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 class Child:
@@ -40,6 +45,7 @@ class Child:
         timeout: float | None,
         *,
         inherit: bool = False,
+        memory_bytes: int | None = None,
         **popen_args: Any,
     ) -> None:
         """With `inherit`, the tool gets every file that this process was given."""
@@ -52,7 +58,7 @@ class Child:
         popen_args.update(close_fds=not inherit, pass_fds=[] if inherit else [held])
         try:
             self.process = subprocess.Popen(
-                argv, preexec_fn=_die_with_parent, **popen_args
+                argv, preexec_fn=lambda: _confine(memory_bytes), **popen_args
             )
         except OSError as error:
             os.close(self._lifeline)
@@ -99,6 +105,7 @@ def supervised(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     output: list[str] | None = None,
+    memory_bytes: int | None = None,
 ) -> Iterator[Child]:
     """Runs a tool around a block, then raises ToolError unless it succeeded.
 
@@ -108,6 +115,7 @@ def supervised(
         child = Child(
             argv,
             timeout,
+            memory_bytes=memory_bytes,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format
+from compiler_opt._files import check_format, read_limited
 
 TUNING_FILE = "tuning.txt"
 _FORMAT, _VERSION = "compiler_opt tuning", 1
@@ -121,6 +121,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
 
 def read_tuning(path: Path) -> Tuning:
     try:
-        return parse_tuning(path.read_text("utf-8-sig"), path)
+        text = read_limited(path, limit_mb=64).decode("utf-8-sig")
+        return parse_tuning(re.sub("\r\n?", "\n", text), path)
     except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as that.") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import write_atomically
+from compiler_opt._files import read_limited, write_atomically
 
 Vocabulary = dict[str, np.ndarray]
 
@@ -40,7 +40,7 @@ def read_vocabulary(folder: Path) -> Vocabulary:
 
 def _read_buckets(path: Path) -> np.ndarray:
     quantiles: list[float] = []
-    text = path.read_text("utf-8-sig", errors="replace")
+    text = read_limited(path, limit_mb=4).decode("utf-8-sig", errors="replace")
     for number, line in enumerate(text.splitlines(), start=1):
         if not line.strip():
             continue

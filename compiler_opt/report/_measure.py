@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from compiler_opt._command import available_cores
 from compiler_opt._console import note
 from compiler_opt._errors import UserError, some_of
 from compiler_opt.collect._collector import Collector
@@ -20,6 +21,7 @@ from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import policy_hash
 from compiler_opt.policy._trace import applied_rules
+from compiler_opt.policy._tuning import TUNING_FILE, Calls, Tuning, format_tuning
 from compiler_opt.report._demangle import demangled
 from compiler_opt.report._measurement import Measurement, ProgramSizes, TuningUse
 from compiler_opt.report._variant import Variant
@@ -40,7 +42,7 @@ def measure_policy(
     for prefix, corpus in selection.corpora.items():
         with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
             variants = [
-                Variant(corpus.root, compiler, each, Path(scratch))
+                Variant(corpus, compiler, each, Path(scratch))
                 for each in (None, policy)
             ]
             tally.add(prefix, corpus, variants)
@@ -64,6 +66,18 @@ def measure_policy(
         if policy.tuning
         else None,
     )
+
+
+def _broken_link(name: str, error: ToolError, lost: Sequence[str]) -> UserError:
+    message = f"{name} links without the policy, but not with it:\n{error}"
+    if lost:
+        keeps = Tuning({Calls(function): False for function in lost})
+        message += (
+            "\nThe policy inlines away a template instance that other files call and "
+            "cannot instantiate. Instantiate it explicitly, or use `compiler-opt tune`,"
+            f" or put this {TUNING_FILE} beside the policy:\n\n{format_tuning(keeps)}"
+        )
+    return UserError(message)
 
 
 def _by_saving(sizes: Mapping[str, Comparison]) -> dict[str, Comparison]:
@@ -104,7 +118,9 @@ class _Tally:
             corpus.all_programs,
             {p.name for p in corpus.counted_programs},
         )
-        with concurrent.futures.ThreadPoolExecutor(self._collector.num_workers) as pool:
+        # Links run here, however large the cluster that compiles.
+        links_at_once = min(self._collector.pool.num_workers, available_cores())
+        with concurrent.futures.ThreadPoolExecutor(max(links_at_once, 1)) as pool:
             links = [
                 pool.submit(self._relink, prefix + p.name, p, variants)
                 for p in programs
@@ -169,11 +185,16 @@ class _Tally:
         step, folder = program.link, self._output_dir
         if not step:
             return []
+        sizes = []
         try:
-            sizes = [
-                v.link(step, folder and under(folder / v.name, name)) for v in variants
-            ]
+            for each in variants:
+                sizes.append(
+                    each.link(step, folder and under(folder / each.name, name))
+                )
         except ToolError as error:
+            if sizes and not step.lto:
+                lost = variants[1].lost_since(variants[0], program.modules)
+                raise _broken_link(name, error, lost) from None
             self.caveats.add(
                 f"{name} is estimated, since it cannot be relinked: {error}"
             )

@@ -9,12 +9,14 @@ from pathlib import Path
 from compiler_opt._files import digest
 from compiler_opt.collect._compiler import Compiler
 from compiler_opt.collect._episode import Episode
+from compiler_opt.corpus._corpus import Corpus
 from compiler_opt.corpus._links import LinkStep
 from compiler_opt.corpus._relink import Linker
 from compiler_opt.deploy._plugin import lld_flags
 from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._sizes import ObjectSize, measure
 from compiler_opt.policy._policy import Policy
+from compiler_opt.report._borrowing import shared_functions, undefined_symbols
 from compiler_opt.report._estimate import DynamicTables, dynamic_tables, estimate
 
 
@@ -22,12 +24,12 @@ class Variant:
     """Keeps its objects in `scratch`."""
 
     def __init__(
-        self, root: Path, compiler: Compiler, policy: Policy | None, scratch: Path
+        self, corpus: Corpus, compiler: Compiler, policy: Policy | None, scratch: Path
     ) -> None:
         self.name = "policy" if policy else "baseline"
         self.policy = policy
         self.sizes: dict[str, ObjectSize] = {}
-        self._linker = Linker(root, compiler.capabilities.clang)
+        self._linker = Linker(corpus, compiler.capabilities.clang)
         self._plugin = compiler.plugin
         self._scratch = scratch
         self._objects: dict[str, Path] = {}
@@ -52,6 +54,14 @@ class Variant:
         return dynamic_tables(
             self._objects[module].read_bytes(), self._commands[module]
         )
+
+    def lost_since(self, baseline: "Variant", modules: Sequence[str]) -> list[str]:
+        """The functions that these modules still call, and no longer define."""
+        before, now = (
+            shared_functions(v.sizes[m] for m in modules) for v in (baseline, self)
+        )
+        called = undefined_symbols(self._objects[m].read_bytes() for m in modules)
+        return sorted((before - now) & called)
 
     def link(self, step: LinkStep, keep_as: Path | None) -> ObjectSize:
         """The size of the relinked program, or ToolError."""

@@ -38,14 +38,18 @@ def start_tensorflow() -> None:
     with contextlib.redirect_stderr(io.StringIO()):
         for name in _CONFIGURABLES:
             importlib.import_module(name)
-    import tensorflow as tf
-
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="tensorflow|tf_agents|keras")
     # The networks are small, and one thread adds in one order on every machine.
+    set_threads(1)
+
+
+def set_threads(count: int) -> None:
+    import tensorflow as tf
+
     with contextlib.suppress(RuntimeError):  # The caller has already run TensorFlow.
-        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_intra_op_parallelism_threads(count)
         tf.config.threading.set_inter_op_parallelism_threads(1)
 
 

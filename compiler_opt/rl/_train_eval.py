@@ -5,7 +5,6 @@ from pathlib import Path
 import gin
 
 from compiler_opt._console import note
-from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._setup import Workload
 from compiler_opt.policy._storage import COLLECT_POLICY_DIR, load_policy
 from compiler_opt.training._loop import train
@@ -44,6 +43,7 @@ def train_eval(
     num_eval_modules: int = 64,
     held_out_fraction: float = 0.1,
     policy_lag: int = 0,
+    keep_checkpoints: int = 3,
 ) -> None:
     """Trains a PPO policy. docs/reference.md describes each binding."""
     from compiler_opt.rl._ppo import PpoLearner, PpoSettings  # Keeps workers light.
@@ -68,6 +68,7 @@ def train_eval(
         num_eval_modules=num_eval_modules,
         held_out_fraction=held_out_fraction,
         policy_lag=policy_lag,
+        keep_checkpoints=keep_checkpoints,
     )
     ppo_settings = PpoSettings(
         seed=seed,
@@ -88,5 +89,5 @@ def train_eval(
         warm_start,
         root_dir / TENSORBOARD_DIR / "agent",
     )
-    with local_collector(compiler, workload.num_workers) as collector:
+    with workload.collector(compiler) as collector:
         train(corpus, collector, learner, settings, root_dir)

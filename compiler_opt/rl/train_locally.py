@@ -7,17 +7,21 @@ from collections.abc import Sequence
 
 from compiler_opt._command import new_parser, path, run_command
 from compiler_opt._gin import parse_gin
+from compiler_opt._scratch import private_scratch
 from compiler_opt.collect._flags import add_workload_flags, workload_from
-from compiler_opt.rl._tensorflow import start_tensorflow
+from compiler_opt.rl._tensorflow import set_threads, start_tensorflow
 from compiler_opt.rl._train_eval import train_eval
 
 __all__: list[str] = []
 
 
+@private_scratch()
 def _run(flags: argparse.Namespace) -> None:
     start_tensorflow()
     parse_gin(flags.gin_files or ["ppo_nn_agent.gin"], flags.gin_bindings)
-    train_eval(workload_from(flags), flags.root_dir)
+    workload = workload_from(flags)
+    set_threads(workload.resources.learner_threads)
+    train_eval(workload, flags.root_dir)
 
 
 def main(argv: Sequence[str] | None = None, prog: str | None = None) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from compiler_opt._command import (
     add_workers_flag,
+    available_cores,
     new_parser,
     path,
     run_command,
@@ -96,7 +97,7 @@ def _run(flags: argparse.Namespace) -> int:
         records, status = Records(Path(scratch)), 0
         if entries:
             note(f"Replaying {len(entries)} compile commands...")
-            replay_database(entries, records, flags.num_workers)
+            replay_database(entries, records, flags.num_workers or available_cores())
         else:
             status = run_build(command, records)
         if not any(records.all("compile")):

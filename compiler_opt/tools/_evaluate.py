@@ -10,7 +10,7 @@ from compiler_opt._console import note, warn
 from compiler_opt._errors import UserError
 from compiler_opt._files import check_writable
 from compiler_opt._gin import parse_gin
-from compiler_opt.collect._collector import local_collector
+from compiler_opt._scratch import private_scratch
 from compiler_opt.collect._flags import add_workload_flags, workload_from
 from compiler_opt.policy._storage import load_policy
 from compiler_opt.report._measure import measure_policy
@@ -30,17 +30,19 @@ def _percentage(text: str) -> float:
     raise argparse.ArgumentTypeError(f"needs a percentage such as 2.5, not {text!r}")
 
 
+@private_scratch()
 def _run(flags: argparse.Namespace) -> int:
     policy = load_policy(flags.policy_path)
     parse_gin(flags.gin_files, flags.gin_bindings)
-    selection, compiler = workload_from(flags).open()
+    workload = workload_from(flags)
+    selection, compiler = workload.open()
     if flags.html:
         check_writable(flags.html)
     if flags.output_dir:
         if not any(p.link for c in selection.corpora.values() for p in c.programs):
             raise UserError("--output_dir needs links, and this corpus recorded none.")
         flags.output_dir.mkdir(parents=True, exist_ok=True)
-    with local_collector(compiler, flags.num_workers) as collector:
+    with workload.collector(compiler) as collector:
         measurement = measure_policy(selection, collector, policy, flags.output_dir)
     if flags.json:
         print(json.dumps(measurement.to_json(), indent=1))

@@ -7,7 +7,7 @@ from pathlib import Path
 from compiler_opt._command import new_parser, path, run_command
 from compiler_opt._files import check_writable
 from compiler_opt._gin import parse_gin
-from compiler_opt.collect._collector import local_collector
+from compiler_opt._scratch import private_scratch
 from compiler_opt.collect._flags import add_workload_flags, workload_from
 from compiler_opt.policy._storage import load_policy
 from compiler_opt.report._measure import measure_policy
@@ -15,6 +15,7 @@ from compiler_opt.report._page import write_page
 from compiler_opt.report._run_history import RunHistory, feature_reliance
 
 
+@private_scratch()
 def _run(flags: argparse.Namespace) -> None:
     history, policy = RunHistory.read(flags.run), load_policy(flags.run)
     page = flags.html or flags.run / "report.html"
@@ -23,8 +24,9 @@ def _run(flags: argparse.Namespace) -> None:
         flags.data_path = list(map(Path, history.summary["data_paths"]))
         flags.program = flags.program or history.summary["programs"]
     parse_gin(flags.gin_files, flags.gin_bindings)
-    selection, compiler = workload_from(flags).open()
-    with local_collector(compiler, flags.num_workers) as collector:
+    workload = workload_from(flags)
+    selection, compiler = workload.open()
+    with workload.collector(compiler) as collector:
         measurement = measure_policy(selection, collector, policy)
         reliance = feature_reliance(policy, selection, collector)
     write_page(page, measurement, history, reliance)

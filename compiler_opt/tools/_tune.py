@@ -18,7 +18,7 @@ from compiler_opt._command import (
 )
 from compiler_opt._errors import UserError, check_number
 from compiler_opt._gin import parse_gin
-from compiler_opt.collect._collector import local_collector
+from compiler_opt._scratch import private_scratch
 from compiler_opt.collect._flags import add_workload_flags, workload_from
 from compiler_opt.policy._storage import load_policy
 from compiler_opt.tune._tuner import Budget, tune
@@ -26,6 +26,7 @@ from compiler_opt.tune._tuner import Budget, tune
 _DEFAULT_MINUTES = 10
 
 
+@private_scratch()
 def _run(flags: argparse.Namespace) -> None:
     check_number("--seed", flags.seed, 0)
     if flags.route == "channel":
@@ -34,15 +35,14 @@ def _run(flags: argparse.Namespace) -> None:
         )
     policy = load_policy(flags.policy_path)
     parse_gin(flags.gin_files, flags.gin_bindings)
-    selection, compiler = dataclasses.replace(
-        workload_from(flags), route="plugin"
-    ).open()
+    workload = dataclasses.replace(workload_from(flags), route="plugin")
+    selection, compiler = workload.open()
     compiler.check_policy(policy)
     minutes = flags.max_minutes or (
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )
     budget = Budget(minutes, flags.max_compiles or math.inf)
-    with local_collector(compiler, flags.num_workers) as collector:
+    with workload.collector(compiler) as collector:
         tune(selection, collector, policy, flags.output_dir, budget, flags.seed)
 
 

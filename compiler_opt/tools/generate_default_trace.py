@@ -16,7 +16,8 @@ from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt._files import check_writable, write_atomically
 from compiler_opt._gin import parse_gin
-from compiler_opt.collect._collector import Collector, local_collector
+from compiler_opt._scratch import private_scratch
+from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
 from compiler_opt.collect._flags import add_workload_flags, workload_from
 from compiler_opt.collect._rewards import Rollout
@@ -60,6 +61,7 @@ def _trace(
             yield sizes[episode.module.name], episode
 
 
+@private_scratch()
 def _run(flags: argparse.Namespace) -> None:
     if not flags.output_path and not flags.output_performance_path:
         raise UserError("Give --output_path, --output_performance_path or both.")
@@ -93,7 +95,7 @@ def _run(flags: argparse.Namespace) -> None:
             )
         note(f"Recorded {decisions:,} decisions in {len(rows)} modules.")
 
-    with local_collector(compiler, workload.num_workers) as collector:
+    with workload.collector(compiler) as collector:
         if flags.output_path:
             write_traces(flags.output_path, rollouts(collector))
         else:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError, some_of
-from compiler_opt._files import check_format, write_atomically
+from compiler_opt._files import check_format, check_size, digest, write_atomically
 from compiler_opt.collect._evaluation import Comparison, Evaluation
+from compiler_opt.corpus._corpus import LARGE_CORPUS, Module
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import from_document, to_document
 
@@ -25,9 +26,16 @@ _ERRANDS = ("rounds_ahead", "evaluations_ahead")
 class Identity:
     """What a run may not change when it resumes."""
 
-    # Each module's digest.
+    # Each module's digest, or one for all of a large corpus.
     modules: Mapping[str, str]
     settings: Mapping[str, str]
+
+    @classmethod
+    def of(cls, modules: Sequence[Module], settings: Mapping[str, str]) -> "Identity":
+        if len(modules) <= LARGE_CORPUS:
+            return cls({module.name: module.digest for module in modules}, settings)
+        whole = digest(*sorted(module.name + module.digest for module in modules))
+        return cls({f"all {len(modules):,}": whole}, settings)
 
     def differences(self, now: "Identity") -> list[str]:
         before, after = self.modules, now.modules
@@ -120,17 +128,22 @@ def save_checkpoint(path: Path, state: State) -> None:
     write_atomically(path, archive.getvalue())
 
 
+class DamagedCheckpoint(UserError):
+    """An older one may still be whole."""
+
+
 def load_checkpoint(path: Path) -> State:
     try:
+        with zipfile.ZipFile(path) as listing:
+            check_size(path, sum(part.file_size for part in listing.infolist()), 4096)
         with np.load(path, allow_pickle=False) as archive:
             document = json.loads(archive["state"].tobytes())
             check_format(document, _FORMAT, _VERSION, path)
             return _state_from(document, archive, path)
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{path} is damaged ({error}). Train into another --root_dir, with "
-            f"train_eval.warmstart_policy_dir='{path.parent}' to keep what was learned."
-        ) from None
+    except (UserError, PermissionError):
+        raise
+    except Exception as error:  # zipfile and NumPy have a dozen ways to say so.
+        raise DamagedCheckpoint(f"{path} is damaged ({error}).") from None
 
 
 def _state_from(fields: dict[str, Any], archive: Any, path: Path) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 from compiler_opt._console import note
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.collect._evaluation import Evaluation, Evaluator
+from compiler_opt.collect._evaluation import Comparison, Evaluation, Evaluator
 from compiler_opt.collect._rewards import Rewards, Rollout
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.training._checkpoint import Errand, Identity, State
@@ -63,8 +63,8 @@ class _Run:
         self._clock = time.monotonic()
         self._modules = {module.name: module for module in corpus.modules}
         self._explorer = learner.explorer(settings, corpus, collector.compiler)
-        identity = Identity(
-            {module.name: module.digest for module in corpus.modules},
+        identity = Identity.of(
+            corpus.modules,
             {
                 "compiler": collector.compiler.capabilities.clang.identity,
                 "train_eval.seed": str(settings.seed),
@@ -84,6 +84,9 @@ class _Run:
             lambda branch, errand, _: self._evaluator(branch, errand.policy),
             state.evaluations_ahead,
         )
+        self._saved_best = state.best if saved else None
+        if not saved:
+            self._evaluate_the_start()
         self._checkpoint()
         save_operative_config(directory.root)
         if not saved:
@@ -128,7 +131,9 @@ class _Run:
             }
         )
         state.busy_seconds += collector.busy_seconds - busy_before
-        state.worker_seconds += (time.monotonic() - started) * collector.num_workers
+        state.worker_seconds += (
+            time.monotonic() - started
+        ) * collector.pool.num_workers
         self._checkpoint()
         show_round(state, evaluation)
 
@@ -168,8 +173,8 @@ class _Run:
     def _rng(self, round_number: int, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, round_number, stream])
 
-    def _collect(self) -> list[Rollout]:
-        """Takes the next round's experience, once the rounds after it have begun."""
+    def _begin_rounds(self) -> None:
+        """Begins the next round, and as many after it as the lag allows."""
         state, settings = self._state, self._settings
         last = min(
             state.round + 1 + settings.policy_lag, settings.num_policy_iterations
@@ -178,6 +183,9 @@ class _Run:
             if count := self._affordable_modules():
                 names = self._roster.choose(count, self._rng(number, _CHOOSING))
                 self._rounds.add(Errand(state.policy, state.round, names))
+
+    def _collect(self) -> list[Rollout]:
+        self._begin_rounds()
         errand, groups = self._rounds.take()
         verdicts = [self._explorer.has_decisions(g[0]) if g else None for g in groups]
         self._roster.review(dict(zip(errand.modules, verdicts, strict=True)))
@@ -211,29 +219,43 @@ class _Run:
         found = survey(self._corpus, self._settings, self._collector)
         traces = [episode.trace for episode in found.episodes if episode.trace]
         self._learner.start(traces, self._rng(0, _LEARNING))
-        held_out = {module.name for module in found.held_out}
-        self._evaluator = Evaluator(self._collector, found.evaluated, held_out)
-        evaluated = [episode.module.name for episode in self._evaluator.baselines]
-        policy = self._learner.policy()
+        policy, nothing = self._learner.policy(), Comparison(0, 0)
         return State(
             identity,
-            held_out=[name for name in evaluated if name in held_out],
-            evaluated=evaluated,
+            held_out=[module.name for module in found.held_out],
+            evaluated=[module.name for module in found.evaluated],
             policy=policy,
             averaged=policy,
             best=policy,
-            best_evaluation=self._evaluator(self._collector, policy),
+            best_evaluation=Evaluation(nothing, nothing),
             set_aside={
                 e.module.name: NO_DECISIONS for e in found.episodes if not e.trace
             },
             kept={e.module.name: frozenset(e.size.shared) for e in found.episodes},
         )
 
+    def _evaluate_the_start(self) -> None:
+        """The first round begins now, and need not wait for the baselines."""
+        state, collector = self._state, self._collector
+        branch, expected = collector.branch(), 2 * len(state.evaluated)
+        collector.compiles += expected
+        if not self.stop_reason():
+            self._begin_rounds()
+            note(f"Round 1 has begun. Evaluating {len(state.evaluated)} modules too...")
+        self._evaluator = self._new_evaluator(branch, state)
+        state.evaluated = [e.module.name for e in self._evaluator.baselines]
+        state.held_out = [name for name in state.held_out if name in state.evaluated]
+        state.best_evaluation = self._evaluator(branch, state.best)
+        collector.compiles += branch.compiles - expected
+
+    def _new_evaluator(self, collector: Collector, state: State) -> Evaluator:
+        modules = [self._modules[name] for name in state.evaluated]
+        return Evaluator(collector, modules, set(state.held_out))
+
     def _resume(self, state: State) -> State:
         note(f"Resuming {self._directory.root} after round {state.round}.")
         self._learner.restore(state.policy, state.arrays)
-        evaluated = [self._modules[name] for name in state.evaluated]
-        self._evaluator = Evaluator(self._collector, evaluated, set(state.held_out))
+        self._evaluator = self._new_evaluator(self._collector, state)
         self._collector.compiles = state.compiles
         return state
 
@@ -291,5 +313,6 @@ class _Run:
         state = self._state
         self._update_counters()
         state.arrays = self._learner.arrays()
-        self._directory.save(state)
+        is_best, self._saved_best = state.best is not self._saved_best, state.best
+        self._directory.save(state, is_best, self._settings.keep_checkpoints)
         self._directory.publish(state.best, summarize(state, self._corpus, None))

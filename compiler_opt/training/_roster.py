@@ -23,11 +23,11 @@ class Roster:
         self, modules: Sequence[Module], collector: Collector, state: State, root: Path
     ) -> None:
         self._collector, self._state, self._root = collector, state, root
-        held_out = set(state.held_out)
-        self._names = [m.name for m in modules if m.name not in held_out]
+        self._names = [module.name for module in modules]
 
     def choose(self, count: int, rng: np.random.Generator) -> list[str]:
-        usable = [name for name in self._names if name not in self._state.set_aside]
+        left_out = {*self._state.held_out, *self._state.set_aside}
+        usable = [name for name in self._names if name not in left_out]
         if not usable:
             reasons = self._state.set_aside.items()
             name, reason = min(reasons, key=lambda item: item[1] == NO_DECISIONS)

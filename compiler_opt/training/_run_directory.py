@@ -13,14 +13,15 @@ import gin
 
 from compiler_opt._errors import UserError
 from compiler_opt._files import staged_directory, write_atomically
+from compiler_opt._scratch import watching_disk
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import POLICY_DIRS, POLICY_FILE, save_policy, to_text
 from compiler_opt.training._checkpoint import (
     Identity,
     State,
-    load_checkpoint,
     save_checkpoint,
 )
+from compiler_opt.training._history import HISTORY_DIR, History
 
 METRICS_FILE = "metrics.jsonl"
 SUMMARY_FILE = "summary.json"
@@ -45,10 +46,11 @@ def claim_directory(root: Path) -> Iterator[None]:
                 f"Another run is using {root}. Wait for it, or choose another "
                 "--root_dir."
             ) from None
-        for name in (*POLICY_DIRS, CHECKPOINT_FILE, METRICS_FILE, SUMMARY_FILE):
-            for leftover in root.glob(f".{name}.*.partial"):
+        for folder in ("", *POLICY_DIRS, HISTORY_DIR):
+            for leftover in list((root / folder).glob(".*.*.partial")):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        yield
+        with watching_disk(root):
+            yield
     finally:
         os.close(handle)
 
@@ -63,10 +65,11 @@ class RunDirectory:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._events: Any = None
+        self._history = History(root / CHECKPOINT_FILE)
 
     def load(self, identity: Identity) -> State | None:
         """The run to resume, if there is one."""
-        if not (self.root / CHECKPOINT_FILE).exists():
+        if not (state := self._history.latest()):
             for name in (*POLICY_DIRS, METRICS_FILE, SUMMARY_FILE):
                 if (self.root / name).exists():
                     raise UserError(
@@ -74,7 +77,6 @@ class RunDirectory:
                         "is not a run that can be resumed. Choose another --root_dir."
                     )
             return None
-        state = load_checkpoint(self.root / CHECKPOINT_FILE)
         if differences := state.identity.differences(identity):
             raise UserError(
                 f"{self.root} holds a different run:\n  "
@@ -85,8 +87,9 @@ class RunDirectory:
         self._drop_metrics_after(state.round)
         return state
 
-    def save(self, state: State) -> None:
+    def save(self, state: State, is_best: bool, keep_last: int) -> None:
         save_checkpoint(self.root / CHECKPOINT_FILE, state)
+        self._history.add(state, is_best, keep_last)
 
     def _drop_metrics_after(self, last_round: int) -> None:
         path = self.root / METRICS_FILE

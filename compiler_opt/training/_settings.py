@@ -24,6 +24,7 @@ class Settings:
     num_eval_modules: int
     held_out_fraction: float
     policy_lag: int = 0
+    keep_checkpoints: int = 3
 
     def __post_init__(self) -> None:
         def check(
@@ -33,6 +34,7 @@ class Settings:
 
         check("seed", 0, 2**32 - 1, whole=True)
         check("num_policy_iterations", 0, whole=True)
+        check("keep_checkpoints", 2, whole=True)
         check("policy_lag", 0, 16, whole=True)
         check("num_eval_modules", 2, whole=True)
         for name in ("num_modules", "rollouts_per_module", "eval_every"):

@@ -6,13 +6,14 @@ from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.corpus._corpus import Module
+from compiler_opt.corpus._corpus import LARGE_CORPUS, Module
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.corpus._split import hold_out, shuffled
 from compiler_opt.training._settings import Settings
 
-# Enough for a vocabulary and a clone, however large the corpus is.
-_SURVEYED_MODULES = 200
+# A few dozen are enough for a vocabulary and a clone. More show which code is shared,
+# which is worth the wait only where they are a good part of the corpus.
+_SURVEYED_MODULES, _SURVEYED_IF_LARGE = 200, 24
 _SECOND_CHANCES = 2
 
 
@@ -27,19 +28,24 @@ class Survey:
 
 def survey(corpus: Selection, settings: Settings, collector: Collector) -> Survey:
     num_evaluated, num_surveyed = settings.num_eval_modules, _SURVEYED_MODULES
+    if len(corpus.modules) > LARGE_CORPUS:
+        num_surveyed = _SURVEYED_IF_LARGE
     if settings.max_compiles:
         # Most of a small budget should still go to learning.
         num_evaluated = min(num_evaluated, max(settings.max_compiles // 10, 2))
         num_surveyed = min(num_surveyed, max(settings.max_compiles // 10, 1))
     held_out = hold_out(corpus.modules, settings.held_out_fraction, num_evaluated // 2)
     held_out_names = {module.name for module in held_out}
-    sample = [m for m in shuffled(corpus.modules) if m.name not in held_out_names]
-    sample = sample[:num_surveyed]
+    rest = [m for m in shuffled(corpus.modules) if m.name not in held_out_names]
+    sample = rest[:num_surveyed]
     note(f"Recording the heuristic's decisions in {len(sample)} modules...")
     episodes = collector.run_some([Job(module, record=True) for module in sample])
+    failed = [module.name for module in sample if module.name in collector.failures]
+    if len(failed) > max(len(episodes), 2):
+        raise collector.too_many_failed(failed[0], len(failed), len(sample))
     if not any(episode.trace for episode in episodes):
         # The sample may have been unlucky. Calls are likeliest in the largest modules.
-        untried = [module for module in corpus.modules if module not in sample]
+        untried = held_out + rest[num_surveyed:]
         untried.sort(key=lambda module: -module.bitcode_bytes)
         jobs = [Job(module, record=True) for module in untried[:_SECOND_CHANCES]]
         episodes = [*filter(None, collector.run(jobs)), *episodes]
@@ -51,4 +57,5 @@ def survey(corpus: Selection, settings: Settings, collector: Collector) -> Surve
             "-Oz or -Os, without -fno-inline, from code whose functions make calls."
         )
     trained = [episode.module for episode in episodes]
+    trained += [m for m in rest[num_surveyed:][:num_evaluated] if m not in trained]
     return Survey(held_out, (held_out + trained)[:num_evaluated], episodes)

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -14,12 +13,12 @@ from compiler_opt.collect._episode import Episode, Job
 from compiler_opt.corpus._corpus import Corpus
 from compiler_opt.corpus._links import Program
 from compiler_opt.corpus._selection import Selection
-from compiler_opt.llvm._elf import ElfFile, is_elf
 from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._sizes import FunctionSize, ObjectSize
 from compiler_opt.moves._calls import plain_name
 from compiler_opt.policy._policy import Policy
-from compiler_opt.policy._tuning import Tuning
+from compiler_opt.policy._tuning import Calls, Tuning
+from compiler_opt.report._borrowing import shared_functions, undefined_symbols
 from compiler_opt.report._variant import Variant
 
 
@@ -33,22 +32,16 @@ class Build:
     function_bytes: Mapping[str, float]
 
 
-def borrowed_functions(build: Build) -> set[str]:
-    """The comdat functions that some module calls without having a copy.
+def _shared(episodes: Mapping[str, Episode]) -> set[str]:
+    return shared_functions(episode.size for episode in episodes.values())
 
-    Some programs count on another module's implicit instantiation of a template.
-    Inlining that copy away would break their link.
-    """
-    shared, undefined = set[str](), set[str]()
-    for episode in build.episodes.values():
-        functions = episode.size.functions.items()
-        shared.update(name for name, function in functions if function.shared_key)
-        if is_elf(episode.object_file):
-            elf = ElfFile(episode.object_file)
-            undefined.update(
-                os.fsdecode(elf.symbol_name(s)) for s in elf.symbols if not s.section
-            )
-    return shared & undefined
+
+def _undefined(episodes: Mapping[str, Episode]) -> set[str]:
+    return undefined_symbols(episode.object_file for episode in episodes.values())
+
+
+def borrowed_functions(build: Build) -> set[str]:
+    return _shared(build.episodes) & _undefined(build.episodes)
 
 
 class Builder:
@@ -65,6 +58,7 @@ class Builder:
         self.modules = [m for m in selection.modules if m.name in counted]
         if not self.modules:
             raise UserError("No module of a captured program can be used.")
+        self._plainly_shared = set[str]()
         self.is_estimate = any(
             not program.link
             for c in selection.corpora.values()
@@ -72,16 +66,22 @@ class Builder:
         )
 
     def first(self, tuning: Tuning | None) -> Build:
-        """Compiles every module."""
+        """Compiles every module. After a plain build, it keeps what a link needs."""
         episodes = self._compile([tuning], [[m.name for m in self.modules]])[0]
         if episodes is None:
             name, (_, message) = next(iter(self._collector.failures.items()))
             raise UserError(
                 f"Tuning needs every module to compile, and {name} fails:\n{message}"
             )
+        if not tuning:
+            self._plainly_shared = _shared(episodes)
         try:
             return self._link(tuning, episodes)
         except ToolError as error:
+            lost = (self._plainly_shared - _shared(episodes)) & _undefined(episodes)
+            keeps = {Calls(name): False for name in lost}
+            if tuning and (mended := tuning.updated(keeps)) != tuning:
+                return self.first(mended)
             raise UserError(f"The programs cannot be relinked: {error}") from None
 
     def touched(self, base: Build, tuning: Tuning) -> list[str]:
@@ -168,7 +168,7 @@ class Builder:
         scratch: Path,
     ) -> Variant:
         variant = Variant(
-            corpus.root, self._collector.compiler, self._tuned(tuning), scratch
+            corpus, self._collector.compiler, self._tuned(tuning), scratch
         )
         for module in corpus.modules:
             if episode := episodes.get(prefix + module.name):

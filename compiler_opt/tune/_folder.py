@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, digest, read_json, write_atomically
+from compiler_opt._files import (
+    check_format,
+    digest,
+    format_header,
+    read_json,
+    write_atomically,
+)
 from compiler_opt.moves._trials import Result, Rule
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import save_policy
@@ -100,7 +106,7 @@ class TuningFolder:
         write_atomically(self.root / TUNING_FILE, text)
         save_policy(policy, self.root)
         search.tuning_digest = digest(text)
-        document = dict(zip(("format", "version"), _SEARCH_FORMAT, strict=True))
+        document = format_header(*_SEARCH_FORMAT)
         write_atomically(
             self.root / _SEARCH_FILE, json.dumps(document | vars(search)) + "\n"
         )
@@ -113,10 +119,7 @@ class TuningFolder:
         """Starts a search's part of the file. Returns the offset of its end."""
         if self._moves.exists():  # A killed search may have left half a line.
             os.truncate(self._moves, self._moves.read_bytes().rfind(b"\n") + 1)
-        name, version = _MOVES_FORMAT
-        return self._append(
-            [{"format": name, "version": version, "features": features}]
-        )
+        return self._append([{**format_header(*_MOVES_FORMAT), "features": features}])
 
     def add_moves(
         self, base: Build, results: Sequence[Result], measured: bool = True

@@ -113,7 +113,8 @@ class _Tuner:
             builds.append(builder.first(Tuning(over_heuristic=True)))
         # Of equals, a tuning that the user already has stays.
         self._best = min(reversed(builds), key=lambda build: build.total)
-        if old and old.rules and self._best.tuning not in (old, given):
+        is_old = any(self._best is build for build in builds[1 : len(tunings)])
+        if old and old.rules and not is_old:
             kept = self._folder.set_aside(old)
             warn(f"the old tuning no longer helps, and is set aside as {kept}.")
         elif old and old.rules:

@@ -1,4 +1,5 @@
 import dataclasses
+import sys
 
 import pytest
 
@@ -46,11 +47,32 @@ def test_a_compiler_that_hangs_or_dies_is_a_failure(
 
 def test_baselines_are_cached(opened):
     modules, compiler = opened
-    size = compiler.run(Job(modules[0])).size
-    assert (
-        dataclasses.replace(compiler, launcher="false").run(Job(modules[0])).size
-        == size
+    sizes = []
+    for launcher in (None, "false"):
+        with local_collector(
+            dataclasses.replace(compiler, launcher=launcher), 1
+        ) as pool:
+            sizes.append(pool.run([Job(modules[0])])[0].size)
+    assert sizes[0] == sizes[1]
+
+
+def test_a_compiler_that_needs_too_much_memory_is_a_failure(opened, tmp_path):
+    modules, compiler = opened
+    glutton = script(
+        tmp_path / "launcher", f'{sys.executable} -c "bytearray(1<<30)" && exec "$@"'
     )
+    compiler = dataclasses.replace(compiler, launcher=str(glutton), memory_gb=0.5)
+    assert "MemoryError" in compiler.run(Job(modules[0])).message
+    assert dataclasses.replace(compiler, launcher=None).run(Job(modules[0])).size.text
+
+
+def test_a_full_disk_is_not_blamed_on_the_module(opened, tmp_path):
+    modules, compiler = opened
+    full = script(tmp_path / "launcher", 'exec "$@" -o /dev/full')
+    with local_collector(dataclasses.replace(compiler, launcher=str(full)), 1) as pool:
+        with pytest.raises(UserError, match="is full"):
+            pool.run([Job(modules[0], record=True)])
+        assert not pool.failures
 
 
 def test_the_largest_modules_start_first(opened, tmp_path):
@@ -68,10 +90,10 @@ def test_the_largest_modules_start_first(opened, tmp_path):
     assert started == [str(module.bitcode) for module in reversed(modules)]
 
 
-def test_workers_have_no_tensorflow_even_if_their_parent_does():
+def test_workers_have_no_tensorflow_even_if_their_parent_does(opened):
     from compiler_opt.rl._tensorflow import start_tensorflow
 
     start_tensorflow()
-    with local_pool(1) as pool:
-        loaded = pool.submit(eval, "list(__import__('sys').modules)").result()
+    with local_pool(opened[1], 1) as pool:
+        loaded = pool.executor.submit(eval, "list(__import__('sys').modules)").result()
     assert "compiler_opt" in loaded and "tensorflow" not in loaded

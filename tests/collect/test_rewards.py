@@ -5,7 +5,7 @@ import pytest
 
 from compiler_opt.collect._episode import Episode
 from compiler_opt.collect._rewards import Rewards
-from compiler_opt.collect._sharing import linked_shares
+from compiler_opt.collect._sharing import SharedCode, linked_shares
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.policy._trace import Trace
@@ -46,3 +46,11 @@ def test_the_moving_average_starts_at_the_heuristic_and_decays():
     rewards.start_averages([episode("a", 99)])
     assert rewards.against_average(episode("a", 79)).rewards[0] == pytest.approx(0.2)
     assert rewards.averages["a"] == 94
+
+
+def test_sharing_forgets_the_modules_that_were_compiled_longest_ago():
+    shared, modules = SharedCode(most_modules=2), [episode(n, 0).module for n in "abc"]
+    for module in modules:
+        shared.record(module, [1, ord(module.name)])
+    assert list(shared.kept) == ["b", "c"]
+    assert [shared.share(modules[2], key) for key in (1, ord("a"))] == [1 / 2, 1]

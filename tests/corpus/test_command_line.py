@@ -19,7 +19,7 @@ def test_cmd_files_round_trip(arguments):
     "recorded, replayed",
     [
         ("-cc1 -Oz -dependency-file a.d -MT a.o -sys-header-deps", "-cc1 -Oz"),
-        ("-cc1 -fembed-bitcode=all -split-dwarf-file a.dwo -DX={y}", "-cc1 -DX={y}"),
+        ("-cc1 -fembed-bitcode=all -split-dwarf-file a.dwo -DX=/y -I /z", "-cc1"),
         ("-Oz -Xclang -fembed-bitcode=all -MD -MF a.d -o a.o", "-Oz -c"),
         ("-cc1 -fpass-plugin=/a/policy-12ab-llvm22.so", "-cc1"),
         (

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -7,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compiler_opt._errors import UserError
-from compiler_opt.corpus._corpus import DESCRIPTION, Module, load_corpus
+from compiler_opt.corpus._corpus import DESCRIPTION, LARGE_CORPUS, Module
 from compiler_opt.corpus._links import read_links
+from compiler_opt.corpus._loading import load_corpus
 from compiler_opt.corpus._selection import select
 from compiler_opt.corpus._split import hold_out
+from compiler_opt.training._checkpoint import Identity
 from tests.support import DATA
 
 json_values = st.recursive(
@@ -46,6 +49,10 @@ def overwrite(pattern, content):
         (describe(has_thinlto=True), "no .thinlto.bc"),
         (overwrite("*.cmd", b""), "empty .cmd"),
         (overwrite("*.bc", b"\x7fELF"), "not LLVM bitcode"),
+        (lambda root: os.truncate(root / DESCRIPTION, 1 << 30), "larger than 256 MB"),
+        (lambda root: os.truncate(root / "main.o.bc", 1 << 32), "larger than 2,048"),
+        (lambda root: os.truncate(root / "main.o.cmd", 1 << 30), "larger than 4 MB"),
+        (lambda root: os.mkfifo(root / "links.json"), "a pipe or a device"),
     ],
 )
 def test_a_bad_corpus_is_refused_with_its_cause(corpus, tmp_path, change, message):
@@ -110,3 +117,16 @@ def test_the_largest_module_of_a_small_corpus_is_never_held_out():
         held_out = hold_out(modules, 0.2, limit=10)
         assert len(held_out) == 2 and modules[largest] not in held_out
     assert hold_out(modules[:1], 0.2, limit=10) == []
+
+
+def test_a_large_corpus_is_loaded_without_reading_its_bitcode(corpus, tmp_path):
+    shutil.copy(corpus / "main.o.bc", tmp_path / "huge")
+    os.truncate(tmp_path / "huge", 1 << 30)
+    names = [str(number) for number in range(LARGE_CORPUS + 1)]
+    for name in names:
+        (tmp_path / f"{name}.bc").symlink_to("huge")
+    describe(modules=names, global_command_override=["-Oz"])(tmp_path)
+    modules = load_corpus(tmp_path).modules  # Reading them would take 2 TB.
+    assert {(m.bitcode_bytes, m.llvm_major) for m in modules} == {(1 << 30, 22)}
+    whole, less = (Identity.of(m, {}) for m in (modules + modules[:1], modules))
+    assert len(whole.modules) == 1 and whole.differences(less)

@@ -51,6 +51,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
         **QUICK,
         num_policy_iterations=9,
         eval_every=2,
+        policy_lag=1,
         use_random_network_distillation=True,
     )
     train = [COMPILER_OPT, "train", f"--data_path={corpus}", *settings]
@@ -66,7 +67,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
     assert signal_after_round(train, broken, 5, signal.SIGINT, scratch) == 130
     assert summary(broken)["stop_reason"] == "interrupted"
     assert (broken / "saved_policy/model.tflite").exists()
-    assert not list(scratch.glob("compiler_opt*"))
+    assert not list(scratch.iterdir())
     run(*train)
 
     first, second = (

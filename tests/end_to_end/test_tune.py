@@ -238,3 +238,24 @@ def test_an_instantiation_that_another_module_counts_on_stays(tmp_path):
     save_policy(constant_policy(inlines=False), tmp_path / "never")
     done = run(*tune_command("corpus", "never", "tuned"), cwd=tmp_path)
     assert "does not link" not in done.stderr and "no move helps" in done.stderr
+
+
+def test_a_template_instance_that_another_file_borrows_is_kept(always, tmp_path):
+    declaration = "template <class T> T twice(T); int four();\n"
+    (tmp_path / "lender.cpp").write_text(
+        declaration + 'extern "C" int puts(const char *);\n'
+        'template <class T> T twice(T x) { puts("a"); puts("b"); return x + x; }\n'
+        "int four() { return twice(2); }"
+    )
+    (tmp_path / "main.cpp").write_text(
+        declaration + "int main() { return twice(four()); }"
+    )
+    build = ["clang++-22", "-Oz", "-fuse-ld=lld", "lender.cpp", "main.cpp"]
+    cli("capture", "--output_dir=corpus", "--", *build, cwd=tmp_path)
+    flags = ["--data_path=corpus", f"--policy_path={always}"]
+    error = cli("evaluate", *flags, cwd=tmp_path, status=1).stderr
+    assert "but not with it" in error and "keep   _Z5twiceIiET_S0_" in error
+
+    cli("tune", *flags, "--output_dir=tuned", "--max_compiles=30", cwd=tmp_path)
+    run(*build, *policy_flags(tmp_path / "tuned"), cwd=tmp_path)
+    run(tmp_path / "a.out", status=8)

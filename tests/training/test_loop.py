@@ -1,15 +1,22 @@
 """The loop, on a real clang, with a learner that follows a script."""
 
 import dataclasses
+import errno
+import itertools
 import json
+import os
+import types
 
 import pytest
 
 from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._setup import Workload
+from compiler_opt.corpus._corpus import write_description
 from compiler_opt.policy._storage import load_policy, policy_hash
+from compiler_opt.report._run_history import RunHistory
 from compiler_opt.training._explorers import configured_explorer
+from compiler_opt.training._history import History
 from compiler_opt.training._loop import train
 from compiler_opt.training._run_directory import claim_directory
 from compiler_opt.training._settings import Settings
@@ -162,7 +169,8 @@ def test_resuming_drops_an_unfinished_round_and_refuses_another_run(corpora, tmp
     ):
         assert difference in str(refusal.value)
 
-    (tmp_path / "checkpoint.npz").write_bytes(b"PK\3\4")
+    for path in tmp_path.rglob("*.npz"):
+        path.write_bytes(b"PK\3\4")
     with pytest.raises(UserError, match="damaged"):
         run_loop(corpora(22), tmp_path, ScriptedLearner())
 
@@ -234,3 +242,56 @@ def test_rounds_that_run_ahead_stay_within_the_budget(corpus, tmp_path):
     learner = ScriptedLearner(NEVER)
     summary = run_loop(corpus, tmp_path / "run", learner, str(launcher), **options)
     assert 25 < len((tmp_path / "runs").read_text()) <= summary["compiles"] <= 40
+
+
+def test_a_damaged_newest_checkpoint_loses_one_round(corpus, tmp_path, capsys):
+    run_loop(corpus, tmp_path, ScriptedLearner(NEVER), num_policy_iterations=3)
+    with (tmp_path / "checkpoint.npz").open("r+b") as file:
+        file.seek(500)
+        file.write(b"rot")
+    summary = run_loop(corpus, tmp_path, ScriptedLearner(), num_policy_iterations=4)
+    printed = capsys.readouterr().err
+    assert "is damaged" in printed and "after round 2" in printed
+    assert summary["rounds"] == len(RunHistory.read(tmp_path).rounds) == 4
+
+
+def test_a_full_disk_loses_one_round(corpus, tmp_path, monkeypatch):
+    learner = ScriptedLearner(NEVER)
+
+    def fsync(_):
+        if len(learner.rounds) == 2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    options = {"num_policy_iterations": 3, "credit": "module"}
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="is full"):
+        patch.setattr(os, "fsync", fsync)
+        run_loop(corpus, tmp_path, learner, **options)
+    assert not list(tmp_path.rglob("*.partial"))
+    resumed = ScriptedLearner()
+    assert run_loop(corpus, tmp_path, resumed, **options)["rounds"] == 3
+    assert len(resumed.rounds) == 2
+
+
+def test_a_run_stops_and_says_why_when_most_modules_fail(corpus, tmp_path):
+    names = [str(number) for number in range(40)]
+    for name, suffix in itertools.product(names, (".bc", ".cmd")):
+        (tmp_path / (name + suffix)).symlink_to(corpus / f"checksum.o{suffix}")
+    write_description(tmp_path, names)
+    body = f"""case "$*" in *[0-7].bc*) [ -e {tmp_path}/run/checkpoint.npz ] && {{
+        echo "error: the licence server is down"; exit 1; }};; esac; exec "$@" """
+    launcher = str(script(tmp_path / "flaky", body))
+    options = {"num_modules": 16, "eval_every": 9}
+    with pytest.raises(UserError, match=r"(?s)of the last.*licence server"):
+        run_loop(
+            tmp_path, tmp_path / "run", ScriptedLearner(NEVER), launcher, **options
+        )
+
+
+def test_a_thousand_rounds_keep_the_last_the_hourly_and_the_best(tmp_path):
+    history = History(tmp_path / "checkpoint.npz")
+    (tmp_path / "checkpoint.npz").touch()
+    for number in range(1000):
+        state = types.SimpleNamespace(round=number, seconds=10 * number)
+        history.add(state, is_best=number in (5, 77), keep_last=2)
+    kept = sorted(int(p.name.split("-")[1]) for p in tmp_path.glob("checkpoints/*"))
+    assert kept == [0, 77, 360, 720, 998, 999]

@@ -1,0 +1,210 @@
+"""A real scheduler and real workers, on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import distributed
+import pytest
+
+from compiler_opt.collect._dask_worker import Cache
+from compiler_opt.collect._episode import Job
+from compiler_opt.collect._setup import Workload
+from compiler_opt.policy._storage import policy_hash
+from compiler_opt.training._checkpoint import load_checkpoint
+from tests.support import (
+    COMPILER_OPT,
+    DATA,
+    bindings,
+    cli,
+    constant_policy,
+    evaluate,
+    run,
+    script,
+)
+
+DASK = Path(sys.executable).with_name("dask")
+
+
+class Cluster:
+    def __init__(self, folder, stack, *security):
+        self._folder, self._stack = folder, stack
+        self._flags = ["--host=127.0.0.1", "--no-dashboard", *security]
+        self._flags += ["--dashboard-address=127.0.0.1:0"]
+        self._flags += [f"--scheduler-file={folder}/scheduler.json"]
+        self.scheduler = self._start("scheduler", "scheduler", "--port=0")
+        self._wait_for("scheduler", "Scheduler at")
+        while not (folder / "scheduler.json").exists():
+            time.sleep(0.1)
+        self.address = json.loads((folder / "scheduler.json").read_text())["address"]
+
+    def _start(self, name, *argv, **environment):
+        log = self._stack.enter_context((self._folder / f"{name}.log").open("w"))
+        process = subprocess.Popen(
+            [DASK, *argv, *self._flags],
+            stderr=log,
+            cwd=self._folder,
+            env={**os.environ, "TMPDIR": str(self._folder), **environment},
+        )
+        self._stack.callback(process.wait)
+        self._stack.callback(process.kill)
+        return process
+
+    def _wait_for(self, name, text):
+        deadline = time.monotonic() + 120
+        while text not in (printed := (self._folder / f"{name}.log").read_text()):
+            assert time.monotonic() < deadline, printed
+            time.sleep(0.1)
+
+    def add_worker(self, name, **environment):
+        flags = [f"--name={name}", "--nthreads=1", "--no-nanny"]
+        worker = self._start(name, "worker", *flags, **environment)
+        self._wait_for(name, "Registered to")
+        return worker
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
+
+
+def test_a_cluster_whose_workers_come_and_die_trains_the_local_policy(
+    corpus, cluster, tmp_path
+):
+    # This path leads to the corpus only from the trainer's working folder.
+    shutil.copytree(corpus, tmp_path / "corpus")
+    train = [COMPILER_OPT, "train", "--data_path=/proc/self/cwd/corpus"]
+    train += bindings(
+        num_policy_iterations=6, num_iterations=4, eval_every=2, policy_lag=1
+    )
+    train += ["--gin_bindings=Rehearsal.num_steps=50"]
+    doomed = cluster.add_worker("doomed")
+    remote = [*train, "--root_dir=remote", f"--dask_scheduler={cluster.address}"]
+    cold = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    shutil.copytree(plugins(corpus), tmp_path / "cache/compiler_opt/plugins")
+    with subprocess.Popen(
+        remote, stderr=subprocess.PIPE, cwd=tmp_path, env=cold, text=True
+    ) as trainer:
+        printed = ""
+        for line in trainer.stderr:
+            printed += line
+            if line.split()[:2] == ["round", "1"]:
+                doomed.kill()
+                cluster.add_worker("late")
+                cluster.add_worker("later")
+    assert trainer.returncode == 0 and "warning" not in printed, printed
+
+    run(
+        *train[:2],
+        f"--data_path={corpus}",
+        *train[3:],
+        "--root_dir=local",
+        cwd=tmp_path,
+    )
+    states = [
+        load_checkpoint(tmp_path / n / "checkpoint.npz") for n in ("local", "remote")
+    ]
+    assert len({(policy_hash(s.policy), s.compiles, s.round) for s in states}) == 1
+
+
+def plugins(corpus):
+    return Workload([corpus]).open()[1].plugin.folder.parent
+
+
+def test_a_worker_gets_each_thing_once_and_no_tensorflow(opened, cluster):
+    (modules, compiler), policy = opened, constant_policy(True)
+    cluster.add_worker("only")
+    jobs = [Job(module, policy) for module in modules] * 3
+    with Workload(dask_scheduler=cluster.address).collector(compiler) as collector:
+        sizes = [episode.size for episode in collector.run(jobs)]
+    assert sizes == [compiler.run(job).size for job in jobs[:3]] * 3
+
+    def facts(dask_worker):
+        return dask_worker.compiler_opt_site.cache.received, "tensorflow" in sys.modules
+
+    with distributed.Client(cluster.address) as client:
+        # Three modules, one policy, and the plugin's two libraries.
+        assert list(client.run(facts).values()) == [(6, False)]
+
+
+def test_evaluate_and_tune_agree_with_local_runs_and_refuse_another_clang(
+    cluster, always, tmp_path
+):
+    # One path, which means clang 22 to some processes and clang 19 to others.
+    clang = script(
+        tmp_path / "clang", f'exec {shutil.which("clang-22")[:-2]}${{V:-22}} "$@"'
+    )
+    corpus, flags = DATA / "formats/corpus_v1", [f"--clang={clang}"]
+    remote = [*flags, f"--dask_scheduler={cluster.address}"]
+    tune = [
+        "tune",
+        f"--data_path={corpus}",
+        f"--policy_path={always}",
+        "--max_compiles=40",
+    ]
+    cluster.add_worker("stale", V="19", PATH=str(tmp_path))
+    error = cli(*tune, *remote, f"--output_dir={tmp_path}/no", status=1).stderr
+    assert "worker stale is refused" in error and "clang version 19" in error
+
+    cluster.add_worker("good")
+    assert evaluate(corpus, always, *remote) == evaluate(corpus, always, *flags)
+    verdicts = [
+        cli(*tune, *more, f"--output_dir={tmp_path}/{len(more)}").stdout.splitlines()[
+            :-1
+        ]
+        for more in (flags, remote)
+    ]
+    assert verdicts[0] == verdicts[1]
+
+
+def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
+    command = ["evaluate", f"--data_path={corpus}", "--policy_path=builtin"]
+    command += [f"--dask_scheduler={cluster.address}"]
+    impatient = "--gin_bindings=resources.worker_wait_minutes=0.02"
+    assert "no usable worker" in cli(*command, impatient, status=1).stderr
+    with subprocess.Popen(
+        [COMPILER_OPT, *command], stderr=subprocess.PIPE, text=True
+    ) as waiting:
+        next(line for line in waiting.stderr if line.startswith("Compiling"))
+        cluster.scheduler.kill()
+        assert "error: The Dask cluster" in waiting.stderr.read()
+    assert "Cannot reach" in cli(*command, status=1).stderr
+
+
+def test_tls_works_through_dasks_own_settings(corpus, always, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test".split()
+    run(*request, "-keyout", key, "-out", certificate)
+    security = [
+        f"--tls-ca-file={certificate}",
+        f"--tls-cert={certificate}",
+        f"--tls-key={key}",
+    ]
+    settings = {"CA_FILE": certificate, "CLIENT__CERT": certificate, "CLIENT__KEY": key}
+    environment = {
+        f"DASK_DISTRIBUTED__COMM__TLS__{k}": str(v) for k, v in settings.items()
+    }
+    with contextlib.ExitStack() as stack:
+        cluster = Cluster(tmp_path, stack, "--protocol=tls", *security)
+        cluster.add_worker("secure")
+        flags = [f"--data_path={corpus}", f"--dask_scheduler={cluster.address}"]
+        done = cli("evaluate", *flags, f"--policy_path={always}", env=environment)
+    assert "Cluster: tls://" in done.stderr and "smaller" in done.stdout
+
+
+def test_the_cache_drops_the_least_recently_used_but_not_from_under_a_job(tmp_path):
+    cache = Cache(tmp_path / "cache")
+    for key in "ab":
+        cache.store(key, b"12345", limit_bytes=10)
+    assert cache.lend({tmp_path / "lent": "a"}) == ([], 0)
+    cache.store("c", b"12345", limit_bytes=10)
+    assert sorted(os.listdir(cache.folder)) == ["a", "c"]
+    cache.store("d", b"1234567890", limit_bytes=10)
+    assert cache.lend({tmp_path / "again": "a"}) == (["a"], 3)
+    assert (tmp_path / "lent").read_bytes() == b"12345"
