@@ -29,7 +29,7 @@ from compiler_opt.tune._build import Builder
 
 _CORES = len(os.sched_getaffinity(0))
 _SEEDS = (0, 1, 2)
-_OWN_COMPILES = {"googletest": 600, "libsass": 800, "gold": 1000}
+_OWN_COMPILES = {"googletest": 400, "libsass": 500, "gold": 700}
 # gold and objdump share libiberty, so they are left out together.
 _FOLDS = (("googletest",), ("libsass",), ("gold", "objdump", "newlib"))
 _FOLD_COMPILES, _BUILTIN_COMPILES = 1500, 3000
@@ -151,7 +151,7 @@ def _curves(flags: argparse.Namespace) -> None:
     if not flags.reference_gin:
         raise UserError("Name MLGO's ppo_nn_agent.gin with --reference_gin.")
     corpus = _corpus_flags(["googletest"])
-    _train("curve-ours", corpus, 400, "train_eval.eval_every=1")
+    _train("curve-ours", corpus, 260, "train_eval.eval_every=1")
     theirs = [*corpus, f"--gin_files={flags.reference_gin}"]
     _train("curve-mlgo", theirs, _REFERENCE_COMPILES, *_REFERENCE)
     plt.rcParams["svg.fonttype"] = "none"

@@ -209,27 +209,44 @@ class _DaskPool:
         order = Order(
             self._ticket, dataclasses.replace(job, policy=None), policy_key, files
         )
-        anywhere: dict[str, Any] = {"resources": {self._ticket: 1}}
-        where = anywhere
+        # As bytes, Dask need not walk through the order, nor the scheduler load it.
+        pickled, supplied = pickle.dumps(order), set[str]()
         for _ in range(_ATTEMPTS):
-            # As bytes, Dask need not walk through the order, nor the scheduler load it.
-            result = await self._client.submit(
-                _dask_worker.fill, pickle.dumps(order), pure=False, **where
+            while not self._admitted:
+                await asyncio.sleep(_POLL_SECONDS)
+            result = await self._try(
+                pickled, set(supplied & self._admitted or self._admitted)
             )
-            if not isinstance(result, Missing):
+            if isinstance(result, Episode | Failure):
                 return result
-            for key in result.keys:
-                await self._send(result, key, readers[key])
-            there: dict[str, Any] = {
-                "workers": [result.worker],
-                "allow_other_workers": True,
-                "priority": 1,
-            }
-            where = there if result.worker else anywhere
+            if result and not result.keys:  # A new worker, at an old one's address.
+                self._admitted.discard(result.worker)
+                self._examined.pop(result.worker, None)
+            elif result:
+                supplied = {result.worker}
+                for key in result.keys:
+                    await self._send(result, key, readers[key])
         raise UserError(
-            f"{job.module.name} does not stay in a worker's cache for long enough to "
-            "compile. Raise resources.worker_cache_gb."
+            f"{job.module.name} was sent {_ATTEMPTS} times. Either its workers keep "
+            "dying, or their cache is too small: raise resources.worker_cache_gb."
         )
+
+    async def _try(
+        self, order: bytes, workers: set[str]
+    ) -> Episode | Failure | Missing | None:
+        """Dask moves it on when one of `workers` dies. None means that all have."""
+        future = self._client.submit(
+            _dask_worker.fill, order, pure=False, workers=list(workers)
+        )
+        result = asyncio.ensure_future(future.result())
+        try:
+            while workers & self._admitted:
+                if (await asyncio.wait([result], timeout=2 * _POLL_SECONDS))[0]:
+                    return result.result()
+            return None
+        finally:
+            result.cancel()
+            future.release()
 
     async def _send(self, to: Missing, key: str, read: Callable[[], bytes]) -> None:
         """Jobs that miss the same thing on the same worker share one transfer."""

@@ -28,7 +28,7 @@ _TRAINERS = 64
 class Order:
     """A job whose large parts are named by the digests of their contents."""
 
-    # The Dask resource of the workers that were admitted for this trainer.
+    # Names the trainer, whose compiler the worker has been admitted with.
     ticket: str
     job: Job
     policy: str | None
@@ -38,7 +38,7 @@ class Order:
 
 @dataclasses.dataclass(frozen=True)
 class Missing:
-    """What a worker needs before it can take an order."""
+    """What a worker needs before it can take an order: these keys, or admission."""
 
     worker: str
     keys: list[str]
@@ -100,7 +100,7 @@ def source_digest() -> str:
     return digest(*(p.read_bytes() for p in sorted(PACKAGE_DIR.rglob("*.py"))))
 
 
-async def admit(
+def admit(
     ticket: str, compiler: Compiler, source: str, dask_worker: Any
 ) -> tuple[str, str | None]:
     """Returns the worker's name, and why it is refused if it is."""
@@ -113,7 +113,6 @@ async def admit(
         return str(dask_worker.name), str(error)
     if len(compilers) > _TRAINERS:
         del compilers[next(iter(compilers))]
-    await dask_worker.set_resources(**{ticket: dask_worker.state.nthreads})
     return str(dask_worker.name), None
 
 
@@ -150,7 +149,7 @@ def fill(pickled_order: bytes) -> Episode | Failure | Missing:
     worker = distributed.get_worker()
     here = site(worker)
     if not (compiler := here.compilers.get(order.ticket)):
-        return Missing("", [], 0)  # Dask chose it in place of a worker that left.
+        return Missing(worker.address, [], 0)
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as name:
         folder = Path(name)
         local = {path: folder / path.name for path in order.files}

@@ -89,7 +89,11 @@ def test_a_cluster_whose_workers_come_and_die_trains_the_local_policy(
     cold = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
     shutil.copytree(plugins(corpus), tmp_path / "cache/compiler_opt/plugins")
     with subprocess.Popen(
-        remote, stderr=subprocess.PIPE, cwd=tmp_path, env=cold, text=True
+        ["timeout", "-sKILL", "200", *remote],
+        stderr=subprocess.PIPE,
+        cwd=tmp_path,
+        env=cold,
+        text=True,
     ) as trainer:
         printed = ""
         for line in trainer.stderr:
@@ -169,7 +173,9 @@ def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
     impatient = "--gin_bindings=resources.worker_wait_minutes=0.02"
     assert "no usable worker" in cli(*command, impatient, status=1).stderr
     with subprocess.Popen(
-        [COMPILER_OPT, *command], stderr=subprocess.PIPE, text=True
+        ["timeout", "-sKILL", "200", COMPILER_OPT, *command],
+        stderr=subprocess.PIPE,
+        text=True,
     ) as waiting:
         next(line for line in waiting.stderr if line.startswith("Compiling"))
         cluster.scheduler.kill()

@@ -1,0 +1,58 @@
+"""A compiler that sleeps for a recorded time, and returns the recorded result."""
+
+import dataclasses
+import functools
+import pickle
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt._command import available_cores
+from compiler_opt.collect._collector import local_collector
+from compiler_opt.collect._compiler import Compiler
+from compiler_opt.collect._episode import Episode, Job
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.moves._probes import Findings, Planner, Probe
+from compiler_opt.policy._storage import load_policy
+
+# By the size of a module's bitcode: its greedy compile.
+Recording = dict[int, Episode]
+
+
+def record(modules: Sequence[Module], compiler: Compiler) -> Recording:
+    policy = load_policy("builtin")
+    jobs = [Job(m, policy, record=True, analysis=Planner(3, seed=0)) for m in modules]
+    with local_collector(compiler, available_cores()) as collector:
+        return {e.module.bitcode_bytes: e for e in collector.run_some(jobs)}
+
+
+@functools.cache
+def _loaded(path: Path) -> Recording:
+    return pickle.loads(path.read_bytes())
+
+
+@dataclasses.dataclass(frozen=True)
+class StandIn(Compiler):
+    """Its plans are real ones. The savings of their moves are made up."""
+
+    recording: Path = Path()
+
+    def run(self, job: Job, temporary: Path | None = None) -> Episode:
+        greedy = _loaded(self.recording)[job.module.bitcode_bytes]
+        episode = dataclasses.replace(greedy, policy_version=job.policy_version)
+        if isinstance(probe := job.analysis, Probe):
+            changes: list[tuple[int, int | None, float]] = [
+                (move, None, saved)
+                for move in range(len(probe.trace))
+                for saved in (move % 7, -4)
+            ]
+            episode = dataclasses.replace(
+                episode, finding=Findings(probe.trace, changes)
+            )
+        elif not job.analysis:
+            trace = greedy.finding.visited if job.record else greedy.trace
+            episode = dataclasses.replace(episode, finding=None, trace=trace)
+        time.sleep(greedy.seconds)
+        with open(f"{self.recording}.slept", "a") as log:
+            print(time.time() - greedy.seconds, time.time(), file=log)
+        return episode
