@@ -28,7 +28,7 @@ class Entry:
 def read_database(path: Path) -> list[Entry]:
     """Its distinct entries, less the wrappers in front of their compilers."""
     path = path / "compile_commands.json" if path.is_dir() else path
-    document = read_json(path, _FIX)
+    document = read_json(path, _FIX, limit_mb=512)
     if not isinstance(document, list) or not document:
         raise UserError(
             f"{path} is not a list of compile commands, or is empty. {_FIX}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, read_json
+from compiler_opt._files import check_format, read_json, read_limited
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Job
 from compiler_opt.corpus._selection import Selection
@@ -42,7 +42,7 @@ class RunHistory:
         check_format(summary, *SUMMARY_FORMAT, root / SUMMARY_FILE)
         path = root / METRICS_FILE
         # A run that is going on may be in the middle of its last line.
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        lines = read_limited(path, 512).split(b"\n")[:-1] if path.exists() else []
         try:
             rounds = [json.loads(line) for line in lines]
         except ValueError as error:

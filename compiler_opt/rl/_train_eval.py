@@ -12,7 +12,7 @@ from compiler_opt.training._run_directory import TENSORBOARD_DIR
 from compiler_opt.training._settings import Settings
 
 # The examples are a demonstration, which should end in a few minutes on 2 cores.
-_EXAMPLE_COMPILES = 1000
+_EXAMPLE_COMPILES = 600
 
 
 @gin.configurable(

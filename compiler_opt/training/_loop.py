@@ -12,6 +12,7 @@ from compiler_opt.collect._episode import Episode, Job
 from compiler_opt.collect._evaluation import Comparison, Evaluation, Evaluator
 from compiler_opt.collect._rewards import Rewards, Rollout
 from compiler_opt.corpus._selection import Selection
+from compiler_opt.training._budget import Budget
 from compiler_opt.training._checkpoint import Errand, Identity, State
 from compiler_opt.training._errands import Errands
 from compiler_opt.training._learner import Learner
@@ -74,6 +75,9 @@ class _Run:
         )
         saved = directory.load(identity)
         self._state = state = self._resume(saved) if saved else self._start(identity)
+        self._budget = Budget(
+            settings, state, collector, self._explorer.compiles_per_module
+        )
         self._roster = Roster(corpus.modules, collector, state, directory.root)
         self._rewards = self._restored_rewards()
         self._rounds = Errands(
@@ -131,30 +135,14 @@ class _Run:
             }
         )
         state.busy_seconds += collector.busy_seconds - busy_before
-        state.worker_seconds += (
-            time.monotonic() - started
-        ) * collector.pool.num_workers
+        elapsed = time.monotonic() - started
+        state.worker_seconds += elapsed * collector.pool.num_workers
         self._checkpoint()
         show_round(state, evaluation)
 
     def stop_reason(self) -> str | None:
-        state, settings = self._state, self._settings
         self._update_counters()
-        if state.round >= settings.num_policy_iterations:
-            return f"reached train_eval.num_policy_iterations={state.round}"
-        is_paid_for = state.rounds_ahead and self._spare_compiles() >= -len(
-            state.evaluated
-        )
-        if not (is_paid_for or self._affordable_modules()):
-            return f"reached train_eval.max_compiles={settings.max_compiles}"
-        if (
-            settings.max_minutes is not None
-            and state.seconds >= 60 * settings.max_minutes
-        ):
-            return f"reached train_eval.max_minutes={settings.max_minutes}"
-        if settings.patience and state.stale_evaluations >= settings.patience:
-            return f"reached a plateau (train_eval.patience={settings.patience})"
-        return None
+        return self._budget.stop_reason()
 
     def evaluate_last_round(self) -> None:
         """Covers a limit that was reached, or lowered, between two rounds."""
@@ -180,7 +168,7 @@ class _Run:
             state.round + 1 + settings.policy_lag, settings.num_policy_iterations
         )
         for number in range(state.round + len(state.rounds_ahead) + 1, last + 1):
-            if count := self._affordable_modules():
+            if count := self._budget.affordable_modules():
                 names = self._roster.choose(count, self._rng(number, _CHOOSING))
                 self._rounds.add(Errand(state.policy, state.round, names))
 
@@ -259,24 +247,6 @@ class _Run:
         self._collector.compiles = state.compiles
         return state
 
-    def _spare_compiles(self) -> float:
-        """What is left of the budget, after what has begun and one more evaluation."""
-        state, budget = self._state, self._settings.max_compiles or float("inf")
-        modules = sum(len(errand.modules) for errand in state.rounds_ahead)
-        promised = modules * self._explorer.compiles_per_module
-        # Rounds that have begun may each be evaluated too.
-        last = state.round + len(state.rounds_ahead)
-        every = self._settings.eval_every
-        evaluations = (
-            1 + len(state.evaluations_ahead) + last // every - state.round // every
-        )
-        promised += evaluations * len(state.evaluated)
-        return budget - self._collector.compiles - promised
-
-    def _affordable_modules(self) -> int:
-        affordable = self._spare_compiles() / self._explorer.compiles_per_module
-        return int(max(min(self._settings.num_modules, affordable), 0))
-
     def _begin_evaluation(self) -> None:
         state = self._state
         self._evaluations.add(Errand(state.averaged, state.round))
@@ -297,9 +267,8 @@ class _Run:
         return evaluation
 
     def _evaluate_now(self) -> Evaluation | None:
-        state, budget = self._state, self._settings.max_compiles or float("inf")
-        needed = (1 + len(state.evaluations_ahead)) * len(state.evaluated)
-        if state.evaluated_round < state.round and state.compiles + needed <= budget:
+        state = self._state
+        if state.evaluated_round < state.round and self._budget.can_evaluate():
             self._begin_evaluation()
         return self._take_evaluations(state.round)
 
