@@ -7,7 +7,7 @@ import pytest
 from tests.support import ROOT, run
 
 ORDER = """llvm corpus capture policy deploy collect moves training report tune rl
-    tools""".split()
+    sweep tools""".split()
 
 
 def imported_modules(path):

@@ -8,6 +8,8 @@ import numpy as np
 from compiler_opt.policy._storage import load_policy, policy_hash
 from compiler_opt.policy._tuning import Calls, read_tuning
 from compiler_opt.report._run_history import RunHistory
+from compiler_opt.sweep._trial import read_result
+from compiler_opt.tools._sweep import _bind_folder
 from compiler_opt.training._checkpoint import load_checkpoint
 from compiler_opt.tune._folder import TuningFolder
 from tests.support import DATA, evaluate
@@ -50,3 +52,9 @@ def test_tuning_v1():
         Calls("mix@my sources/checksum.c", "checksum"): True,
         Calls("rotate", "mix@checksum.c", 2): False,
     }
+
+
+def test_sweep_v1():
+    _bind_folder(FORMATS / "sweep_v1", "5e1f")
+    result = read_result(FORMATS / "sweep_v1/result.json")
+    assert (result.size.saved_percent, result.curve[-1]) == (5, [49, 5.25])

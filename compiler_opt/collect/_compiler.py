@@ -72,7 +72,9 @@ class Compiler:
                 code = output.read_bytes() if job.keep_object else b""
         except ToolError as error:
             return Failure(job.module, str(error), time.monotonic() - start)
-        episode = Episode(job.module, size, trace, 0, code, None, job.policy_version)
+        episode = Episode(
+            job.module, size, trace, 0, code, None, job.policy_version, job.noise
+        )
         if job.analysis:
             episode = dataclasses.replace(
                 episode,

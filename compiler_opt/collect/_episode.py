@@ -6,7 +6,7 @@ from typing import Any
 
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
-from compiler_opt.policy._policy import Policy
+from compiler_opt.policy._policy import Noise, Policy
 from compiler_opt.policy._trace import Trace
 from compiler_opt.policy._tuning import Tuning
 
@@ -26,6 +26,8 @@ class Job:
     keep_object: bool = False
     # Replaces the policy's tuning, so that many jobs can share one policy.
     tuning: Tuning | None = None
+    # Changes the policy's weights, on the worker.
+    noise: Noise | None = None
     # Studies the episode on the worker. Its finding then replaces the decisions.
     analysis: Callable[["Episode"], Any] | None = None
     # How many rounds of learning the policy has had.
@@ -40,7 +42,7 @@ class Job:
         policy = self.policy
         if policy and self.tuning:
             policy = dataclasses.replace(policy, tuning=self.tuning)
-        return policy
+        return policy.perturbed(self.noise) if policy and self.noise else policy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Episode:
     object_file: bytes = b""
     finding: Any = None
     policy_version: int = 0
+    noise: Noise | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,3 +66,8 @@ class Failure:
     module: Module
     message: str
     seconds: float
+
+
+def count_decisions(episode: Episode) -> int:
+    """An analysis for a job whose decisions are not worth sending back."""
+    return len(episode.trace)

@@ -70,3 +70,12 @@ def workload_from(flags: argparse.Namespace) -> Workload:
         flags.dask_scheduler,
         flags.trust_corpus,
     )
+
+
+def forwarded_flags(flags: argparse.Namespace) -> list[str]:
+    """What gives another command this workload, less its workers and its gin."""
+    argv = [f"--data_path={each}" for each in flags.data_path]
+    argv += [f"--program={each}" for each in flags.program]
+    for name in ("clang", "compilation_timeout", "route", "dask_scheduler"):
+        argv += [f"--{name}={value}"] if (value := getattr(flags, name)) else []
+    return argv + ["--trust_corpus"] * flags.trust_corpus

@@ -8,6 +8,7 @@ import numpy as np
 from compiler_opt.collect._episode import Episode
 from compiler_opt.collect._sharing import SharedCode
 from compiler_opt.corpus._corpus import Module
+from compiler_opt.policy._policy import Noise
 from compiler_opt.policy._trace import Trace
 
 # Keeps memory and checkpoints flat. Widely shared code shows in any such sample.
@@ -24,6 +25,8 @@ class Rollout:
     # Where `trace` holds measured moves: a sample of what the policy itself decided.
     # A move's reward is then the bytes that it saved over the policy's own choice.
     visited: Trace | None = None
+    # Where the one reward is for a change to the weights, and there is no trace.
+    noise: Noise | None = None
 
     def sides(self) -> list["Rollout"]:
         """A move measures two actions, each with the other as its baseline."""
@@ -46,7 +49,7 @@ class Rewards:
         self.shared = SharedCode(_REMEMBERED_MODULES)
         self.averages: dict[str, float] = {}
 
-    def _cost(self, episode: Episode) -> float:
+    def cost(self, episode: Episode) -> float:
         if self._count_shared_once:
             return self.shared.cost(episode.module, episode.size)
         return episode.size.text
@@ -58,11 +61,11 @@ class Rewards:
     def start_averages(self, baselines: Sequence[Episode]) -> None:
         """Starts these modules' moving averages at the heuristic's size."""
         self.note_sharing(baselines)
-        self.averages.update({e.module.name: self._cost(e) for e in baselines})
+        self.averages.update({e.module.name: self.cost(e) for e in baselines})
 
     def against_each_other(self, episodes: Sequence[Episode]) -> list[Rollout]:
         """Scores two or more rollouts of one module."""
-        costs = [self._cost(episode) for episode in episodes]
+        costs = [self.cost(episode) for episode in episodes]
         return [
             _score(episode, cost, (sum(costs) - cost) / (len(costs) - 1))
             for episode, cost in zip(episodes, costs, strict=True)
@@ -73,7 +76,7 @@ class Rewards:
         return self.shared.share(module, shared_key) if self._count_shared_once else 1
 
     def against_average(self, episode: Episode) -> Rollout:
-        name, cost = episode.module.name, self._cost(episode)
+        name, cost = episode.module.name, self.cost(episode)
         baseline = self.averages[name]
         self.averages[name] = self._decay * baseline + (1 - self._decay) * cost
         return _score(episode, cost, baseline)

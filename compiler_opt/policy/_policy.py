@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,13 @@ class Standardizer:
     scale: np.ndarray
     shift: np.ndarray
     limit: float
+
+
+class Noise(NamedTuple):
+    """A change to every weight: `scale` times the normal deviates of `seed`."""
+
+    seed: int
+    scale: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,6 +79,31 @@ class Policy:
                 "functions, and only the plugin sees their names. Use `compiler-opt "
                 "flags`, or name the folder's policy.json to do without the tuning."
             )
+
+    def perturbed(self, noise: Noise) -> "Policy":
+        rng = np.random.default_rng(noise.seed)
+
+        def shift(values: np.ndarray) -> np.ndarray:
+            return (values + noise.scale * rng.standard_normal(values.shape)).astype(
+                np.float32
+            )
+
+        layers = (
+            Layer(shift(x.weights), shift(x.bias), x.activation) for x in self.layers
+        )
+        return dataclasses.replace(self, layers=tuple(layers))
+
+    def epsilon_greedy(self, epsilon: float) -> "Policy":
+        """One that, when sampled, reverses a share `epsilon` of our greedy choices."""
+        chance = min(max(epsilon, 1e-9), 1 - 1e-9)
+        # The first layer gives the sign of the logits' gap, and the second scales it.
+        sign = np.array([[-1e9], [1e9]], np.float32)
+        odds = np.array([[0, math.log((1 - chance) / chance)]], np.float32)
+        more = (
+            Layer(sign, np.zeros(1, np.float32), "tanh"),
+            Layer(odds, np.zeros(2, np.float32), "linear"),
+        )
+        return dataclasses.replace(self, layers=self.layers + more)
 
     def moved_toward(self, other: "Policy", share: float) -> "Policy":
         """The policy whose weights lie `share` of the way from ours to `other`'s."""

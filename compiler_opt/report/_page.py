@@ -2,8 +2,9 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -12,7 +13,7 @@ from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.report._measurement import Measurement
 from compiler_opt.report._run_history import RunHistory
 
-_TEMPLATE = Path(__file__).with_name("page.html")
+_TEMPLATES = Path(__file__).with_name("templates")
 _ROWS = 1000  # A browser sorts this many at once.
 
 
@@ -22,8 +23,9 @@ def write_page(
     history: RunHistory | None = None,
     reliance: Mapping[str, float] | None = None,
 ) -> None:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    page = environment.from_string(_TEMPLATE.read_text("utf-8")).render(
+    render_page(
+        path,
+        "measurement.html",
         measurement=measurement,
         modules=_largest_changes(measurement.modules),
         functions=_largest_changes(measurement.functions),
@@ -31,6 +33,15 @@ def write_page(
         curve=_learning_curve(history) if history and history.evaluations else None,
         reliance=reliance,
     )
+
+
+def render_page(path: Path, template: str, **values: object) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template(template).render(**values)
     write_atomically(path, page.encode("utf-8", "replace"))
 
 
@@ -40,17 +51,25 @@ def _largest_changes(sizes: Mapping[str, Comparison]) -> dict[str, Comparison]:
 
 
 def _learning_curve(history: RunHistory) -> str:
-    """An SVG image, in base64."""
+    def draw(axes: Any) -> None:
+        series = {"saved_percent": "all evaluated modules"}
+        if history.summary["held_out"]["modules"]:
+            series["held_out_saved_percent"] = "held-out modules"
+        compiles = [metrics["compiles"] for metrics in history.evaluations]
+        for key, label in series.items():
+            axes.plot(
+                compiles, [m[key] for m in history.evaluations], "o-", label=label
+            )
+
+    return chart(draw)
+
+
+def chart(draw: Callable[[Any], None]) -> str:
+    """Curves of the saving against compiles, as an SVG image in base64."""
     from matplotlib.figure import Figure  # It takes a second to import.
 
     figure = Figure(figsize=(8, 3.2), layout="constrained")
-    axes = figure.subplots()
-    series = {"saved_percent": "all evaluated modules"}
-    if history.summary["held_out"]["modules"]:
-        series["held_out_saved_percent"] = "held-out modules"
-    compiles = [metrics["compiles"] for metrics in history.evaluations]
-    for key, label in series.items():
-        axes.plot(compiles, [m[key] for m in history.evaluations], "o-", label=label)
+    draw(axes := figure.subplots())
     axes.axhline(0, color="grey", linewidth=0.8)
     axes.set(
         xlabel="compiles", ylabel="estimated linked size saved (%)", xlim=(0, None)

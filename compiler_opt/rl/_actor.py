@@ -32,15 +32,20 @@ class Actor:
     An observation is the normalizer's blocks, which the network's combiner joins.
     """
 
-    def __init__(self, normalizer: Normalizer) -> None:
+    def __init__(
+        self, normalizer: Normalizer, network: Callable[..., Any] | None = None
+    ) -> None:
+        """`network` replaces create_agent.policy_network, and may give plain logits."""
         self.normalizer = normalizer
         block = tf.TensorSpec([len(normalizer.features)], tf.float32)
         self.observation_spec = (block,) * normalizer.num_blocks
-        self.network = _network_class()(self.observation_spec, ACTION_SPEC)
+        self.network = (network or _network_class())(self.observation_spec, ACTION_SPEC)
         self.network.create_variables(self.observation_spec)
         # The agent's running normaliser, under PPOAgent.normalize_observations.
         self.standardizer: Any = None
-        layers = self.network.submodules
+        # It adds the same to both logits, and so decides nothing.
+        value_head = getattr(self.network, "value_head", None)
+        layers = [x for x in self.network.submodules if x is not value_head]
         dense = {
             id(x.kernel): x for x in layers if isinstance(x, tf.keras.layers.Dense)
         }
@@ -59,7 +64,8 @@ class Actor:
         observation = self.observation(inputs)
         if self.standardizer:
             observation = self.standardizer.normalize(observation)
-        return self.network(observation, step_type=(), network_state=())[0].logits
+        output = self.network(observation, step_type=(), network_state=())[0]
+        return getattr(output, "logits", output)
 
     def policy(self) -> Policy:
         layers = tuple(
@@ -88,7 +94,9 @@ class Actor:
         inputs = np.random.default_rng(0).random((8, self.normalizer.width), np.float32)
         try:
             same = np.allclose(
-                self.policy().logits_of_inputs(inputs), self.logits(inputs), atol=1e-3
+                np.diff(self.policy().logits_of_inputs(inputs)),
+                np.diff(self.logits(inputs)),
+                atol=1e-3,
             )
         except ValueError:
             same = False
@@ -109,9 +117,12 @@ class Actor:
             return False
         if outline(source) != outline(self.policy()):
             return False
+        self.assign(source)
+        return True
+
+    def assign(self, source: Policy) -> None:
         for dense, layer in zip(self._dense, source.layers, strict=True):
             dense.set_weights([layer.weights, layer.bias])
-        return True
 
 
 def _activation_name(layer: tf.keras.layers.Dense) -> str:

@@ -45,7 +45,7 @@ def clone(
             keep, inline = tf.unstack(actor.logits(batch), axis=-1)
             losses = tf.nn.sigmoid_cross_entropy_with_logits(wanted, inline - keep)
             loss = tf.reduce_mean(losses)
-        gradients = tape.gradient(loss, variables)
+        gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
         optimizer.apply_gradients(zip(gradients, variables, strict=True))
 
     for _ in range(num_steps):

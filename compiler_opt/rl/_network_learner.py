@@ -1,12 +1,15 @@
 """What the learners share: the network, the way that it starts, and its export."""
 
+import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 from compiler_opt._console import note
+from compiler_opt._errors import UserError, check_choice, check_number
 from compiler_opt.policy._normalizer import Normalizer
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import Trace, joined
@@ -15,30 +18,111 @@ from compiler_opt.rl._cloning import clone, network_inputs
 from compiler_opt.rl._export import export_policies
 from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
 
-# A trial network of this shape finds bad bindings before any time goes into compiles.
-TRIAL_INPUTS = Normalizer.from_vocabulary({"trial": np.arange(2)})
+
+@dataclasses.dataclass(frozen=True)
+class LearnerSettings:
+    """Named as their `train_eval` bindings."""
+
+    seed: int
+    num_iterations: int
+    batch_size: int
+    train_sequence_length: int
+    use_random_network_distillation: bool
+    microbatch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("num_iterations", "batch_size", "train_sequence_length"):
+            check_number(f"train_eval.{name}", getattr(self, name), 1, whole=True)
+        name = "use_random_network_distillation"
+        check_choice(f"train_eval.{name}", getattr(self, name), True, False)
+        if self.microbatch_size is not None:
+            check_number(
+                "train_eval.microbatch_size", self.microbatch_size, 1, whole=True
+            )
 
 
-class NetworkLearner:
-    """Half of a `Learner`. Without a warm start, it clones the heuristic first."""
+def check_optimizer(owner: str, optimizer: object) -> None:
+    if not hasattr(optimizer, "apply_gradients"):
+        raise UserError(
+            f"{owner}.optimizer must be an optimizer, such as "
+            "@tf.train.AdamOptimizer(). To change only a few settings, start your gin "
+            "file by including a shipped one, as in: include 'ppo_nn_agent.gin'"
+        )
 
+
+def numbered(groups: Mapping[str, Sequence[tf.Variable]]) -> dict[str, tf.Variable]:
+    return {
+        f"{group}/{index}": variable
+        for group, variables in groups.items()
+        for index, variable in enumerate(variables)
+    }
+
+
+class NetworkLearner(abc.ABC):
+    """Most of a `Learner`. Without a warm start, it clones the heuristic first."""
+
+    name: str
     _actor: Actor
 
-    def __init__(self, features: Sequence[str], warm_start: Policy | None) -> None:
+    def __init__(
+        self,
+        settings: LearnerSettings,
+        features: Sequence[str],
+        warm_start: Policy | None = None,
+        summary_dir: Path | None = None,
+    ) -> None:
+        self._settings, self._summary_dir = settings, summary_dir
         self._warm_start = warm_start
         self._preprocessing = get_observation_processing_layer_creator()
         self._preprocessing.check_features(features)
         if warm_start:
             warm_start.normalizer.columns_in(features)
+        is_for_ppo = (
+            settings.use_random_network_distillation or settings.microbatch_size
+        )
+        if is_for_ppo and self.name != "ppo":
+            raise UserError(
+                "train_eval.use_random_network_distillation and microbatch_size are "
+                f"for PPO, and train_eval.learner is '{self.name}'. Leave them unset."
+            )
+        # A trial agent finds bad bindings before any time goes into compiles.
+        self._build(Normalizer.from_vocabulary({"trial": np.arange(2)}))
+        self.identity = {
+            "train_eval.learner": self.name,
+            "network": str(self._actor),
+            "network inputs": str(self._preprocessing),
+            **self._describe(),
+        }
 
-    def _network_identity(self) -> dict[str, str]:
-        return {"network": str(self._actor), "network inputs": str(self._preprocessing)}
+    @abc.abstractmethod
+    def _build(self, normalizer: Normalizer) -> None:
+        """Builds `_actor` and the agent, quickly."""
 
+    @abc.abstractmethod
     def _prepare(self, normalizer: Normalizer) -> None:
-        """Builds `_actor`, and all the other variables."""
-        raise NotImplementedError
+        """Builds them for real, with the training step and so all the variables."""
 
-    def _observe(self, inputs: np.ndarray) -> None:
+    @abc.abstractmethod
+    def _describe(self) -> dict[str, str]:
+        """The learner's own part of `identity`."""
+
+    @abc.abstractmethod
+    def _variables(self) -> dict[str, tf.Variable]: ...
+
+    def _reset_keras(self) -> None:
+        tf.keras.utils.set_random_seed(self._settings.seed)
+        # An optimizer lists its state by name, and layers are named by a counter.
+        tf.keras.backend.reset_uids()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(v.numpy()) for name, v in self._variables().items()}
+
+    def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
+        self._prepare(policy.normalizer)
+        for name, variable in self._variables().items():
+            variable.assign(arrays[name])
+
+    def _observe(self, inputs: np.ndarray) -> None:  # noqa: B027
         """Shows a learner that standardises its inputs what they are like."""
 
     def start(self, heuristic: Sequence[Trace], rng: np.random.Generator) -> None:

@@ -1,16 +1,12 @@
 """The learner that trains tf-agents' PPOAgent."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.ppo.ppo_agent import PPOAgent
 from tf_agents.trajectories import StepType, Trajectory, time_step_spec
 
-from compiler_opt._errors import UserError, check_choice, check_number
 from compiler_opt._gin import blaming_gin
 from compiler_opt.collect._rewards import Rollout
 from compiler_opt.policy._normalizer import Normalizer
@@ -18,7 +14,8 @@ from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import joined
 from compiler_opt.rl._actor import ACTION_SPEC, Actor
 from compiler_opt.rl._cloning import network_inputs
-from compiler_opt.rl._network_learner import TRIAL_INPUTS, NetworkLearner
+from compiler_opt.rl._microbatches import MicrobatchedAgent
+from compiler_opt.rl._network_learner import NetworkLearner, check_optimizer, numbered
 from compiler_opt.rl._rehearsal import Rehearsal
 from compiler_opt.rl._rnd import RandomNetworkDistillation
 from compiler_opt.rl._windows import window_batches
@@ -29,37 +26,11 @@ from compiler_opt.training._explorers import configured_explorer
 _NEARLY_ZERO = 1e-20
 
 
-@dataclasses.dataclass(frozen=True)
-class PpoSettings:
-    """Named as their `train_eval` bindings."""
-
-    seed: int
-    num_iterations: int
-    batch_size: int
-    train_sequence_length: int
-    use_random_network_distillation: bool
-
-    def __post_init__(self) -> None:
-        for name in ("num_iterations", "batch_size", "train_sequence_length"):
-            check_number(f"train_eval.{name}", getattr(self, name), 1, whole=True)
-        name = "use_random_network_distillation"
-        check_choice(f"train_eval.{name}", getattr(self, name), True, False)
-
-
 class PpoLearner(NetworkLearner):
-    def __init__(
-        self,
-        settings: PpoSettings,
-        features: Sequence[str],
-        warm_start: Policy | None = None,
-        summary_dir: Path | None = None,
-    ) -> None:
-        super().__init__(features, warm_start)
-        self._settings = settings
-        self._summary_dir = summary_dir
-        self._build(TRIAL_INPUTS)
-        self.identity = {
-            **self._network_identity(),
+    name = "ppo"
+
+    def _describe(self) -> dict[str, str]:
+        return {
             "optimizer": type(self._agent._optimizer).__name__,
             "PPOAgent state": ", ".join(self._optional_state()) or "none",
             "random network distillation": str(self._rnd or "off"),
@@ -68,10 +39,10 @@ class PpoLearner(NetworkLearner):
     explorer = staticmethod(configured_explorer)
 
     def _build(self, normalizer: Normalizer) -> None:
-        tf.keras.utils.set_random_seed(self._settings.seed)
+        self._reset_keras()
         with blaming_gin("build the agent"):
             self._actor = actor = Actor(normalizer)
-            self._agent = PPOAgent(
+            self._agent = MicrobatchedAgent(
                 time_step_spec(actor.observation_spec),
                 ACTION_SPEC,
                 actor_net=actor.network,
@@ -79,16 +50,12 @@ class PpoLearner(NetworkLearner):
                 train_step_counter=tf.Variable(0, dtype=tf.int64),
             )
             self._agent.initialize()
+            self._agent.microbatch_size = self._settings.microbatch_size
             self._rehearsal = Rehearsal(actor)
             self._rnd = None
             if self._settings.use_random_network_distillation:
                 self._rnd = RandomNetworkDistillation(normalizer.width)
-        if not hasattr(self._agent._optimizer, "apply_gradients"):
-            raise UserError(
-                "PPOAgent.optimizer must be an optimizer, such as "
-                "@tf.train.AdamOptimizer(). To change only a few settings, start your "
-                "gin file with: include 'ppo_nn_agent.gin'"
-            )
+        check_optimizer("PPOAgent", self._agent._optimizer)
         actor.check_portable()
         actor.standardizer = self._agent._observation_normalizer
 
@@ -211,20 +178,13 @@ class PpoLearner(NetworkLearner):
             "rnd": self._rnd.variables if self._rnd else [],
             **self._optional_state(),
         }
-        return {
-            f"{group}/{index}": variable
-            for group, variables in groups.items()
-            for index, variable in enumerate(variables)
-        }
+        return numbered(groups)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {name: np.asarray(v.numpy()) for name, v in self._variables().items()}
-        return arrays | self._rehearsal.arrays()
+        return super().arrays() | self._rehearsal.arrays()
 
     def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
-        self._prepare(policy.normalizer)
-        for name, variable in self._variables().items():
-            variable.assign(arrays[name])
+        super().restore(policy, arrays)
         self._rehearsal.restore(arrays)
 
 

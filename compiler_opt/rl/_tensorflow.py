@@ -20,6 +20,8 @@ _CONFIGURABLES = (
     "compiler_opt.rl.gin_external_configurables",
     "compiler_opt.rl.inlining.config",
     "compiler_opt.rl._ppo",
+    "compiler_opt.rl._dqn",
+    "compiler_opt.rl._es",
 )
 
 

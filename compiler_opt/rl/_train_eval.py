@@ -1,12 +1,15 @@
 """`train_eval`, apart from train_locally.py so that `python -m` defines it once."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import gin
 
 from compiler_opt._console import note
+from compiler_opt._errors import check_choice
 from compiler_opt.collect._setup import Workload
 from compiler_opt.policy._storage import COLLECT_POLICY_DIR, load_policy
+from compiler_opt.training._learner import Learner
 from compiler_opt.training._loop import train
 from compiler_opt.training._run_directory import TENSORBOARD_DIR
 from compiler_opt.training._settings import Settings
@@ -16,12 +19,15 @@ _EXAMPLE_COMPILES = 600
 
 
 @gin.configurable(
-    module="compiler_opt.rl.train_locally", denylist=["workload", "root_dir"]
+    module="compiler_opt.rl.train_locally",
+    denylist=["workload", "root_dir", "only_check"],
 )
 def train_eval(
     workload: Workload,
     root_dir: Path,
     *,
+    only_check: bool = False,
+    learner: str = "ppo",
     warmstart_policy_dir: str | None = None,
     seed: int = 0,
     num_policy_iterations: int = 3000,
@@ -37,6 +43,7 @@ def train_eval(
     num_iterations: int = 300,
     batch_size: int = 256,
     train_sequence_length: int = 16,
+    microbatch_size: int | None = None,
     use_random_network_distillation: bool = False,
     weight_averaging: float = 0.0,
     eval_every: int = 5,
@@ -45,9 +52,19 @@ def train_eval(
     policy_lag: int = 0,
     keep_checkpoints: int = 3,
 ) -> None:
-    """Trains a PPO policy. docs/reference.md describes each binding."""
-    from compiler_opt.rl._ppo import PpoLearner, PpoSettings  # Keeps workers light.
+    """Trains a policy. docs/reference.md describes each binding."""
+    # Imported here, so that workers stay light.
+    from compiler_opt.rl._dqn import DqnLearner
+    from compiler_opt.rl._es import EsLearner
+    from compiler_opt.rl._network_learner import LearnerSettings
+    from compiler_opt.rl._ppo import PpoLearner
 
+    learners: dict[str, Callable[..., Learner]] = {
+        "ppo": PpoLearner,
+        "dqn": DqnLearner,
+        "es": EsLearner,
+    }
+    check_choice("train_eval.learner", learner, *learners)
     if not workload.data_paths and max_compiles is None and max_minutes is None:
         max_compiles = _EXAMPLE_COMPILES
         note(f"Training on the examples, for {max_compiles:,} compiles.")
@@ -70,11 +87,12 @@ def train_eval(
         policy_lag=policy_lag,
         keep_checkpoints=keep_checkpoints,
     )
-    ppo_settings = PpoSettings(
+    learner_settings = LearnerSettings(
         seed=seed,
         num_iterations=num_iterations,
         batch_size=batch_size,
         train_sequence_length=train_sequence_length,
+        microbatch_size=microbatch_size,
         use_random_network_distillation=use_random_network_distillation,
     )
     warm_start = (
@@ -83,11 +101,14 @@ def train_eval(
     if warm_start and warm_start.tuning:
         note("The warm start takes the network alone, without its tuning.")
     corpus, compiler = workload.open()
-    learner = PpoLearner(
-        ppo_settings,
+    agent = learners[learner](
+        learner_settings,
         compiler.capabilities.features,
         warm_start,
         root_dir / TENSORBOARD_DIR / "agent",
     )
+    if only_check:
+        agent.explorer(settings, corpus, compiler)
+        return
     with workload.collector(compiler) as collector:
-        train(corpus, collector, learner, settings, root_dir)
+        train(corpus, collector, agent, settings, root_dir)

@@ -12,6 +12,7 @@ _COMMANDS = {
     "doctor": ("tools._doctor", "say what the toolchain can do, and how to fix it"),
     "capture": ("tools._capture", "make a corpus from a build"),
     "train": ("rl.train_locally", "train a policy on a corpus"),
+    "sweep": ("tools._sweep", "compare learners and settings"),
     "tune": ("tools._tune", "search one program for a policy's mistakes"),
     "evaluate": ("tools._evaluate", "measure a policy's saving on the linked programs"),
     "report": ("tools._report", "write a page about a training run"),

@@ -62,6 +62,8 @@ class Sampling:
 
     repeats: int
     is_greedy: bool = False
+    # By the policy's version: the share of decisions to reverse, instead of sampling.
+    epsilon: Callable[[int], float] | None = None
 
     @property
     def compiles_per_module(self) -> int:
@@ -74,6 +76,9 @@ class Sampling:
             seed = None if self.is_greedy else new_seed(rng)
             return dataclasses.replace(job, seed=seed, record=True)
 
+        if self.epsilon and (policy := greedy[0].policy):
+            policy = policy.epsilon_greedy(self.epsilon(greedy[0].policy_version))
+            greedy = [dataclasses.replace(job, policy=policy) for job in greedy]
         groups = [[rollout(job) for _ in range(self.repeats)] for job in greedy]
         return run_groups(collector, groups)
 
@@ -107,13 +112,13 @@ class Probing:
 
     compiles_per_module: int
     # By the policy's version: the most that a probe reverses, of a module's decisions.
-    share: Callable[[int], float] = lambda version: 1.0
+    epsilon: Callable[[int], float] | None = None
 
     def explore(
         self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
     ) -> list[list[Episode]]:
         def planning(job: Job) -> Job:
-            share = self.share(job.policy_version)
+            share = self.epsilon(job.policy_version) if self.epsilon else 1
             planner = Planner(self.compiles_per_module - 1, new_seed(rng), share)
             return dataclasses.replace(job, record=True, analysis=planner)
 

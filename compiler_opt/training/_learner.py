@@ -36,7 +36,7 @@ class Learner(Protocol):
     def learn(
         self, rollouts: Sequence[Rollout], rng: np.random.Generator
     ) -> dict[str, float]:
-        """Trains on every decision of one round, and returns metrics."""
+        """Trains on one round's experience, and returns metrics."""
 
     def policy(self) -> Policy:
         """The current policy."""

@@ -1,5 +1,3 @@
-import dataclasses
-
 import gin
 import numpy as np
 import pytest
@@ -12,30 +10,21 @@ from compiler_opt.collect._rewards import Rollout
 from compiler_opt.policy._storage import policy_hash
 from compiler_opt.policy._trace import Trace
 from compiler_opt.rl import _train_eval  # noqa: F401  (for the gin file's bindings)
-from compiler_opt.rl._ppo import PpoLearner, PpoSettings
+from compiler_opt.rl._network_learner import LearnerSettings
+from compiler_opt.rl._ppo import PpoLearner
 from compiler_opt.rl._windows import window_batches
-
-NAMES = ("cost", "noise")
-SITES = np.array([[cost, noise] for cost in range(10) for noise in range(4)])
-# The heuristic stops inlining too early, and also makes one bad exception.
-OPTIMUM = SITES[:, 0] < 6
-HEURISTIC = Trace(NAMES, SITES, np.isin(SITES[:, 0], [0, 1, 2, 9]).astype(np.int64))
-BUCKETS = "get_observation_processing_layer_creator.fixed_buckets"
+from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, SITES, decisions, probe
 
 
-def new_learner(*bindings, rnd=False, warm_start=None):
+def new_learner(*bindings, rnd=False, warm_start=None, microbatch=None):
     parse_gin(["ppo_nn_agent.gin"], [f"{BUCKETS}=None", *bindings])
-    return PpoLearner(PpoSettings(0, 8, 16, 4, rnd), NAMES, warm_start)
+    return PpoLearner(LearnerSettings(0, 8, 16, 4, rnd, microbatch), NAMES, warm_start)
 
 
 def started(*bindings, **options):
     learner = new_learner(*bindings, **options)
     learner.start([HEURISTIC], np.random.default_rng(0))
     return learner
-
-
-def decisions(learner):
-    return learner.policy().logits(SITES).argmax(axis=1)
 
 
 def play(learner, seed):
@@ -60,16 +49,6 @@ def test_ppo_moves_from_the_cloned_heuristic_to_a_known_optimum():
     assert (decisions(learner) == OPTIMUM).all()
 
 
-def probe(learner, seed, saved_bytes):
-    """A round that measures moves at some sites, given what inlining each saves."""
-    rng, logits = np.random.default_rng(seed), learner.policy().logits(SITES[:, :1])
-    visited = Trace(NAMES, SITES, logits.argmax(axis=1), logits.astype(np.float32))
-    rows = rng.integers(len(SITES), size=30)
-    moves = dataclasses.replace(visited, actions=1 - visited.actions).at(rows)
-    rewards = saved_bytes(rows, rng) * (2 * moves.actions - 1)
-    learner.learn([Rollout(moves, rewards, visited=visited)], rng)
-
-
 def test_moves_count_by_their_bytes_and_not_by_their_number():
     def saved_bytes(rows, rng):
         # One move in four is large, and the others point the wrong way.
@@ -79,7 +58,7 @@ def test_moves_count_by_their_bytes_and_not_by_their_number():
     assert learner.policy().normalizer.names == ("cost",)
     for seed in range(8):
         probe(learner, seed, saved_bytes)
-    assert (learner.policy().logits(SITES[:, :1]).argmax(axis=1) == OPTIMUM).all()
+    assert (decisions(learner) == OPTIMUM).all()
 
 
 def test_a_round_of_one_decision_is_trained_on():
@@ -119,6 +98,26 @@ def test_a_restored_learner_continues_exactly_with_every_option_on():
     second.restore(*saved)
     play(second, 2)
     assert policy_hash(second.policy()) == policy_hash(first.policy())
+
+
+def test_microbatches_give_the_update_of_the_whole_batch():
+    options = [
+        # Unlike Adam, plain descent does not hide a gradient's scale.
+        "PPOAgent.optimizer=@tf.train.GradientDescentOptimizer()",
+        "tf.train.GradientDescentOptimizer.learning_rate=0.003",
+        "PPOAgent.kl_cutoff_factor=0.001",
+        "PPOAgent.kl_cutoff_coef=100.0",
+        "PPOAgent.initial_adaptive_kl_beta=1.0",
+        "PPOAgent.policy_l2_reg=0.001",
+    ]
+    updates = []
+    for size in (None, 5):  # 5 does not divide the batch of 16.
+        learner = started(*options, microbatch=size)
+        before = learner.policy().layers[0].weights
+        play(learner, 0)
+        updates.append(learner.policy().layers[0].weights - before)
+    assert np.abs(updates[0]).max() > 1e-4
+    assert np.allclose(*updates, atol=3e-7)
 
 
 def test_a_warm_start_is_copied_or_else_distilled():

@@ -1,0 +1,1 @@
+"""Many training runs, to compare their settings."""

@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt._gin import parse_gin
+from compiler_opt.collect._episode import Episode, Job
+from compiler_opt.collect._rewards import Rewards
+from compiler_opt.corpus._corpus import Module
+from compiler_opt.llvm._sizes import ObjectSize
+from compiler_opt.rl import _train_eval  # noqa: F401  (for the gin file's bindings)
+from compiler_opt.rl._es import EsLearner, Perturbing, signed_ranks
+from compiler_opt.rl._network_learner import LearnerSettings
+from tests.rl.toy import (
+    BUCKETS,
+    HEURISTIC,
+    NAMES,
+    OPTIMUM,
+    decisions,
+    logits_of,
+)
+
+
+class ToyCollector:
+    """A module has ten bytes for each decision that misses the optimum."""
+
+    def run(self, jobs):
+        self.jobs = jobs
+        return list(map(self._compile, jobs))
+
+    def _compile(self, job):
+        misses = logits_of(job.effective_policy).argmax(axis=1) != OPTIMUM
+        size = ObjectSize(0, 10 * int(misses.sum()), {})
+        return Episode(job.module, size, HEURISTIC, 0, noise=job.noise)
+
+
+def test_es_finds_a_known_optimum_and_sends_workers_only_seeds():
+    parse_gin(["es.gin"], [f"{BUCKETS}=None"])
+    learner = EsLearner(LearnerSettings(0, 1, 1, 1, False), NAMES)
+    rng, collector = np.random.default_rng(0), ToyCollector()
+    learner.start([HEURISTIC], rng)
+    explorer, rewards = Perturbing(40, sigma=0.05), Rewards(True, 0)
+    for _ in range(300):
+        job = Job(Module("toy", Path(), (), 0, ""), learner.policy())
+        groups = explorer.explore(collector, [job], rng)
+        learner.learn(explorer.score(groups, rewards, collector), rng)
+        if (decisions(learner) == OPTIMUM).all():
+            break
+    assert (decisions(learner) == OPTIMUM).all()
+    assert all(sent.policy is job.policy for sent in collector.jobs)
+    # A pair that has lost one side teaches nothing.
+    assert len(explorer.score([groups[0][1:]], rewards, collector)) == 19
+
+
+def test_ranks_keep_the_sign_and_the_order_but_not_the_scale():
+    assert signed_ranks(np.array([1e9, -2, 0, 1])).tolist() == [1, -0.75, 0, 0.5]

@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compiler_opt._errors import UserError
+from compiler_opt.collect._evaluation import Comparison
+from compiler_opt.sweep._grid import Setting, parse_axis
+from compiler_opt.sweep._sweeper import Sweeper
+from compiler_opt.sweep._trial import Result, Trial
+
+literals = st.recursive(
+    st.integers() | st.text("a,'\"\\[)", max_size=4),
+    lambda inner: st.tuples(inner, inner) | st.dictionaries(st.just("k"), inner),
+    max_leaves=4,
+)
+
+
+@given(st.lists(literals.map(repr) | st.just("@a/b()"), min_size=1, unique=True))
+def test_an_axis_splits_into_its_values(values):
+    assert parse_axis(f"a/B.c = [{' , '.join(values)}]") == [
+        f"a/B.c={v}" for v in values
+    ]
+
+
+@pytest.mark.parametrize("text", ["a", "a=1", "a=[]", "=[1]", "a=[(1, 2]"])
+def test_a_bad_axis_is_refused(text):
+    with pytest.raises(UserError, match="list of its values"):
+        parse_axis(text)
+
+
+def test_the_budget_of_a_clear_loser_goes_to_copies_of_the_leaders(
+    tmp_path, monkeypatch
+):
+    savings, spent = {"good": (50, 60), "close": (40, 48), "poor": (5, 10)}, {}
+
+    def run(trial, allowance, share):
+        spent[trial] = share
+        saved = 70 if trial.copy_of else savings[trial.setting.name][trial.seed]
+        return Result(Comparison(1000, 1000 - saved), trial.folder, [])
+
+    monkeypatch.setattr(Trial, "run", run)
+    settings = [Setting(name, (name,)) for name in reversed(savings)]
+    good, close, poor = Sweeper(tmp_path, None, 2, 2).run(settings, stops_losers=True)
+    assert [each.was_stopped for each in (good, close, poor)] == [False, False, True]
+    assert (good.mean, len(good.copies), close.copies) == (5.5, 2, [])
+    assert sum(spent.values()) == 6
