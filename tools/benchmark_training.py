@@ -7,7 +7,6 @@ import argparse
 import concurrent.futures
 import functools
 import json
-import os
 import subprocess
 import sys
 import time
@@ -17,7 +16,7 @@ from pathlib import Path
 from benchmark import REAL_PROGRAMS
 from benchmark_builds import COMPILER_OPT, Build, output_of
 
-from compiler_opt._command import new_parser, path, run_command
+from compiler_opt._command import available_cores, new_parser, path, run_command
 from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._evaluation import Comparison
@@ -27,7 +26,6 @@ from compiler_opt.policy._storage import load_policy, policy_hash, save_policy
 from compiler_opt.policy._tuning import Tuning
 from compiler_opt.tune._build import Builder
 
-_CORES = len(os.sched_getaffinity(0))
 _SEEDS = (0, 1, 2)
 _OWN_COMPILES = {"googletest": 400, "libsass": 500, "gold": 700}
 # gold and objdump share libiberty, so they are left out together.
@@ -88,7 +86,7 @@ def _savings(name: str, policies: Sequence[str | Path]) -> list[float]:
     """What each policy saves after a real link, in percent."""
     program = REAL_PROGRAMS[name]
     selection, compiler = Workload([_corpus(program.recipe)], [program.path]).open()
-    with local_collector(compiler, _CORES) as collector:
+    with local_collector(compiler, available_cores()) as collector:
         builders = [Builder(selection, collector, load_policy(p)) for p in policies]
         plain = builders[0].first(None).total
         sizes = [builder.first(Tuning()).total for builder in builders]
@@ -134,7 +132,7 @@ def _ingredients(flags: argparse.Namespace) -> None:
         _train(f"{name}-{seed}", corpus, _INGREDIENT_COMPILES, *bindings)
         return f"{name}-{seed}"
 
-    with concurrent.futures.ThreadPoolExecutor(_CORES) as pool:
+    with concurrent.futures.ThreadPoolExecutor(available_cores()) as pool:
         runs = {n: [pool.submit(train, n, s) for s in _SEEDS] for n in _INGREDIENTS}
     for name, futures in runs.items():
         roots = [future.result() for future in futures]

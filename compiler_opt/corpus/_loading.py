@@ -36,7 +36,7 @@ from compiler_opt.corpus._flag_edits import FlagEdits
 from compiler_opt.corpus._links import KEPT_DIR, Links, read_links
 from compiler_opt.corpus._trust import OPT_IN, unsafe_compile_flag
 from compiler_opt.llvm._bitcode import is_bitcode, producer_major
-from compiler_opt.llvm._driver import optimization_level
+from compiler_opt.llvm._driver import optimization_level, optimizes_for_size
 
 _MOST_MODULES, _BITCODE_MB, _COMMAND_MB = 2_000_000, 2048, 4
 _HEAD_BYTES = 256
@@ -154,7 +154,7 @@ class _Reader:
         )
         is_merged = name in self.links.merged_modules
         # A linker optimises at -O2, with -Oz recorded on each function.
-        if level == "-O0" or not (index or is_merged or level in ("-Os", "-Oz")):
+        if level == "-O0" or not (index or is_merged or optimizes_for_size(command)):
             raise _UnusableModule(
                 f"are compiled at {level}, where a size policy makes no inlining "
                 "decisions. Build them at -Oz or -Os."

@@ -36,7 +36,7 @@ from compiler_opt.training._settings import Settings
 _MOVE_UNIT, _MODULE_UNIT = 20, 0.01
 
 
-@gin.configurable(denylist=["observation_spec", "action_spec"])
+@gin.configurable(denylist=["observation_spec", "action_spec", "name"])
 class InliningQNetwork(Network):
     """With `dueling`, a value head adds what both actions have in common."""
 
