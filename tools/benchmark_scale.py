@@ -75,7 +75,12 @@ def _cluster(workers: int, threads: int) -> Iterator[tuple[str, list[psutil.Pope
     roles += [
         ["worker", f"--nthreads={threads}", "--no-nanny", "--memory-limit=0"]
     ] * workers
-    folders = [str(Path(__file__).parent), *sys.path]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path]),
+        # Sampling a hundred sleeping threads would take much of a core.
+        "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    }
     with contextlib.ExitStack() as stack:
         processes = []
         for role in roles:
@@ -87,7 +92,7 @@ def _cluster(workers: int, threads: int) -> Iterator[tuple[str, list[psutil.Pope
                     f"--scheduler-file={file}",
                 ],
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(folders)},
+                env=environment,
             )
             stack.callback(process.wait)
             stack.callback(process.kill)
@@ -128,7 +133,7 @@ def _simulated() -> None:
         settings = {
             "num_modules": 2 * workers,
             "policy_lag": 4,
-            "num_policy_iterations": 14,
+            "num_policy_iterations": 26,
         }
         parse_gin(
             ["ppo_nn_agent.gin"], [f"train_eval.{k}={v}" for k, v in settings.items()]
@@ -152,12 +157,18 @@ def _simulated() -> None:
         log = recording.with_suffix(".slept")
         sleeps = np.loadtxt(log)
         log.unlink()
-        # The middle of the run, without the start-up and the draining at the end.
-        start, end = np.quantile(sleeps[:, 0], [0.2, 0.8])
-        busy = np.diff(sleeps.clip(start, end)).sum() / (end - start) / workers
+        # The middle leaves out the first rounds, which start together, and the end.
+        middle, whole = (
+            np.diff(sleeps.clip(start, end)).sum() / (end - start) / workers
+            for start, end in (
+                np.quantile(sleeps[:, 0], [0.2, 0.8]),
+                (sleeps.min(), sleeps.max()),
+            )
+        )
         learning = sum(each["learn_seconds"] for each in _rounds(root))
         print(
-            f"{workers} simulated workers: {busy:.0%} busy.",
+            f"{workers} simulated workers: {middle:.0%} busy in the middle of the",
+            f"run, and {whole:.0%} over all of it.",
             f"In {np.ptp(sleeps):.0f} s, learning took {learning:.0f} s.",
             f"CPU seconds: the trainer {used[0]:.0f}, the scheduler {used[1]:.0f},",
             f"the stand-ins {sum(used[2:]):.0f}.",

@@ -161,8 +161,9 @@ class _DaskPool:
             for worker in threads
         }
         self.num_workers = sum(threads[worker] for worker in self._admitted)
-        # A few more than can run hide the trip to a worker and back.
-        while self._num_places < self.num_workers + self.num_workers // 4:
+        # More than can run hide the trip to a worker and back, which is slow while the
+        # learner holds the interpreter.
+        while self._num_places < max(self.num_workers, 2 * self.num_workers - 2):
             self._places.release()
             self._num_places += 1
 
@@ -209,7 +210,6 @@ class _DaskPool:
         order = Order(
             self._ticket, dataclasses.replace(job, policy=None), policy_key, files
         )
-        # As bytes, Dask need not walk through the order, nor the scheduler load it.
         pickled, supplied = pickle.dumps(order), set[str]()
         for _ in range(_ATTEMPTS):
             while not self._admitted:
@@ -242,7 +242,7 @@ class _DaskPool:
         try:
             while workers & self._admitted:
                 if (await asyncio.wait([result], timeout=2 * _POLL_SECONDS))[0]:
-                    return result.result()
+                    return pickle.loads(result.result())
             return None
         finally:
             result.cancel()

@@ -144,8 +144,12 @@ def store(key: str, content: bytes, limit_bytes: float, dask_worker: Any) -> Non
     site(dask_worker).cache.store(key, content, limit_bytes)
 
 
-def fill(pickled_order: bytes) -> Episode | Failure | Missing:
-    order: Order = pickle.loads(pickled_order)
+def fill(pickled_order: bytes) -> bytes:
+    """In bytes both ways, which Dask need not walk through, nor the scheduler load."""
+    return pickle.dumps(_fill(pickle.loads(pickled_order)))
+
+
+def _fill(order: Order) -> Episode | Failure | Missing:
     worker = distributed.get_worker()
     here = site(worker)
     if not (compiler := here.compilers.get(order.ticket)):

@@ -24,8 +24,9 @@ class Job:
     record: bool = False
     # Whether to return the object file.
     keep_object: bool = False
-    # Replaces the policy's tuning, so that many jobs can share one policy.
-    tuning: Tuning | None = None
+    # Replaces the policy's tuning, so that many jobs can share one policy. A function
+    # is called on the worker.
+    tuning: Tuning | Callable[[], Tuning] | None = None
     # Changes the policy's weights, on the worker.
     noise: Noise | None = None
     # Studies the episode on the worker. Its finding then replaces the decisions.
@@ -41,7 +42,8 @@ class Job:
     def effective_policy(self) -> Policy | None:
         policy = self.policy
         if policy and self.tuning:
-            policy = dataclasses.replace(policy, tuning=self.tuning)
+            tuning = self.tuning() if callable(self.tuning) else self.tuning
+            policy = dataclasses.replace(policy, tuning=tuning)
         return policy.perturbed(self.noise) if policy and self.noise else policy
 
 

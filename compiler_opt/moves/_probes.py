@@ -6,7 +6,8 @@ workers receives only the results.
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+import pickle
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -65,20 +66,26 @@ class Findings:
 class Probe:
     """Moves to make in one compile. Calling it on that compile measures them."""
 
-    base: _Compiled
-    moves: Sequence[Move]
+    # A `_Compiled` and a list of `Move`, pickled. The trainer only passes them on, and
+    # unpacking their thousands of small objects would take most of its time.
+    sealed_base: bytes
+    sealed_moves: bytes
     trace: Trace
 
     @property
+    def moves(self) -> list[Move]:
+        return pickle.loads(self.sealed_moves)
+
     def tuning(self) -> Tuning:
         return Tuning(dict(move.rule for move in self.moves))
 
     def __call__(self, episode: Episode) -> Findings:
-        base, trial = self.base, _Compiled.of(episode)
+        base, moves = pickle.loads(self.sealed_base), self.moves
+        trial = _Compiled.of(episode)
         keys = {**base.shared_keys, **trial.shared_keys}
-        positions = {move.calls: index for index, move in enumerate(self.moves)}
+        positions = {move.calls: index for index, move in enumerate(moves)}
         changes = []
-        for result in results_of(base, trial, self.moves, Namer(base)):
+        for result in results_of(base, trial, moves, Namer(base)):
             if len(result.moves) > 1:
                 continue  # About one in fifteen, whose effects ran together.
             for name in sorted(result.functions):
@@ -124,8 +131,9 @@ class Planner:
         priority -= np.minimum(margins, _MARGIN_LIMIT) / _MARGIN_SCALE
         ordered = map(moves.__getitem__, np.argsort(-priority, kind="stable").tolist())
         limit, probes = max(math.ceil(self.share * len(trace)), 1), []
+        sealed_base = pickle.dumps(base)
         for trial in pack(ordered, reach, self.count):
             chosen = trace.at([move.sites[0].row for move in trial[:limit]])
             flipped = dataclasses.replace(chosen, actions=1 - chosen.actions)
-            probes.append(Probe(base, trial[:limit], flipped))
+            probes.append(Probe(sealed_base, pickle.dumps(trial[:limit]), flipped))
         return Plan(probes, trace.at(rng.permutation(len(trace))[:_VISITED_KEPT]))
