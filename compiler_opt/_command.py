@@ -11,6 +11,7 @@ from pathlib import Path
 
 from compiler_opt._console import note
 from compiler_opt._errors import UserError
+from compiler_opt._scratch import is_out_of_space, out_of_space
 
 Run = Callable[[argparse.Namespace], int | None]
 
@@ -37,12 +38,18 @@ def run_command(
         message = str(error).partition("\n  In call to configurable")[0]
         note(f"error: {message}")
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        note(f"error: {place}{error.strerror or error}")
+        note(f"error: {_explained(error)}")
     except KeyboardInterrupt:
         note("Interrupted.")
         return _INTERRUPTED
     return 1
+
+
+def _explained(error: OSError) -> str:
+    if is_out_of_space(str(error)):
+        return str(out_of_space(error, "the output"))
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}"
 
 
 def path(text: str) -> Path:

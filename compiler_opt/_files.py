@@ -9,7 +9,7 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from compiler_opt._errors import UserError
 
@@ -137,19 +137,25 @@ def read_json(path: Path, fix: str, limit_mb: int = 64) -> Any:
         ) from error
 
 
-def format_header(name: str, version: int) -> dict[str, Any]:
-    return {"format": name, "version": version}
+class Format(NamedTuple):
+    """One of our stored formats, at the version that this release writes."""
 
+    name: str
+    version: int
 
-def check_format(document: Any, name: str, version: int, source: Path) -> None:
-    """Refuses a document that is not our format `name`, at `version` or older."""
-    if not isinstance(document, dict) or document.get("format") != name:
-        raise UserError(f"{source} is not a {name} file.")
-    found = document.get("version")
-    if type(found) is not int or found < 1:
-        raise UserError(f"{source} is damaged: its version is {found!r}.")
-    if found > version:
-        raise UserError(
-            f"{source} has format version {found}, and this compiler_opt reads up to "
-            f"{version}. Upgrade compiler_opt."
-        )
+    @property
+    def header(self) -> dict[str, Any]:
+        return {"format": self.name, "version": self.version}
+
+    def check(self, document: Any, source: Path) -> None:
+        """Refuses a document of another format, or of a newer version."""
+        if not isinstance(document, dict) or document.get("format") != self.name:
+            raise UserError(f"{source} is not a {self.name} file.")
+        found = document.get("version")
+        if type(found) is not int or found < 1:
+            raise UserError(f"{source} is damaged: its version is {found!r}.")
+        if found > self.version:
+            raise UserError(
+                f"{source} has format version {found}, and this compiler_opt reads up "
+                f"to {self.version}. Upgrade compiler_opt."
+            )

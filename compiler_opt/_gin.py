@@ -18,6 +18,10 @@ from compiler_opt._files import PACKAGE_DIR
 _COMMON = PACKAGE_DIR / "rl/inlining/gin_configs/common.gin"
 # A wheel holds the configs inside the package, and a checkout beside it.
 _SHIPPED_DIRS = (PACKAGE_DIR / "gin_configs", PACKAGE_DIR.parent / "gin_configs")
+_OUR_WIRING = re.compile(
+    r"^import compiler_opt\..*\n|^# Parameters for _toolchain:\n(.+\n)+\n?",
+    re.MULTILINE,
+)
 
 
 def add_gin_flags(parser: argparse.ArgumentParser) -> None:
@@ -90,6 +94,11 @@ def parse_gin(files: Sequence[str], bindings: Sequence[str]) -> None:
     finally:
         gin_internals._FILE_READERS.remove(reader)
     _check_macros()
+
+
+def for_keeping(config: str) -> str:
+    """gin's own listing, less the private names that every command sets up anyway."""
+    return _OUR_WIRING.sub("", config).lstrip()
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ def private_scratch() -> Iterator[None]:
 def disk_full(place: object) -> UserError:
     return UserError(
         f"The disk that holds {place} is full. Free some space, and run the same "
-        "command again: finished rounds are kept."
+        "command again: any finished rounds are kept."
     )
 
 
@@ -52,8 +52,14 @@ def watching_disk(root: Path) -> Iterator[None]:
             if folder.is_dir() and shutil.disk_usage(folder).free < _FULL_BELOW_BYTES:
                 raise disk_full(folder) from error
         if not isinstance(error, UserError) and is_out_of_space(str(error)):
-            raise disk_full(getattr(error, "filename", None) or root) from error
+            raise out_of_space(error, root) from error
         raise
+
+
+def out_of_space(error: Exception, output: object) -> UserError:
+    """A failed write seldom names its file."""
+    either = f"{output} or the temporary folder {tempfile.gettempdir()}"
+    return disk_full(getattr(error, "filename", None) or either)
 
 
 def is_out_of_space(message: str) -> bool:

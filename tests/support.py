@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.collect._resources import Resources
+from compiler_opt.collect._setup import Workload
 from compiler_opt.policy._normalizer import Normalizer
 from compiler_opt.policy._policy import Layer, Policy
 
@@ -83,6 +85,10 @@ def copy_project(folder):
 def make_project(folder, *args, **options):
     run(*make_command(*args, **options), cwd=copy_project(folder))
     return folder / "inventory"
+
+
+def local_collector(compiler, num_workers):
+    return Workload(resources=Resources(num_workers)).collector(compiler)
 
 
 def random_policy(names, seed=0, activation="relu", **normalizer_options):

@@ -69,7 +69,7 @@ READERS = {
     "run_v1/metrics.jsonl": read_history,
     "tuned_v1/search.json": resume_tuning,
     "tuned_v1/moves.jsonl": resume_tuning,
-    "sweep_v1/result.json": lambda root: read_result(root / "sweep_v1/result.json"),
+    "sweep_v1/es/result.json": lambda r: read_result(r / "sweep_v1/es/result.json"),
     "tuning_v1.txt": lambda root: read_tuning(root / "tuning_v1.txt"),
     "*.buckets": read_vocabulary,
 }

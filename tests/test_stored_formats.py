@@ -2,15 +2,23 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
+import gin
 import numpy as np
+import pytest
 
+from compiler_opt._gin import parse_gin
+from compiler_opt.collect._setup import Workload
+from compiler_opt.llvm._toolchain import identify
 from compiler_opt.policy._storage import load_policy, policy_hash
 from compiler_opt.policy._tuning import Calls, read_tuning
 from compiler_opt.report._run_history import RunHistory
+from compiler_opt.rl._tensorflow import start_tensorflow
+from compiler_opt.rl._train_eval import train_eval
 from compiler_opt.sweep._trial import read_result
 from compiler_opt.tools._sweep import _bind_folder
-from compiler_opt.training._checkpoint import load_checkpoint
+from compiler_opt.training._checkpoint import load_checkpoint, save_checkpoint
 from compiler_opt.tune._folder import TuningFolder
 from tests.support import DATA, evaluate
 
@@ -54,7 +62,26 @@ def test_tuning_v1():
     }
 
 
-def test_sweep_v1():
-    _bind_folder(FORMATS / "sweep_v1", "5e1f")
-    result = read_result(FORMATS / "sweep_v1/result.json")
-    assert (result.size.saved_percent, result.curve[-1]) == (5, [49, 5.25])
+@pytest.mark.parametrize("learner", ["ppo", "dqn", "es"])
+def test_sweep_v1_and_each_learners_run_carries_on(learner, tmp_path, monkeypatch):
+    """The runs are from round 1, with a lag, and PPO's has RND."""
+    sweep = shutil.copytree(FORMATS / "sweep_v1", tmp_path / "sweep")
+    _bind_folder(sweep, json.loads((sweep / "sweep.json").read_text())["subject"])
+    result = read_result(sweep / learner / "result.json")
+    assert result.size.baseline_bytes == 136 and result.curve
+
+    start_tensorflow()
+    monkeypatch.setattr("compiler_opt.rl._network_learner.export_policies", Mock())
+    root, workload = sweep / learner, Workload([FORMATS / "corpus_v1"])
+    stored = load_checkpoint(root / "checkpoint.npz")
+    assert stored.round == 1 and stored.rounds_ahead
+    # clang 22 gets updates, and a run accepts only the one that began it.
+    stored.identity.settings["compiler"] = identify("clang-22").identity
+    save_checkpoint(root / "checkpoint.npz", stored)
+    try:
+        parse_gin([str(root / "stage-1.gin")], [])
+        train_eval(workload, root)
+    finally:
+        gin.clear_config()
+    resumed = load_checkpoint(root / "checkpoint.npz")
+    assert resumed.round == 3 and resumed.arrays.keys() == stored.arrays.keys()

@@ -7,10 +7,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from compiler_opt._command import available_cores
-from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._compiler import Compiler
 from compiler_opt.collect._episode import Episode, Job
+from compiler_opt.collect._setup import Workload
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.moves._probes import Findings, Planner, Probe
 from compiler_opt.policy._storage import load_policy
@@ -22,7 +21,7 @@ Recording = dict[int, Episode]
 def record(modules: Sequence[Module], compiler: Compiler) -> Recording:
     policy = load_policy("builtin")
     jobs = [Job(m, policy, record=True, analysis=Planner(3, seed=0)) for m in modules]
-    with local_collector(compiler, available_cores()) as collector:
+    with Workload().collector(compiler) as collector:
         return {e.module.bitcode_bytes: e for e in collector.run_some(jobs)}
 
 

@@ -18,7 +18,6 @@ from benchmark_builds import COMPILER_OPT, Build, output_of
 
 from compiler_opt._command import available_cores, new_parser, path, run_command
 from compiler_opt._errors import UserError
-from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.collect._setup import Workload
 from compiler_opt.llvm._probe import choose_clang
@@ -86,7 +85,7 @@ def _savings(name: str, policies: Sequence[str | Path]) -> list[float]:
     """What each policy saves after a real link, in percent."""
     program = REAL_PROGRAMS[name]
     selection, compiler = Workload([_corpus(program.recipe)], [program.path]).open()
-    with local_collector(compiler, available_cores()) as collector:
+    with Workload().collector(compiler) as collector:
         builders = [Builder(selection, collector, load_policy(p)) for p in policies]
         plain = builders[0].first(None).total
         sizes = [builder.first(Tuning()).total for builder in builders]

@@ -26,23 +26,12 @@ def _interceptor() -> Path:
     if library.exists():
         return library
     problem = "there is no C compiler on PATH"
-    for compiler in filter(
-        None, [shutil.which("cc"), *(c.path for c in installed_clangs())]
-    ):
+    compilers = [shutil.which("cc"), *(clang.path for clang in installed_clangs())]
+    for compiler in filter(None, compilers):
+        command = [compiler, "-O1", "-shared", "-fPIC", str(_SOURCE)]
         try:
             with staged_file(library) as output:
-                run(
-                    [
-                        compiler,
-                        "-O1",
-                        "-shared",
-                        "-fPIC",
-                        str(_SOURCE),
-                        "-o",
-                        str(output),
-                    ],
-                    60,
-                )
+                run([*command, "-o", str(output)], timeout=60)
             return library
         except ToolError as error:
             problem = str(error)

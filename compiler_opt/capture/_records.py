@@ -13,7 +13,7 @@ from compiler_opt.llvm._driver import lto_kind
 from compiler_opt.llvm._process import ToolError
 
 NOT_CLANG = "not compiled by clang"
-ASSEMBLY = "assembly, which has nothing to inline"
+_ASSEMBLY = "assembly, which has nothing to inline"
 _ASSEMBLY_SUFFIXES = (".s", ".S", ".sx", ".asm")
 
 
@@ -52,7 +52,7 @@ class Records:
         ):
             # A .S file is preprocessed and then assembled. It counts once.
             if "-main-file-name" in job:
-                self.skip(job[job.index("-main-file-name") + 1], ASSEMBLY)
+                self.skip(job[job.index("-main-file-name") + 1], _ASSEMBLY)
         elif job[1] != "-cc1" or not {"-emit-obj", "-S", "-emit-llvm-bc"} & set(job):
             return
         elif source == "-" or source.startswith("/dev/"):

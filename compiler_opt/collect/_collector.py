@@ -1,18 +1,16 @@
 """Runs batches of jobs on a pool, and keeps count of their cost and failures."""
 
 import concurrent.futures
-import contextlib
 import copy
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from compiler_opt._console import warn
 from compiler_opt._errors import UserError
-from compiler_opt._scratch import disk_full, is_out_of_space
 from compiler_opt.collect._baselines import Baseline
 from compiler_opt.collect._compiler import Compiler
 from compiler_opt.collect._episode import Episode, Failure, Job
-from compiler_opt.collect._pool import Pool, local_pool
+from compiler_opt.collect._pool import Pool
 from compiler_opt.policy._trace import NO_DECISIONS
 
 
@@ -85,17 +83,9 @@ class Collector:
         )
 
     def _report(self, job: Job, message: str) -> None:
-        if is_out_of_space(message):  # That is no fault of the module.
-            raise disk_full("a worker's temporary files")
         if job.module.name not in self.failures:
             warn(f"{job.module.name} failed to compile:\n{_indented(message)}")
         self.failures[job.module.name] = job, message
-
-
-@contextlib.contextmanager
-def local_collector(compiler: Compiler, num_workers: int) -> Iterator[Collector]:
-    with local_pool(compiler, num_workers) as pool:
-        yield Collector(compiler, pool)
 
 
 def _indented(message: str) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, read_json, write_atomically
+from compiler_opt._files import Format, read_json, write_atomically
 
 # Copies of the build's other files, each named by a digest of its content.
 KEPT_DIR = "build_inputs"
 _FILE = "links.json"
-_FORMAT, _VERSION = "compiler_opt links", 1
+_FORMAT = Format("compiler_opt links", 1)
 _FIX = "Capture the build again, or delete the file to do without its links."
 
 
@@ -65,7 +65,7 @@ class Links:
 
 
 def write_links(root: Path, links: Links) -> None:
-    document = {"format": _FORMAT, "version": _VERSION, **dataclasses.asdict(links)}
+    document = {**_FORMAT.header, **dataclasses.asdict(links)}
     write_atomically(root / _FILE, json.dumps(document, indent=1) + "\n")
 
 
@@ -74,7 +74,7 @@ def read_links(root: Path) -> Links:
     if not path.exists():
         return Links()
     document = read_json(path, _FIX, limit_mb=512)
-    check_format(document, _FORMAT, _VERSION, path)
+    _FORMAT.check(document, path)
     try:
         return Links(
             tuple(map(_program, document["programs"])),

@@ -1,9 +1,9 @@
 """The modules that a command works on: several corpora, or some of their programs."""
 
-import collections
 import dataclasses
 import fnmatch
 import functools
+import statistics
 from collections.abc import Sequence
 
 from compiler_opt._errors import UserError, some_of
@@ -34,9 +34,7 @@ class Selection:
     def llvm_major(self) -> int | None:
         """The newest LLVM among those that wrote most of each corpus's bitcode."""
         majors = (
-            collections.Counter(m.llvm_major for m in corpus.modules).most_common(1)[0][
-                0
-            ]
+            statistics.mode(module.llvm_major for module in corpus.modules)
             for corpus in self.corpora.values()
         )
         return max(filter(None, majors), default=None)

@@ -55,15 +55,13 @@ class Plugin:
         policy.normalizer.columns_in(self.features)
         model = encode_model(policy)
         version = digest(model, self.advisor_file)[:16]
-        stem = (
-            folder or self.folder
-        ).absolute() / f"policy-{version}-llvm{self.llvm_major}"
+        folder = (folder or self.folder).absolute()
+        stem = folder / f"policy-{version}-llvm{self.llvm_major}"
+        advisor, loader = map(Path.read_bytes, self.libraries)
         files = {
-            stem.with_name(self.advisor_file): (
-                self.folder / self.advisor_file
-            ).read_bytes(),
+            folder / self.advisor_file: advisor,
             stem.with_suffix(".model"): model,
-            stem.with_suffix(".so"): (self.folder / _LOADER).read_bytes(),
+            stem.with_suffix(".so"): loader,
         }
         for path, content in files.items():
             if not path.is_file() or path.read_bytes() != content:
@@ -110,9 +108,8 @@ def plugin_for(clang: Clang) -> Plugin:
     """The plugin for `clang`, which is built and tried on first use."""
     sources = [path.read_bytes() for path in sorted(_SOURCE_DIR.iterdir())]
     prefix = clang.prefix
-    key = digest(clang.identity, str(prefix), platform.machine(), *_FLAGS, *sources)[
-        :16
-    ]
+    host = str(prefix), platform.machine()
+    key = digest(clang.identity, *host, *_FLAGS, *sources)[:16]
     plugin = Plugin(cache_dir("plugins") / key, f"advisor-{key}.so", clang.major)
     if plugin.folder.exists():
         return plugin

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import math
 import os
 import resource
@@ -13,9 +14,10 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from compiler_opt._errors import UserError
+from compiler_opt._scratch import is_out_of_space
 
 _PR_SET_PDEATHSIG = 1
 _MESSAGE_BYTES = 2000
@@ -97,6 +99,14 @@ class Child:
         os.close(self._lifeline)
 
 
+def _new_log() -> IO[bytes]:
+    """In memory where it can be, so that a tool can say that the disk is full."""
+    try:
+        return open(os.memfd_create("log"), "w+b")
+    except (AttributeError, OSError):
+        return tempfile.TemporaryFile()
+
+
 @contextlib.contextmanager
 def supervised(
     argv: Sequence[str],
@@ -111,7 +121,7 @@ def supervised(
 
     What the tool printed, on either stream, is appended to `output`.
     """
-    with tempfile.TemporaryFile() as log:
+    with _new_log() as log:
         child = Child(
             argv,
             timeout,
@@ -134,6 +144,8 @@ def supervised(
         log.seek(0)
         if status:
             printed = log.read(_MESSAGE_BYTES).decode(errors="replace").strip()
+            if is_out_of_space(printed):  # That is no fault of what the tool was given.
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             raise ToolError(_describe_failure(argv[0], status, printed))
         if output is not None:
             output.append(os.fsdecode(log.read()))

@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, digest, read_json, write_atomically
+from compiler_opt._files import (
+    Format,
+    digest,
+    read_json,
+    write_atomically,
+)
 from compiler_opt.policy._normalizer import VALUE_LIMIT, FeatureScale, Normalizer
 from compiler_opt.policy._policy import ACTIVATIONS, Layer, Policy, Standardizer
 from compiler_opt.policy._tuning import TUNING_FILE, read_tuning
@@ -20,7 +25,7 @@ POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
     "saved_policy",
     "saved_collect_policy",
 )
-_FORMAT, _VERSION = "compiler_opt policy", 1
+_FORMAT = Format("compiler_opt policy", 1)
 _BUILTIN_DIR = Path(__file__).parent / "builtin"
 _FIX = "Restore it from a copy, or train the policy again."
 
@@ -33,8 +38,7 @@ def _compact(document: Any) -> str:
 def to_document(policy: Policy) -> dict[str, Any]:
     scaler = policy.standardizer
     document = {
-        "format": _FORMAT,
-        "version": _VERSION,
+        **_FORMAT.header,
         "features": [vars(feature) for feature in policy.normalizer.features],
         "with_sqrt": policy.normalizer.with_sqrt,
         "with_z_score": policy.normalizer.with_z_score,
@@ -65,7 +69,7 @@ def to_text(policy: Policy) -> str:
 
 
 def from_document(document: Any, source: Path) -> Policy:
-    check_format(document, _FORMAT, _VERSION, source)
+    _FORMAT.check(document, source)
     content = {key: value for key, value in document.items() if key != "hash"}
     try:
         policy = _build(content)

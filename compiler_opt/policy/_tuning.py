@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, read_limited
+from compiler_opt._files import Format, read_limited
 
 TUNING_FILE = "tuning.txt"
-_FORMAT, _VERSION = "compiler_opt tuning", 1
+_FORMAT = Format("compiler_opt tuning", 1)
 _ACTIONS = {"keep": False, "inline": True}
 _STARTS = {"policy": False, "heuristic": True}
 _PREAMBLE = """\
@@ -66,7 +66,7 @@ def format_rule(calls: Calls, inlines: bool) -> str:
 def format_tuning(tuning: Tuning) -> str:
     start = "heuristic" if tuning.over_heuristic else "policy"
     rules = "".join(f"{format_rule(*rule)}\n" for rule in tuning.sorted_rules())
-    return f"{_PREAMBLE}{_FORMAT} {_VERSION}\nstart {start}\n{rules}"
+    return f"{_PREAMBLE}{_FORMAT.name} {_FORMAT.version}\nstart {start}\n{rules}"
 
 
 def parse_rule(line: str) -> tuple[Calls, bool]:
@@ -99,9 +99,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
     version = (
         int(header[-1]) if header and re.fullmatch(r"\d{1,9}", header[-1]) else None
     )
-    check_format(
-        {"format": " ".join(header[:-1]), "version": version}, _FORMAT, _VERSION, source
-    )
+    _FORMAT.check({"format": " ".join(header[:-1]), "version": version}, source)
     if len(start) != 2 or start[0] != "start" or start[1] not in _STARTS:
         raise UserError(
             f"{source} needs 'start policy' or 'start heuristic' after its version."

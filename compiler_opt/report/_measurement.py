@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Any
 
+from compiler_opt._files import Format
 from compiler_opt.collect._evaluation import Comparison, total_of
 
-_FORMAT, _VERSION = "compiler_opt evaluation", 1
+_FORMAT = Format("compiler_opt evaluation", 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,8 +100,7 @@ class Measurement:
             return [{"name": name, **vars(size)} for name, size in sizes.items()]
 
         return {
-            "format": _FORMAT,
-            "version": _VERSION,
+            **_FORMAT.header,
             **vars(self.total),
             "saved_percent": self.total.saved_percent,
             "is_estimate": self.is_estimate,

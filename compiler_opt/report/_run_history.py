@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, read_json, read_limited
+from compiler_opt._files import read_json, read_limited
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Job
 from compiler_opt.corpus._selection import Selection
@@ -39,7 +39,7 @@ class RunHistory:
     @classmethod
     def read(cls, root: Path) -> "RunHistory":
         summary = read_json(root / SUMMARY_FILE, _FIX)
-        check_format(summary, *SUMMARY_FORMAT, root / SUMMARY_FILE)
+        SUMMARY_FORMAT.check(summary, root / SUMMARY_FILE)
         path = root / METRICS_FILE
         # A run that is going on may be in the middle of its last line.
         lines = read_limited(path, 512).split(b"\n")[:-1] if path.exists() else []

@@ -26,8 +26,8 @@ from compiler_opt.training._settings import Settings
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class Evolution:
-    sigma: float = 0.05
-    learning_rate: float = 1.0
+    sigma: float = 0.0125
+    learning_rate: float = 2.0
 
     def __post_init__(self) -> None:
         check_number("Evolution.sigma", self.sigma, 1e-9, 100)

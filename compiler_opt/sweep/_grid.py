@@ -9,7 +9,7 @@ import gin
 
 from compiler_opt._errors import UserError
 from compiler_opt._files import digest
-from compiler_opt._gin import parse_gin
+from compiler_opt._gin import for_keeping, parse_gin
 
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.""", re.DOTALL)
 _SET_BY_SWEEP = re.compile(r"train_eval\.(seed|max_compiles|max_minutes)\s*=")
@@ -73,7 +73,7 @@ def checked_settings(
                 check()
             except UserError as error:
                 raise UserError(f"In the setting '{name}': {error}") from None
-            stages.append(gin.config_str())
+            stages.append(for_keeping(gin.config_str()))
         setting = Setting(name, tuple(stages))
         if (twin := settings.setdefault(setting.key, setting)) is not setting:
             raise UserError(f"The settings '{twin.name}' and '{name}' are the same.")

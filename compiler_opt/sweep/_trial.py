@@ -7,7 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import check_format, format_header, read_json, write_atomically
+from compiler_opt._files import (
+    Format,
+    read_json,
+    write_atomically,
+)
 from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.llvm._process import Child
 from compiler_opt.policy._policy import Policy
@@ -15,7 +19,7 @@ from compiler_opt.policy._storage import load_policy, save_policy
 from compiler_opt.report._run_history import RunHistory
 from compiler_opt.sweep._grid import Setting
 
-_FORMAT = "compiler_opt trial", 1
+_FORMAT = Format("compiler_opt trial", 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Allowance:
     # For `train`, and what sizes a finished policy.
     flags: Sequence[str]
     measure: Callable[[Policy], Comparison]
+
+    def name(self, share: float) -> str:
+        limits = {"compiles": self.max_compiles, "minutes": self.max_minutes}
+        words = [f"{limit}-{unit}" for unit, limit in limits.items() if limit]
+        return "-".join(["half-of"] * (share < 1) + words)
 
     def bindings(self, share: float) -> list[str]:
         compiles = self.max_compiles and int(share * self.max_compiles)
@@ -55,14 +64,13 @@ class Trial:
 
     def run(self, allowance: Allowance, share: float) -> Result:
         """Trains until `share` of the budget is spent, unless it has already."""
-        budget = f"{allowance.max_compiles}-{allowance.max_minutes}-{share}"
-        kept = self.folder / "results" / budget
+        kept = self.folder / "results" / allowance.name(share)
         record = kept / "result.json"
         if not record.exists():
             root, curve = self._train(allowance, share)
             save_policy(policy := load_policy(root), kept)
             size = vars(allowance.measure(policy))
-            document = {**format_header(*_FORMAT), **size, "curve": curve}
+            document = {**_FORMAT.header, **size, "curve": curve}
             write_atomically(record, json.dumps(document) + "\n")
         return read_result(record)
 
@@ -77,9 +85,8 @@ class Trial:
                 break
             root = self.folder / f"stage-{index + 1}"
             bindings = [f"train_eval.seed={self.seed}", *allowance.bindings(part)]
-            bindings += [f"train_eval.warmstart_policy_dir={str(start)!r}"] * bool(
-                start
-            )
+            if start:
+                bindings.append(f"train_eval.warmstart_policy_dir={str(start)!r}")
             write_atomically(root.with_suffix(".gin"), "\n".join([config, *bindings]))
             _run_train(root, allowance.flags)
             history = RunHistory.read(root)
@@ -111,7 +118,7 @@ def _run_train(root: Path, flags: Sequence[str]) -> None:
 def read_result(path: Path) -> Result:
     fix = "Delete it, and the sweep measures that trial again."
     document = read_json(path, fix)
-    check_format(document, *_FORMAT, path)
+    _FORMAT.check(document, path)
     try:
         size = Comparison(
             int(document["baseline_bytes"]), int(document["policy_bytes"])

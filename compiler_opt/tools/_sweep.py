@@ -21,9 +21,8 @@ from compiler_opt._command import (
 from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt._files import (
-    check_format,
+    Format,
     digest,
-    format_header,
     read_json,
     write_atomically,
 )
@@ -45,7 +44,7 @@ from compiler_opt.sweep._sweeper import Sweeper
 from compiler_opt.sweep._trial import Allowance
 from compiler_opt.training._run_directory import claim_directory
 
-_FORMAT = "compiler_opt sweep", 1
+_FORMAT = Format("compiler_opt sweep", 1)
 _FEWEST_COMPILES_A_PART = 10
 
 
@@ -55,11 +54,9 @@ def _bind_folder(root: Path, subject: str) -> None:
     if not file.exists():
         if any(root.iterdir()):
             raise UserError(f"{root} holds other files, and no sweep. {fix}")
-        write_atomically(
-            file, json.dumps({**format_header(*_FORMAT), "subject": subject})
-        )
+        write_atomically(file, json.dumps({**_FORMAT.header, "subject": subject}))
     document = read_json(file, fix)
-    check_format(document, *_FORMAT, file)
+    _FORMAT.check(document, file)
     if document.get("subject") != subject:
         raise UserError(f"{root} holds a sweep of another corpus or compiler. {fix}")
 
@@ -98,9 +95,7 @@ def _run(flags: argparse.Namespace) -> None:
         each = max(workload.num_workers // flags.trials_at_once, 1)
         passed_on = [*forwarded_flags(flags), f"--num_workers={each}"]
         allowance = Allowance(flags.max_compiles, flags.max_minutes, passed_on, measure)
-        note(
-            f"Running {len(settings)} settings with {flags.seeds} seeds each, in {root}"
-        )
+        note(f"Running {len(settings) * flags.seeds} trials, in {root}")
         sweeper = Sweeper(root, allowance, flags.seeds, flags.trials_at_once)
         publish(sweeper.run(settings, flags.stop_losers), root)
 

@@ -11,13 +11,18 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError, some_of
-from compiler_opt._files import check_format, check_size, digest, write_atomically
+from compiler_opt._files import (
+    Format,
+    check_size,
+    digest,
+    write_atomically,
+)
 from compiler_opt.collect._evaluation import Comparison, Evaluation
 from compiler_opt.corpus._corpus import LARGE_CORPUS, Module
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import from_document, to_document
 
-_FORMAT, _VERSION = "compiler_opt checkpoint", 1
+_FORMAT = Format("compiler_opt checkpoint", 1)
 _POLICIES = ("policy", "averaged", "best")
 _ERRANDS = ("rounds_ahead", "evaluations_ahead")
 
@@ -111,8 +116,7 @@ def save_checkpoint(path: Path, state: State) -> None:
             ]
             for name in _ERRANDS
         },
-        "format": _FORMAT,
-        "version": _VERSION,
+        **_FORMAT.header,
         "identity": vars(state.identity),
         "best_evaluation": dataclasses.asdict(state.best_evaluation),
         "kept": {name: len(keys) for name, keys in state.kept.items()},
@@ -138,7 +142,7 @@ def load_checkpoint(path: Path) -> State:
             check_size(path, sum(part.file_size for part in listing.infolist()), 4096)
         with np.load(path, allow_pickle=False) as archive:
             document = json.loads(archive["state"].tobytes())
-            check_format(document, _FORMAT, _VERSION, path)
+            _FORMAT.check(document, path)
             return _state_from(document, archive, path)
     except (UserError, PermissionError):
         raise

@@ -9,14 +9,15 @@ import numpy as np
 from compiler_opt._console import note
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.collect._evaluation import Comparison, Evaluation, Evaluator
+from compiler_opt.collect._evaluation import Evaluation
 from compiler_opt.collect._rewards import Rewards, Rollout
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.training._budget import Budget
 from compiler_opt.training._checkpoint import Errand, Identity, State
 from compiler_opt.training._errands import Errands
+from compiler_opt.training._evaluations import Evaluations
 from compiler_opt.training._learner import Learner
-from compiler_opt.training._roster import NO_DECISIONS, Roster
+from compiler_opt.training._roster import Roster
 from compiler_opt.training._run_directory import (
     RunDirectory,
     claim_directory,
@@ -83,13 +84,11 @@ class _Run:
         self._rounds = Errands(
             collector, self._explore, state.rounds_ahead, state.round + 1
         )
-        self._evaluations = Errands(
-            collector,
-            lambda branch, errand, _: self._evaluator(branch, errand.policy),
-            state.evaluations_ahead,
-        )
         self._saved_best = state.best if saved else None
-        if not saved:
+        if saved:
+            # The checkpoint has counted these baselines already.
+            self._evaluations = self._new_evaluations(collector.branch())
+        else:
             self._evaluate_the_start()
         self._checkpoint()
         save_operative_config(directory.root)
@@ -114,8 +113,8 @@ class _Run:
         learned = time.monotonic()
 
         if state.round % settings.eval_every == 0:
-            self._begin_evaluation()
-        evaluation = self._take_evaluations(state.round - settings.policy_lag)
+            self._evaluations.begin()
+        evaluation = self._evaluations.take(state.round - settings.policy_lag)
         if self.stop_reason():
             evaluation = self._evaluate_now() or evaluation
 
@@ -207,20 +206,7 @@ class _Run:
         found = survey(self._corpus, self._settings, self._collector)
         traces = [episode.trace for episode in found.episodes if episode.trace]
         self._learner.start(traces, self._rng(0, _LEARNING))
-        policy, nothing = self._learner.policy(), Comparison(0, 0)
-        return State(
-            identity,
-            held_out=[module.name for module in found.held_out],
-            evaluated=[module.name for module in found.evaluated],
-            policy=policy,
-            averaged=policy,
-            best=policy,
-            best_evaluation=Evaluation(nothing, nothing),
-            set_aside={
-                e.module.name: NO_DECISIONS for e in found.episodes if not e.trace
-            },
-            kept={e.module.name: frozenset(e.size.shared) for e in found.episodes},
-        )
+        return found.first_state(identity, self._learner.policy())
 
     def _evaluate_the_start(self) -> None:
         """The first round begins now, and need not wait for the baselines."""
@@ -230,47 +216,24 @@ class _Run:
         if not self.stop_reason():
             self._begin_rounds()
             note(f"Round 1 has begun. Evaluating {len(state.evaluated)} modules too...")
-        self._evaluator = self._new_evaluator(branch, state)
-        state.evaluated = [e.module.name for e in self._evaluator.baselines]
-        state.held_out = [name for name in state.held_out if name in state.evaluated]
-        state.best_evaluation = self._evaluator(branch, state.best)
+        self._evaluations = self._new_evaluations(branch)
+        self._evaluations.evaluate_the_start(branch)
         collector.compiles += branch.compiles - expected
 
-    def _new_evaluator(self, collector: Collector, state: State) -> Evaluator:
-        modules = [self._modules[name] for name in state.evaluated]
-        return Evaluator(collector, modules, set(state.held_out))
+    def _new_evaluations(self, baselines_on: Collector) -> Evaluations:
+        return Evaluations(self._state, self._modules, self._collector, baselines_on)
 
     def _resume(self, state: State) -> State:
         note(f"Resuming {self._directory.root} after round {state.round}.")
         self._learner.restore(state.policy, state.arrays)
-        self._evaluator = self._new_evaluator(self._collector, state)
         self._collector.compiles = state.compiles
         return state
-
-    def _begin_evaluation(self) -> None:
-        state = self._state
-        self._evaluations.add(Errand(state.averaged, state.round))
-        state.evaluated_round = state.round
-
-    def _take_evaluations(self, last_round: int) -> Evaluation | None:
-        """Takes in those of rounds up to `last_round`, and returns the latest."""
-        state, evaluation = self._state, None
-        while (
-            state.evaluations_ahead
-            and state.evaluations_ahead[0].policy_version <= last_round
-        ):
-            errand, evaluation = self._evaluations.take()
-            state.stale_evaluations += 1
-            if evaluation.beats(state.best_evaluation):
-                state.best, state.best_evaluation = errand.policy, evaluation
-                state.best_round, state.stale_evaluations = errand.policy_version, 0
-        return evaluation
 
     def _evaluate_now(self) -> Evaluation | None:
         state = self._state
         if state.evaluated_round < state.round and self._budget.can_evaluate():
-            self._begin_evaluation()
-        return self._take_evaluations(state.round)
+            self._evaluations.begin()
+        return self._evaluations.take(state.round)
 
     def _update_counters(self) -> None:
         now = time.monotonic()

@@ -12,7 +12,7 @@ from compiler_opt.collect._collector import Collector
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.training._checkpoint import State
 
-NO_DECISIONS = "it has no inlining decisions"
+NOTHING_TO_LEARN = "it has no inlining decisions"
 _FAILED_ROUNDS_ALLOWED = 2
 # Whether most modules fail is judged on this many of the latest, at least and at most.
 _FEWEST_JUDGED, _MOST_JUDGED = 16, 64
@@ -30,7 +30,7 @@ class Roster:
         usable = [name for name in self._names if name not in left_out]
         if not usable:
             reasons = self._state.set_aside.items()
-            name, reason = min(reasons, key=lambda item: item[1] == NO_DECISIONS)
+            name, reason = min(reasons, key=lambda item: item[1] == NOTHING_TO_LEARN)
             raise UserError(f"No module is left to train on. {name}: {reason}")
         chosen = rng.choice(len(usable), min(count, len(usable)), replace=False)
         return [usable[index] for index in chosen]
@@ -49,7 +49,7 @@ class Roster:
                 continue
             state.failed_rounds.pop(name, None)
             if not verdict:
-                state.set_aside[name] = NO_DECISIONS
+                state.set_aside[name] = NOTHING_TO_LEARN
 
     def _note_failure(self, name: str) -> None:
         state = self._state

@@ -13,6 +13,7 @@ import gin
 
 from compiler_opt._errors import UserError
 from compiler_opt._files import staged_directory, write_atomically
+from compiler_opt._gin import for_keeping
 from compiler_opt._scratch import watching_disk
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import POLICY_DIRS, POLICY_FILE, save_policy, to_text
@@ -31,10 +32,10 @@ _METRICS_VERSION = 1
 
 
 @contextlib.contextmanager
-def claim_directory(root: Path) -> Iterator[None]:
+def claim_directory(root: Path, flag: str = "--root_dir") -> Iterator[None]:
     """Creates `root`, and keeps other runs out of it during the block."""
     if root.exists() and not root.is_dir():
-        raise UserError(f"{root} is a file. --root_dir must name a folder.")
+        raise UserError(f"{root} is a file. {flag} must name a folder.")
     root.mkdir(parents=True, exist_ok=True)
     # The kernel drops the lock when its holder dies, so none is ever stale.
     handle = os.open(root, os.O_RDONLY)
@@ -43,8 +44,7 @@ def claim_directory(root: Path) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(
-                f"Another run is using {root}. Wait for it, or choose another "
-                "--root_dir."
+                f"Another run is using {root}. Wait for it, or choose another {flag}."
             ) from None
         for folder in ("", *POLICY_DIRS, HISTORY_DIR):
             for leftover in list((root / folder).glob(".*.*.partial")):
@@ -56,7 +56,9 @@ def claim_directory(root: Path) -> Iterator[None]:
 
 
 def save_operative_config(root: Path) -> None:
-    write_atomically(root / "operative_config.gin", gin.operative_config_str())
+    write_atomically(
+        root / "operative_config.gin", for_keeping(gin.operative_config_str())
+    )
 
 
 class RunDirectory:

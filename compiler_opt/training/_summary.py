@@ -5,12 +5,13 @@ from typing import Any
 
 from compiler_opt._console import note, progress
 from compiler_opt._errors import some_of
+from compiler_opt._files import Format
 from compiler_opt.collect._evaluation import Evaluation
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.policy._storage import GREEDY_POLICY_DIR, policy_hash
 from compiler_opt.training._checkpoint import State
 
-SUMMARY_FORMAT = _FORMAT, _VERSION = "compiler_opt summary", 1
+SUMMARY_FORMAT = Format("compiler_opt summary", 1)
 
 
 def _measured_on(state: State, corpus: Selection) -> str:
@@ -26,8 +27,7 @@ def summarize(
 ) -> dict[str, Any]:
     best = state.best_evaluation
     return {
-        "format": _FORMAT,
-        "version": _VERSION,
+        **SUMMARY_FORMAT.header,
         **vars(best.total),
         "measured_on": _measured_on(state, corpus),
         "held_out": {**vars(best.held_out), "modules": state.held_out},

@@ -6,9 +6,13 @@ from compiler_opt._console import note
 from compiler_opt._errors import UserError
 from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Episode, Job
+from compiler_opt.collect._evaluation import Comparison, Evaluation
 from compiler_opt.corpus._corpus import LARGE_CORPUS, Module
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.corpus._split import hold_out, shuffled
+from compiler_opt.policy._policy import Policy
+from compiler_opt.training._checkpoint import Identity, State
+from compiler_opt.training._roster import NOTHING_TO_LEARN
 from compiler_opt.training._settings import Settings
 
 # A few dozen are enough for a vocabulary and a clone. More show which code is shared,
@@ -24,6 +28,22 @@ class Survey:
     evaluated: list[Module]
     # The heuristic's traces of a sample of the training modules.
     episodes: list[Episode]
+
+    def first_state(self, identity: Identity, policy: Policy) -> State:
+        episodes, nothing = self.episodes, Comparison(0, 0)
+        return State(
+            identity,
+            held_out=[module.name for module in self.held_out],
+            evaluated=[module.name for module in self.evaluated],
+            policy=policy,
+            averaged=policy,
+            best=policy,
+            best_evaluation=Evaluation(nothing, nothing),
+            set_aside={
+                e.module.name: NOTHING_TO_LEARN for e in episodes if not e.trace
+            },
+            kept={e.module.name: frozenset(e.size.shared) for e in episodes},
+        )
 
 
 def survey(corpus: Selection, settings: Settings, collector: Collector) -> Survey:

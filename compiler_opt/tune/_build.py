@@ -119,17 +119,20 @@ class Builder:
                 builds.append(None)
         return builds
 
-    def _tuned(self, tuning: Tuning | None) -> Policy | None:
-        return dataclasses.replace(self._policy, tuning=tuning) if tuning else None
-
     def _compile(
         self, tunings: list[Tuning | None], modules: list[list[str]]
     ) -> list[dict[str, Episode] | None]:
         """One batch for all the tunings, which keeps the workers busy."""
         by_name = {module.name: module for module in self.modules}
         jobs = [
-            Job(by_name[name], policy, record=bool(policy), keep_object=True)
-            for policy, names in zip(map(self._tuned, tunings), modules, strict=True)
+            Job(
+                by_name[name],
+                self._policy if tuning else None,
+                record=bool(tuning),
+                keep_object=True,
+                tuning=tuning,
+            )
+            for tuning, names in zip(tunings, modules, strict=True)
             for name in names
         ]
         results = iter(self._collector.run(jobs))
@@ -167,9 +170,8 @@ class Builder:
         episodes: Mapping[str, Episode],
         scratch: Path,
     ) -> Variant:
-        variant = Variant(
-            corpus, self._collector.compiler, self._tuned(tuning), scratch
-        )
+        policy = dataclasses.replace(self._policy, tuning=tuning) if tuning else None
+        variant = Variant(corpus, self._collector.compiler, policy, scratch)
         for module in corpus.modules:
             if episode := episodes.get(prefix + module.name):
                 variant.add(dataclasses.replace(episode, module=module))

@@ -10,9 +10,8 @@ from typing import Any
 
 from compiler_opt._errors import UserError
 from compiler_opt._files import (
-    check_format,
+    Format,
     digest,
-    format_header,
     read_json,
     write_atomically,
 )
@@ -31,8 +30,8 @@ from compiler_opt.tune._build import Build
 
 _SEARCH_FILE, _MOVES_FILE = "search.json", "moves.jsonl"
 _OLD_TUNING_FILE = "tuning.old.txt"
-_SEARCH_FORMAT = "compiler_opt search", 1
-_MOVES_FORMAT = "compiler_opt moves", 1
+_SEARCH_FORMAT = Format("compiler_opt search", 1)
+_MOVES_FORMAT = Format("compiler_opt moves", 1)
 _SITES_KEPT = 8  # Of a move's call sites, which are much alike.
 _FIX = "Delete it; `tune` then carries on from tuning.txt."
 
@@ -82,7 +81,7 @@ class TuningFolder:
         if not path.exists():
             return None
         fields = read_json(path, _FIX)
-        check_format(fields, *_SEARCH_FORMAT, path)
+        _SEARCH_FORMAT.check(fields, path)
         del fields["format"], fields["version"]
         try:
             search = Search(**fields)
@@ -106,7 +105,7 @@ class TuningFolder:
         write_atomically(self.root / TUNING_FILE, text)
         save_policy(policy, self.root)
         search.tuning_digest = digest(text)
-        document = format_header(*_SEARCH_FORMAT)
+        document = _SEARCH_FORMAT.header
         write_atomically(
             self.root / _SEARCH_FILE, json.dumps(document | vars(search)) + "\n"
         )
@@ -119,7 +118,7 @@ class TuningFolder:
         """Starts a search's part of the file. Returns the offset of its end."""
         if self._moves.exists():  # A killed search may have left half a line.
             os.truncate(self._moves, self._moves.read_bytes().rfind(b"\n") + 1)
-        return self._append([{**format_header(*_MOVES_FORMAT), "features": features}])
+        return self._append([{**_MOVES_FORMAT.header, "features": features}])
 
     def add_moves(
         self, base: Build, results: Sequence[Result], measured: bool = True

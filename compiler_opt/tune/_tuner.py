@@ -44,7 +44,7 @@ def tune(
     budget: Budget,
     seed: int,
 ) -> None:
-    with claim_directory(root):
+    with claim_directory(root, "--output_dir"):
         tuner = _Tuner(selection, collector, policy, TuningFolder(root), budget, seed)
         try:
             while not (reason := tuner.run_one_round()):

@@ -1,13 +1,15 @@
 import dataclasses
 import sys
+from functools import partial
 
 import pytest
 
+from compiler_opt._command import new_parser, run_command
 from compiler_opt._errors import UserError
-from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._episode import Job
 from compiler_opt.collect._pool import local_pool
-from tests.support import constant_policy, script
+from compiler_opt.llvm._process import run as run_tool
+from tests.support import constant_policy, local_collector, script
 
 
 def test_a_failed_module_is_reported_and_the_rest_go_on(opened, capsys):
@@ -70,9 +72,16 @@ def test_a_full_disk_is_not_blamed_on_the_module(opened, tmp_path):
     modules, compiler = opened
     full = script(tmp_path / "launcher", 'exec "$@" -o /dev/full')
     with local_collector(dataclasses.replace(compiler, launcher=str(full)), 1) as pool:
-        with pytest.raises(UserError, match="is full"):
+        with pytest.raises(OSError, match="No space"):
             pool.run([Job(modules[0], record=True)])
         assert not pool.failures
+
+
+def test_a_tools_complaint_about_a_full_disk_needs_no_disk(monkeypatch, capsys):
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "w+b"))
+    link = ["clang-22", "-fuse-ld=lld", "-shared", "-xc", "/dev/null", "-o/dev/full"]
+    assert run_command(new_parser(None, ""), [], lambda _: run_tool(link, 60)) == 1
+    assert "is full. Free some space" in capsys.readouterr().err
 
 
 def test_the_largest_modules_start_first(opened, tmp_path):

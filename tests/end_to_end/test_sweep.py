@@ -1,3 +1,4 @@
+import re
 import shutil
 
 from compiler_opt.training._checkpoint import load_checkpoint
@@ -32,6 +33,9 @@ def test_every_shipped_learner_runs_in_a_sweep_that_survives_a_failure(
     assert (
         "warm-start policy's weights" in runs["es"][1].with_suffix(".log").read_text()
     )
+
+    for kept in (tmp_path / "sweep/best.gin", runs["es"][1] / "operative_config.gin"):
+        assert not re.search(r"\b_\w", kept.read_text()), "it has a private name"
 
     # Finished trials are not run again.
     shutil.rmtree(runs["dqn"][1])

@@ -8,7 +8,7 @@ from compiler_opt.collect._rewards import Rewards
 from compiler_opt.corpus._corpus import Module
 from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.rl import _train_eval  # noqa: F401  (for the gin file's bindings)
-from compiler_opt.rl._es import EsLearner, Perturbing, signed_ranks
+from compiler_opt.rl._es import EsLearner, Evolution, Perturbing, signed_ranks
 from compiler_opt.rl._network_learner import LearnerSettings
 from tests.rl.toy import (
     BUCKETS,
@@ -34,11 +34,13 @@ class ToyCollector:
 
 
 def test_es_finds_a_known_optimum_and_sends_workers_only_seeds():
-    parse_gin(["es.gin"], [f"{BUCKETS}=None"])
+    # With so few decisions, it takes more noise than a real module's to tip any.
+    noisier = ["Evolution.sigma=0.05", "Evolution.learning_rate=1"]
+    parse_gin(["es.gin"], [f"{BUCKETS}=None", *noisier])
     learner = EsLearner(LearnerSettings(0, 1, 1, 1, False), NAMES)
     rng, collector = np.random.default_rng(0), ToyCollector()
     learner.start([HEURISTIC], rng)
-    explorer, rewards = Perturbing(40, sigma=0.05), Rewards(True, 0)
+    explorer, rewards = Perturbing(40, Evolution().sigma), Rewards(True, 0)
     for _ in range(300):
         job = Job(Module("toy", Path(), (), 0, ""), learner.policy())
         groups = explorer.explore(collector, [job], rng)

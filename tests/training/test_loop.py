@@ -10,7 +10,6 @@ import types
 import pytest
 
 from compiler_opt._errors import UserError
-from compiler_opt.collect._collector import local_collector
 from compiler_opt.collect._setup import Workload
 from compiler_opt.corpus._corpus import write_description
 from compiler_opt.policy._storage import load_policy, policy_hash
@@ -20,7 +19,7 @@ from compiler_opt.training._history import History
 from compiler_opt.training._loop import train
 from compiler_opt.training._run_directory import claim_directory
 from compiler_opt.training._settings import Settings
-from tests.support import constant_policy, run, script
+from tests.support import constant_policy, local_collector, run, script
 
 NEVER, ALWAYS = constant_policy(False), constant_policy(True)
 SETTINGS = Settings(
