@@ -27,9 +27,9 @@ class Comparison:
         if not self.saved_bytes:
             return "the same size"
         change = "smaller" if self.saved_bytes > 0 else "LARGER"
-        return (
-            f"{abs(self.saved_bytes):,} bytes ({abs(self.saved_percent):.2f}%) {change}"
-        )
+        count = abs(self.saved_bytes)
+        unit = "byte" if count == 1 else "bytes"
+        return f"{count:,} {unit} ({abs(self.saved_percent):.2f}%) {change}"
 
     def versus(self, baseline: str) -> str:
         return f"{self} {'than' if self.saved_bytes else 'as'} {baseline}"

@@ -39,6 +39,12 @@ class Selection:
         )
         return max(filter(None, majors), default=None)
 
+    @property
+    def is_estimated(self) -> bool:
+        """Whether a program that counts has no link to repeat."""
+        corpora = self.corpora.values()
+        return not all(p.link for corpus in corpora for p in corpus.counted_programs)
+
     def __str__(self) -> str:
         return ", ".join(str(corpus.root) for corpus in self.corpora.values())
 

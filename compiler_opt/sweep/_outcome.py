@@ -31,7 +31,7 @@ def _cells(standing: Standing) -> list[str]:
     ]
 
 
-def publish(standings: Sequence[Standing], root: Path) -> None:
+def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> None:
     def draw(axes: Any) -> None:
         for index, standing in enumerate(standings):
             for seed, result in enumerate(standing.results):
@@ -41,11 +41,14 @@ def publish(standings: Sequence[Standing], root: Path) -> None:
                 )
                 axes.plot(compiles, savings, ".-", color=f"C{index}", label=label)
 
+    kind = "estimated linked" if is_estimate else "linked"
+    method = f"These are {kind} sizes against -Oz, of the code that was trained on."
     rows, winner = list(map(_cells, standings)), standings[0]
     render_page(
         root / "sweep.html",
         "sweep.html",
         standings=standings,
+        method=method,
         headings=_HEADINGS,
         rows=rows,
         curves=chart(draw),
@@ -69,6 +72,7 @@ def publish(standings: Sequence[Standing], root: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 160
     console.print(table)
+    print(method)
     results = (result for each in standings for result in each.results + each.copies)
     best = min(results, key=lambda result: result.size.policy_bytes)
     print(f"Best setting: {', then '.join(str(root / name) for name in names)}")

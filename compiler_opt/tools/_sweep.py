@@ -5,6 +5,7 @@ The same command resumes a sweep, and more seeds or values extend it.
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import threading
@@ -18,7 +19,7 @@ from compiler_opt._command import (
     positive_int,
     run_command,
 )
-from compiler_opt._console import note
+from compiler_opt._console import note, warn
 from compiler_opt._errors import UserError
 from compiler_opt._files import (
     Format,
@@ -83,21 +84,24 @@ def _run(flags: argparse.Namespace) -> None:
     note("Checking the settings...")
     shared = flags.gin_files, flags.gin_bindings
     settings = checked_settings(configs, flags.grid, shared, check)
-    one_at_a_time = threading.Lock()
+    one_at_a_time, warn_once = threading.Lock(), functools.cache(warn)
     with claim_directory(root), workload.collector(compiler) as collector:
         modules = (module.name + module.digest for module in selection.modules)
         _bind_folder(root, digest(compiler.capabilities.clang.identity, *modules))
 
         def measure(policy: Policy) -> Comparison:
             with one_at_a_time:
-                return measure_policy(selection, collector, policy).total
+                measurement = measure_policy(selection, collector, policy)
+                for caveat in measurement.caveats:
+                    warn_once(caveat)
+                return measurement.total
 
         each = max(workload.num_workers // flags.trials_at_once, 1)
         passed_on = [*forwarded_flags(flags), f"--num_workers={each}"]
         allowance = Allowance(flags.max_compiles, flags.max_minutes, passed_on, measure)
         note(f"Running {len(settings) * flags.seeds} trials, in {root}")
         sweeper = Sweeper(root, allowance, flags.seeds, flags.trials_at_once)
-        publish(sweeper.run(settings, flags.stop_losers), root)
+        publish(sweeper.run(settings, flags.stop_losers), root, selection.is_estimated)
 
 
 def main(argv: Sequence[str], prog: str) -> int:

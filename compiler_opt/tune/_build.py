@@ -59,11 +59,7 @@ class Builder:
         if not self.modules:
             raise UserError("No module of a captured program can be used.")
         self._plainly_shared = set[str]()
-        self.is_estimate = any(
-            not program.link
-            for c in selection.corpora.values()
-            for program in c.counted_programs
-        )
+        self.is_estimate = selection.is_estimated
 
     def first(self, tuning: Tuning | None) -> Build:
         """Compiles every module. After a plain build, it keeps what a link needs."""

@@ -18,6 +18,7 @@ def test_every_shipped_learner_runs_in_a_sweep_that_survives_a_failure(
     sweep += ["--gin_bindings=Replay.warm_up=1", *(f"--config={c}" for c in configs)]
     table = cli(*sweep, cwd=tmp_path).stdout
     assert "1 failed" in table and table.count("%") >= 3
+    assert "estimated linked sizes" in table
     page = (tmp_path / "sweep/sweep.html").read_text()
     assert "data:image/svg+xml" in page and "modules failed" in page
 
