@@ -7,10 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt._files import write_atomically
-from compiler_opt.corpus._command_line import (
-    Command,
-    format_cmd,
-)
+from compiler_opt.corpus._command_line import Command, format_cmd
 from compiler_opt.corpus._links import Program
 from compiler_opt.llvm._driver import optimization_level
 

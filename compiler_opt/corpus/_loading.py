@@ -12,12 +12,7 @@ from pathlib import Path
 
 from compiler_opt._console import warn
 from compiler_opt._errors import UserError, some_of
-from compiler_opt._files import (
-    check_size,
-    digest,
-    read_json,
-    read_limited,
-)
+from compiler_opt._files import check_size, digest, read_json, read_limited
 from compiler_opt.corpus._command_line import (
     PROFILE_FLAGS,
     Command,

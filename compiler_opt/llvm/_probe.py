@@ -9,12 +9,7 @@ import numpy as np
 from compiler_opt._errors import UserError
 from compiler_opt.llvm._channel import Channel, Decide
 from compiler_opt.llvm._process import ToolError, supervised
-from compiler_opt.llvm._toolchain import (
-    INSTALL_HINT,
-    Clang,
-    identify,
-    installed_clangs,
-)
+from compiler_opt.llvm._toolchain import INSTALL_HINT, Clang, identify, installed_clangs
 
 DEFAULT_DECISION = "inlining_default"
 

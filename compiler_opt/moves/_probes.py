@@ -67,7 +67,7 @@ class Probe:
     """Moves to make in one compile. Calling it on that compile measures them."""
 
     # A `_Compiled` and a list of `Move`, pickled. The trainer only passes them on, and
-    # unpacking their thousands of small objects would take most of its time.
+    # unpacking their thousands of small objects would take much of its time.
     sealed_base: bytes
     sealed_moves: bytes
     trace: Trace

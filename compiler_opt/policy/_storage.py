@@ -10,12 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import (
-    Format,
-    digest,
-    read_json,
-    write_atomically,
-)
+from compiler_opt._files import Format, digest, read_json, write_atomically
 from compiler_opt.policy._normalizer import VALUE_LIMIT, FeatureScale, Normalizer
 from compiler_opt.policy._policy import ACTIVATIONS, Layer, Policy, Standardizer
 from compiler_opt.policy._tuning import TUNING_FILE, read_tuning

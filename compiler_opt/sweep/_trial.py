@@ -7,11 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import (
-    Format,
-    read_json,
-    write_atomically,
-)
+from compiler_opt._files import Format, read_json, write_atomically
 from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.llvm._process import Child
 from compiler_opt.policy._policy import Policy

@@ -21,12 +21,7 @@ from compiler_opt._command import (
 )
 from compiler_opt._console import note, warn
 from compiler_opt._errors import UserError
-from compiler_opt._files import (
-    Format,
-    digest,
-    read_json,
-    write_atomically,
-)
+from compiler_opt._files import Format, digest, read_json, write_atomically
 from compiler_opt._gin import parse_gin
 from compiler_opt._scratch import private_scratch
 from compiler_opt.collect._evaluation import Comparison

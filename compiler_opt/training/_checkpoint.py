@@ -11,12 +11,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt._errors import UserError, some_of
-from compiler_opt._files import (
-    Format,
-    check_size,
-    digest,
-    write_atomically,
-)
+from compiler_opt._files import Format, check_size, digest, write_atomically
 from compiler_opt.collect._evaluation import Comparison, Evaluation
 from compiler_opt.corpus._corpus import LARGE_CORPUS, Module
 from compiler_opt.policy._policy import Policy

@@ -17,11 +17,7 @@ from compiler_opt._gin import for_keeping
 from compiler_opt._scratch import watching_disk
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import POLICY_DIRS, POLICY_FILE, save_policy, to_text
-from compiler_opt.training._checkpoint import (
-    Identity,
-    State,
-    save_checkpoint,
-)
+from compiler_opt.training._checkpoint import Identity, State, save_checkpoint
 from compiler_opt.training._history import HISTORY_DIR, History
 
 METRICS_FILE = "metrics.jsonl"

@@ -9,12 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt._errors import UserError
-from compiler_opt._files import (
-    Format,
-    digest,
-    read_json,
-    write_atomically,
-)
+from compiler_opt._files import Format, digest, read_json, write_atomically
 from compiler_opt.moves._trials import Result, Rule
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import save_policy

@@ -9,16 +9,7 @@ import time
 
 import pytest
 
-from tests.support import (
-    COMPILER_OPT,
-    DATA,
-    ROOT,
-    bindings,
-    cli,
-    module,
-    run,
-    script,
-)
+from tests.support import COMPILER_OPT, DATA, ROOT, bindings, cli, module, run, script
 
 QUICK = {"num_modules": 2, "num_iterations": 4, "batch_size": 16}
 

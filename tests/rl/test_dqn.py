@@ -9,15 +9,7 @@ from compiler_opt.rl._dqn import DqnLearner
 from compiler_opt.rl._network_learner import LearnerSettings
 from compiler_opt.rl._replay import Replay
 from compiler_opt.rl._schedules import linear_schedule, piecewise_schedule
-from tests.rl.toy import (
-    BUCKETS,
-    HEURISTIC,
-    NAMES,
-    OPTIMUM,
-    decisions,
-    logits_of,
-    probe,
-)
+from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of, probe
 from tests.support import random_policy
 
 

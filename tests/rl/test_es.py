@@ -10,14 +10,7 @@ from compiler_opt.llvm._sizes import ObjectSize
 from compiler_opt.rl import _train_eval  # noqa: F401  (for the gin file's bindings)
 from compiler_opt.rl._es import EsLearner, Evolution, Perturbing, signed_ranks
 from compiler_opt.rl._network_learner import LearnerSettings
-from tests.rl.toy import (
-    BUCKETS,
-    HEURISTIC,
-    NAMES,
-    OPTIMUM,
-    decisions,
-    logits_of,
-)
+from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of
 
 
 class ToyCollector:

@@ -8,12 +8,7 @@ import gin
 import numpy as np
 
 from compiler_opt._console import warn
-from compiler_opt._errors import (
-    UserError,
-    check_choice,
-    did_you_mean,
-    some_of,
-)
+from compiler_opt._errors import UserError, check_choice, did_you_mean, some_of
 from compiler_opt._files import digest
 from compiler_opt._gin import locate
 from compiler_opt.policy._normalizer import Normalizer
