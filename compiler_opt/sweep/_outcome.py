@@ -1,5 +1,6 @@
 """A finished sweep's table, its page, and its winner's gin file."""
 
+import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from rich.table import Column, Table
 
 from compiler_opt._files import write_atomically
 from compiler_opt.report._page import chart, render_page
+from compiler_opt.sweep._grid import Setting
 from compiler_opt.sweep._sweeper import Standing
 
 _HEADINGS = ("Setting", "Mean saved", "Spread", "Each seed", "Notes")
@@ -31,7 +33,7 @@ def _cells(standing: Standing) -> list[str]:
     ]
 
 
-def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> None:
+def _curves(standings: Sequence[Standing]) -> str:
     def draw(axes: Any) -> None:
         for index, standing in enumerate(standings):
             for seed, result in enumerate(standing.results):
@@ -41,9 +43,38 @@ def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> Non
                 )
                 axes.plot(compiles, savings, ".-", color=f"C{index}", label=label)
 
+    return chart(draw)
+
+
+def _write_winner(setting: Setting, root: Path) -> list[Path]:
+    """A gin file for each stage, in place of an earlier winner's."""
+    for old in root.iterdir():
+        if re.fullmatch(r"best-\d+\.gin", old.name):
+            old.unlink()
+    files: list[Path] = []
+    for number, config in enumerate(setting.stages, start=1):
+        heading = f"# {' '.join(setting.name.split())}\n"
+        if files:
+            before = files[-1].name
+            heading += f"# Set train_eval.warmstart_policy_dir to a run of {before}.\n"
+        files.append(root / (f"best-{number}.gin" if files else "best.gin"))
+        write_atomically(files[-1], heading + config)
+    return files
+
+
+def _show_table(rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*(Column(h, overflow="fold") for h in _HEADINGS), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 160
+    console.print(table)
+
+
+def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> None:
     kind = "estimated linked" if is_estimate else "linked"
     method = f"These are {kind} sizes against -Oz, of the code that was trained on."
-    rows, winner = list(map(_cells, standings)), standings[0]
+    rows = list(map(_cells, standings))
     render_page(
         root / "sweep.html",
         "sweep.html",
@@ -51,30 +82,13 @@ def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> Non
         method=method,
         headings=_HEADINGS,
         rows=rows,
-        curves=chart(draw),
+        curves=_curves(standings),
     )
-    for old in root.glob("best*.gin"):
-        old.unlink()
-    names = [
-        "best.gin",
-        *(f"best-{n + 1}.gin" for n in range(1, len(winner.setting.stages))),
-    ]
-    for name, before, config in zip(
-        names, ["", *names], winner.setting.stages, strict=False
-    ):
-        advice = f"# Set train_eval.warmstart_policy_dir to a run of {before}.\n"
-        heading = f"# {' '.join(winner.setting.name.split())}\n" + advice * bool(before)
-        write_atomically(root / name, heading + config)
-
-    table = Table(*(Column(h, overflow="fold") for h in _HEADINGS), box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 160
-    console.print(table)
+    files = _write_winner(standings[0].setting, root)
+    _show_table(rows)
     print(method)
     results = (result for each in standings for result in each.results + each.copies)
     best = min(results, key=lambda result: result.size.policy_bytes)
-    print(f"Best setting: {', then '.join(str(root / name) for name in names)}")
+    print(f"Best setting: {', then '.join(map(str, files))}")
     print(f"Best policy, {best.size.versus('-Oz')}: {best.policy}")
     print(f"Page: {root / 'sweep.html'}")

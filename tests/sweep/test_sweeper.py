@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from compiler_opt._errors import UserError
 from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.sweep._grid import Setting, parse_axis
-from compiler_opt.sweep._sweeper import Sweeper
+from compiler_opt.sweep._outcome import publish
+from compiler_opt.sweep._sweeper import Standing, Sweeper
 from compiler_opt.sweep._trial import Result, Trial
 
 literals = st.recursive(
@@ -44,3 +45,12 @@ def test_the_budget_of_a_clear_loser_goes_to_copies_of_the_leaders(
     assert [each.was_stopped for each in (good, close, poor)] == [False, False, True]
     assert (good.mean, len(good.copies), close.copies) == (5.5, 2, [])
     assert sum(spent.values()) == 6
+
+
+def test_a_new_winner_replaces_the_old_ones_files_and_not_the_users(tmp_path):
+    (tmp_path / "best-edited.gin").touch()
+    results = [Result(Comparison(10, 9), tmp_path, [])]
+    publish([Standing(Setting("a+b", ("a", "b")), results)], tmp_path, False)
+    assert "a run of best.gin" in (tmp_path / "best-2.gin").read_text()
+    publish([Standing(Setting("c", ("c",)), results)], tmp_path, False)
+    assert {p.name for p in tmp_path.glob("*.gin")} == {"best.gin", "best-edited.gin"}
