@@ -132,6 +132,7 @@ class _Reader:
     def __post_init__(self) -> None:
         # Most modules differ only in flags that a replay drops.
         self._replayed = functools.lru_cache(maxsize=1024)(self._replay)
+        self._level = functools.lru_cache(maxsize=1024)(optimization_level)
 
     def module(self, name: str, programs: tuple[str, ...]) -> Module:
         path = self.root / f"{name}.bc"
@@ -141,7 +142,7 @@ class _Reader:
                 f"have a .bc file that is not LLVM bitcode. {_REMAKE}"
             )
         command, profiles, flags_digest = self._replayed(self._recorded(name))
-        level = optimization_level(command)
+        level = self._level(command)
         # A build that mixes ThinLTO with other code has an index for only some modules.
         index_name = f"{self.root}/{name}.thinlto.bc"
         index = (
@@ -149,7 +150,7 @@ class _Reader:
         )
         is_merged = name in self.links.merged_modules
         # A linker optimises at -O2, with -Oz recorded on each function.
-        if level == "-O0" or not (index or is_merged or optimizes_for_size(command)):
+        if level == "-O0" or not (index or is_merged or optimizes_for_size([level])):
             raise _UnusableModule(
                 f"are compiled at {level}, where a size policy makes no inlining "
                 "decisions. Build them at -Oz or -Os."
