@@ -259,3 +259,9 @@ def test_a_template_instance_that_another_file_borrows_is_kept(always, tmp_path)
     cli("tune", *flags, "--output_dir=tuned", "--max_compiles=30", cwd=tmp_path)
     run(*build, *policy_flags(tmp_path / "tuned"), cwd=tmp_path)
     run(tmp_path / "a.out", status=8)
+
+
+def test_a_refusal_names_tunes_own_flag(corpus, tmp_path):
+    (tmp_path / "file").touch()
+    flags = [f"--data_path={corpus}", "--policy_path=builtin", "--output_dir=file"]
+    assert "--output_dir must" in cli("tune", *flags, cwd=tmp_path, status=1).stderr
