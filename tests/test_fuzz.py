@@ -24,6 +24,7 @@ from compiler_opt.policy._storage import load_policy
 from compiler_opt.policy._tuning import read_tuning
 from compiler_opt.policy._vocabulary import read_vocabulary
 from compiler_opt.report._run_history import RunHistory
+from compiler_opt.sweep._folder import _read_settings
 from compiler_opt.sweep._trial import read_result
 from compiler_opt.training._checkpoint import load_checkpoint
 from compiler_opt.tune._folder import TuningFolder
@@ -69,7 +70,8 @@ READERS = {
     "run_v1/metrics.jsonl": read_history,
     "tuned_v1/search.json": resume_tuning,
     "tuned_v1/moves.jsonl": resume_tuning,
-    "sweep_v1/es/result.json": lambda r: read_result(r / "sweep_v1/es/result.json"),
+    "sweep_v1/**/result.json": lambda r: read_result(min(r.glob("**/result.json"))),
+    "sweep_v1/sweep.json": lambda root: _read_settings(root / "sweep_v1/sweep.json"),
     "tuning_v1.txt": lambda root: read_tuning(root / "tuning_v1.txt"),
     "*.buckets": read_vocabulary,
 }

@@ -16,11 +16,10 @@ from compiler_opt.policy._tuning import Calls, read_tuning
 from compiler_opt.report._run_history import RunHistory
 from compiler_opt.rl._tensorflow import start_tensorflow
 from compiler_opt.rl._train_eval import train_eval
-from compiler_opt.sweep._trial import read_result
-from compiler_opt.tools._sweep import _bind_folder
+from compiler_opt.sweep._judge import subject_of
 from compiler_opt.training._checkpoint import load_checkpoint, save_checkpoint
 from compiler_opt.tune._folder import TuningFolder
-from tests.support import DATA, evaluate
+from tests.support import DATA, cli, evaluate
 
 FORMATS = DATA / "formats"
 
@@ -62,17 +61,24 @@ def test_tuning_v1():
     }
 
 
-@pytest.mark.parametrize("learner", ["ppo", "dqn", "es"])
-def test_sweep_v1_and_each_learners_run_carries_on(learner, tmp_path, monkeypatch):
-    """The runs are from round 1, with a lag, and PPO's has RND."""
-    sweep = shutil.copytree(FORMATS / "sweep_v1", tmp_path / "sweep")
-    _bind_folder(sweep, json.loads((sweep / "sweep.json").read_text())["subject"])
-    result = read_result(sweep / learner / "result.json")
-    assert result.size.baseline_bytes == 136 and result.curve
+def test_sweep_v1_resumes_without_running_its_trial_again(tmp_path):
+    root = shutil.copytree(FORMATS / "sweep_v1", tmp_path / "sweep")
+    # clang 22 gets updates, and a sweep accepts only the one that began it.
+    document = json.loads((root / "sweep.json").read_text())
+    (setting,) = document["settings"].values()
+    setting["subject"] = subject_of(Workload([FORMATS / "corpus_v1"]))
+    (root / "sweep.json").write_text(json.dumps(document))
+    flags = [f"--root_dir={root}", f"--config={root}/best.gin", "--max_compiles=20"]
+    done = cli("sweep", f"--data_path={FORMATS}/corpus_v1", "--seeds=1", *flags)
+    assert "are linked sizes" in done.stdout and not list(root.glob("*/*/stage-*"))
 
+
+@pytest.mark.parametrize("learner", ["ppo", "dqn", "es"])
+def test_each_learners_run_v1_carries_on(learner, tmp_path, monkeypatch):
+    """The runs are from round 1, with a lag, and PPO's has RND."""
+    root = shutil.copytree(FORMATS / "learners_v1" / learner, tmp_path / "run")
     start_tensorflow()
     monkeypatch.setattr("compiler_opt.rl._network_learner.export_policies", Mock())
-    root, workload = sweep / learner, Workload([FORMATS / "corpus_v1"])
     stored = load_checkpoint(root / "checkpoint.npz")
     assert stored.round == 1 and stored.rounds_ahead
     # clang 22 gets updates, and a run accepts only the one that began it.
@@ -80,7 +86,7 @@ def test_sweep_v1_and_each_learners_run_carries_on(learner, tmp_path, monkeypatc
     save_checkpoint(root / "checkpoint.npz", stored)
     try:
         parse_gin([str(root / "stage-1.gin")], [])
-        train_eval(workload, root)
+        train_eval(Workload([FORMATS / "corpus_v1"]), root)
     finally:
         gin.clear_config()
     resumed = load_checkpoint(root / "checkpoint.npz")

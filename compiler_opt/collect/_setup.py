@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -51,7 +52,7 @@ def _tool_paths(
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """What to compile and how, as the user's flags give it."""
+    """What to compile and how, by the user's flags and the gin bindings so far."""
 
     data_paths: Sequence[Path] = ()
     programs: Sequence[str] = ()
@@ -61,6 +62,8 @@ class Workload:
     dask_scheduler: str | None = None
     # Whether a corpus's command lines may load plugins and write files.
     is_trusted: bool = False
+    edits: FlagEdits = dataclasses.field(default_factory=FlagEdits.from_gin)
+    tool_paths: tuple[str | None, ...] = dataclasses.field(default_factory=_tool_paths)
 
     @property
     def num_workers(self) -> int:
@@ -84,9 +87,12 @@ class Workload:
 
     def open(self) -> tuple[Selection, Compiler]:
         """The corpora, or else the examples, and a clang to suit them."""
-        configured_clang, llvm_size, launcher = _tool_paths()
-        clang_name = self.clang or configured_clang
-        edits = FlagEdits.from_gin()
+        return self._opened
+
+    @functools.cached_property
+    def _opened(self) -> tuple[Selection, Compiler]:
+        configured_clang, llvm_size, launcher = self.tool_paths
+        clang_name, edits = self.clang or configured_clang, self.edits
         if self.data_paths:
             corpora = [
                 load_corpus(path, edits, self.is_trusted) for path in self.data_paths

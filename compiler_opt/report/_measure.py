@@ -18,6 +18,7 @@ from compiler_opt.corpus._links import Program
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.llvm._process import ToolError
 from compiler_opt.llvm._sizes import ObjectSize
+from compiler_opt.llvm._toolchain import Clang
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import policy_hash
 from compiler_opt.policy._trace import applied_rules
@@ -36,16 +37,37 @@ def measure_policy(
     output_dir: Path | None = None,
 ) -> Measurement:
     """`output_dir` gets the relinked programs, under baseline/ and policy/."""
-    compiler = collector.compiler
-    compiler.check_policy(policy)
-    tally = _Tally(collector, output_dir)
-    for prefix, corpus in selection.corpora.items():
-        with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
-            variants = [
-                Variant(corpus, compiler, each, Path(scratch))
-                for each in (None, policy)
-            ]
-            tally.add(prefix, corpus, variants)
+    with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
+        return Measurer(selection, collector, Path(scratch)).measure(policy, output_dir)
+
+
+class Measurer:
+    """Measures any number of policies against one baseline, kept in `scratch`."""
+
+    def __init__(
+        self, selection: Selection, collector: Collector, scratch: Path
+    ) -> None:
+        self._corpora, self._collector = selection.corpora, collector
+        self._scratch = scratch
+        self._baselines = {
+            prefix: Variant(
+                corpus, collector.compiler, None, Path(tempfile.mkdtemp(dir=scratch))
+            )
+            for prefix, corpus in self._corpora.items()
+        }
+
+    def measure(self, policy: Policy, output_dir: Path | None = None) -> Measurement:
+        compiler = self._collector.compiler
+        compiler.check_policy(policy)
+        tally = _Tally(self._collector, output_dir)
+        for prefix, corpus in self._corpora.items():
+            with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
+                guided = Variant(corpus, compiler, policy, Path(scratch))
+                tally.add(prefix, corpus, [self._baselines[prefix], guided])
+        return _measurement(tally, compiler.capabilities.clang, policy)
+
+
+def _measurement(tally: "_Tally", clang: Clang, policy: Policy) -> Measurement:
     before, after = tally.function_bytes
     changed = _by_saving(
         {
@@ -54,9 +76,9 @@ def measure_policy(
             if before[name] != after[name]
         }
     )
-    names = demangled(list(changed), compiler.capabilities.clang)
+    names = demangled(list(changed), clang)
     return Measurement(
-        compiler=compiler.capabilities.clang.identity,
+        compiler=clang.identity,
         policy=policy_hash(policy),
         programs=tally.programs,
         modules=_by_saving(tally.modules),
@@ -146,7 +168,8 @@ class _Tally:
         baseline, guided = variants
         for start in range(0, len(modules), _MODULES_AT_ONCE):
             batch = modules[start : start + _MODULES_AT_ONCE]
-            note(f"Compiling modules {start + 1} to {start + len(batch)} both ways...")
+            note(f"Compiling modules {start + 1} to {start + len(batch)}...")
+            wanted = [(m, v) for m in batch for v in variants if m.name not in v.sizes]
             jobs = [
                 Job(
                     m,
@@ -154,20 +177,20 @@ class _Tally:
                     record=bool(v.policy and v.policy.tuning),
                     keep_object=True,
                 )
-                for m in batch
-                for v in variants
+                for m, v in wanted
             ]
             episodes = self._collector.run(jobs)
-            for plain, with_policy in zip(episodes[::2], episodes[1::2], strict=True):
-                if plain and not with_policy:
-                    raise UserError(
-                        f"{plain.module.name} compiles without the policy but not with "
-                        "it. If it timed out, raise --compilation_timeout."
-                    )
-                if plain and with_policy:
-                    baseline.add(plain)
-                    guided.add(with_policy)
-                    self.applied_rules.update(applied_rules([with_policy.trace]))
+            for (module, variant), episode in zip(wanted, episodes, strict=True):
+                if variant is baseline and episode:
+                    baseline.add(episode)
+                elif variant is guided and module.name in baseline.sizes:
+                    if not episode:
+                        raise UserError(
+                            f"{module.name} compiles without the policy but not with "
+                            "it. If it timed out, raise --compilation_timeout."
+                        )
+                    guided.add(episode)
+                    self.applied_rules.update(applied_rules([episode.trace]))
         failed = [
             module.name for module in modules if module.name not in baseline.sizes
         ]

@@ -10,6 +10,7 @@ import gin
 from compiler_opt._errors import UserError
 from compiler_opt._files import digest
 from compiler_opt._gin import for_keeping, parse_gin
+from compiler_opt.collect._setup import Workload
 
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.""", re.DOTALL)
 _SET_BY_SWEEP = re.compile(r"train_eval\.(seed|max_compiles|max_minutes)\s*=")
@@ -50,9 +51,12 @@ def checked_settings(
     configs: Sequence[str],
     grid: Sequence[str],
     shared: tuple[Sequence[str], Sequence[str]],
-    check: Callable[[], None],
-) -> list[Setting]:
-    """`shared` has gin files and bindings for all. `check` tries the parsed ones."""
+    check: Callable[[], Workload],
+) -> dict[Setting, Workload]:
+    """Each setting, and the workload of its last stage.
+
+    `shared` has gin files and bindings for all. `check` tries the parsed ones.
+    """
     files, bindings = shared
     axes = list(map(parse_axis, grid))
     if len({axis[0].partition("=")[0] for axis in axes}) < len(axes):
@@ -64,17 +68,19 @@ def checked_settings(
                 "--max_minutes."
             )
     settings: dict[str, Setting] = {}
+    workloads = {}
     for config, *point in itertools.product(dict.fromkeys(configs), *axes):
         name, stages = " ".join([config, *point]), []
         for file in config.split("+"):
             gin.clear_config()
             try:
                 parse_gin([file, *files], [*bindings, *point])
-                check()
+                workload = check()
             except UserError as error:
                 raise UserError(f"In the setting '{name}': {error}") from None
             stages.append(for_keeping(gin.config_str()))
         setting = Setting(name, tuple(stages))
         if (twin := settings.setdefault(setting.key, setting)) is not setting:
             raise UserError(f"The settings '{twin.name}' and '{name}' are the same.")
-    return list(settings.values())
+        workloads[setting] = workload
+    return workloads

@@ -14,6 +14,7 @@ from compiler_opt._files import write_atomically
 from compiler_opt.report._page import chart, render_page
 from compiler_opt.sweep._grid import Setting
 from compiler_opt.sweep._sweeper import Standing
+from compiler_opt.sweep._trial import Result
 
 _HEADINGS = ("Setting", "Mean saved", "Spread", "Each seed", "Notes")
 
@@ -71,9 +72,18 @@ def _show_table(rows: Sequence[Sequence[str]]) -> None:
     console.print(table)
 
 
-def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> None:
+def _method(results: Sequence[Result]) -> str:
+    is_estimate = any(result.is_estimate for result in results)
     kind = "estimated linked" if is_estimate else "linked"
     method = f"These are {kind} sizes against -Oz, of the code that was trained on."
+    if len({result.size.baseline_bytes for result in results}) > 1:
+        method += " Their -Oz sizes differ: each has its own compiler and flags."
+    return method
+
+
+def publish(standings: Sequence[Standing], root: Path) -> None:
+    results = [result for each in standings for result in each.results + each.copies]
+    method = _method(results)
     rows = list(map(_cells, standings))
     render_page(
         root / "sweep.html",
@@ -87,8 +97,7 @@ def publish(standings: Sequence[Standing], root: Path, is_estimate: bool) -> Non
     files = _write_winner(standings[0].setting, root)
     _show_table(rows)
     print(method)
-    results = (result for each in standings for result in each.results + each.copies)
-    best = min(results, key=lambda result: result.size.policy_bytes)
+    best = max(results, key=lambda result: result.size.saved_percent)
     print(f"Best setting: {', then '.join(map(str, files))}")
     print(f"Best policy, {best.size.versus('-Oz')}: {best.policy}")
     print(f"Page: {root / 'sweep.html'}")

@@ -46,7 +46,6 @@ class Sweeper:
     root: Path
     allowance: Allowance
     num_seeds: int
-    trials_at_once: int
 
     def run(self, settings: Sequence[Setting], stops_losers: bool) -> list[Standing]:
         """Best first."""
@@ -88,7 +87,7 @@ class Sweeper:
     def _copies(self, halfway: Sequence[Standing], count: int) -> list[Trial]:
         leaders = sorted(
             ((s.setting, r) for s in halfway if not s.was_stopped for r in s.results),
-            key=lambda leader: leader[1].size.policy_bytes,
+            key=lambda leader: -leader[1].size.saved_percent,
         )
         seeds = range(self.num_seeds, self.num_seeds + count)
         return [
@@ -109,7 +108,7 @@ class Sweeper:
                     done.put((index, error))
 
         # An executor's threads would keep their trials going after Ctrl-C.
-        for _ in range(self.trials_at_once):
+        for _ in range(self.allowance.trials_at_once):
             threading.Thread(target=work, daemon=True).start()
         outcomes: dict[int, Result | str] = {}
         for number in range(1, len(trials) + 1):

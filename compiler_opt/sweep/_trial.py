@@ -3,17 +3,17 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt._errors import UserError
 from compiler_opt._files import Format, read_json, write_atomically
 from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.llvm._process import Child
-from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._storage import load_policy, save_policy
 from compiler_opt.report._run_history import RunHistory
 from compiler_opt.sweep._grid import Setting
+from compiler_opt.sweep._judge import Judge
 
 _FORMAT = Format("compiler_opt trial", 1)
 
@@ -24,9 +24,14 @@ class Allowance:
 
     max_compiles: int | None
     max_minutes: float | None
-    # For `train`, and what sizes a finished policy.
+    # For `train`, less its workers, which the trials that run at once share.
     flags: Sequence[str]
-    measure: Callable[[Policy], Comparison]
+    trials_at_once: int
+    judges: Mapping[Setting, Judge]
+
+    def train_flags(self, setting: Setting) -> list[str]:
+        workers = self.judges[setting].workload.num_workers // self.trials_at_once
+        return [*self.flags, f"--num_workers={max(workers, 1)}"]
 
     def name(self, share: float) -> str:
         limits = {"compiles": self.max_compiles, "minutes": self.max_minutes}
@@ -48,6 +53,7 @@ class Result:
     policy: Path
     # Compiles, and the estimated saving in percent.
     curve: list[list[float]]
+    is_estimate: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,8 +71,13 @@ class Trial:
         if not record.exists():
             root, curve = self._train(allowance, share)
             save_policy(policy := load_policy(root), kept)
-            size = vars(allowance.measure(policy))
-            document = {**_FORMAT.header, **size, "curve": curve}
+            measurement = allowance.judges[self.setting].measure(policy)
+            document = {
+                **_FORMAT.header,
+                **vars(measurement.total),
+                "is_estimate": measurement.is_estimate,
+                "curve": curve,
+            }
             write_atomically(record, json.dumps(document) + "\n")
         return read_result(record)
 
@@ -84,7 +95,7 @@ class Trial:
             if start:
                 bindings.append(f"train_eval.warmstart_policy_dir={str(start)!r}")
             write_atomically(root.with_suffix(".gin"), "\n".join([config, *bindings]))
-            _run_train(root, allowance.flags)
+            _run_train(root, allowance.train_flags(self.setting))
             history = RunHistory.read(root)
             curve += [
                 [spent + r["compiles"], r["saved_percent"]] for r in history.evaluations
@@ -119,8 +130,7 @@ def read_result(path: Path) -> Result:
         size = Comparison(
             int(document["baseline_bytes"]), int(document["policy_bytes"])
         )
-        return Result(
-            size, path.parent, [[float(x), float(y)] for x, y in document["curve"]]
-        )
+        curve = [[float(x), float(y)] for x, y in document["curve"]]
+        return Result(size, path.parent, curve, bool(document["is_estimate"]))
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"{path} is damaged ({error!r}). {fix}") from None

@@ -5,12 +5,8 @@ The same command resumes a sweep, and more seeds or values extend it.
 
 import argparse
 import contextlib
-import functools
 import io
-import json
-import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 from compiler_opt._command import (
     new_parser,
@@ -19,42 +15,26 @@ from compiler_opt._command import (
     positive_int,
     run_command,
 )
-from compiler_opt._console import note, warn
+from compiler_opt._console import note
 from compiler_opt._errors import UserError
-from compiler_opt._files import Format, digest, read_json, write_atomically
-from compiler_opt._gin import parse_gin
 from compiler_opt._scratch import private_scratch
-from compiler_opt.collect._evaluation import Comparison
 from compiler_opt.collect._flags import (
     add_workload_flags,
     forwarded_flags,
     workload_from,
 )
-from compiler_opt.policy._policy import Policy
-from compiler_opt.report._measure import measure_policy
+from compiler_opt.collect._setup import Workload
 from compiler_opt.rl._tensorflow import start_tensorflow
 from compiler_opt.rl._train_eval import train_eval
+from compiler_opt.sweep._folder import bind_folder
 from compiler_opt.sweep._grid import checked_settings
+from compiler_opt.sweep._judge import judges_for
 from compiler_opt.sweep._outcome import publish
 from compiler_opt.sweep._sweeper import Sweeper
 from compiler_opt.sweep._trial import Allowance
 from compiler_opt.training._run_directory import claim_directory
 
-_FORMAT = Format("compiler_opt sweep", 1)
 _FEWEST_COMPILES_A_PART = 10
-
-
-def _bind_folder(root: Path, subject: str) -> None:
-    """Results are kept, so a folder is for one corpus and one compiler."""
-    file, fix = root / "sweep.json", "Choose another --root_dir."
-    if not file.exists():
-        if any(root.iterdir()):
-            raise UserError(f"{root} holds other files, and no sweep. {fix}")
-        write_atomically(file, json.dumps({**_FORMAT.header, "subject": subject}))
-    document = read_json(file, fix)
-    _FORMAT.check(document, file)
-    if document.get("subject") != subject:
-        raise UserError(f"{root} holds a sweep of another corpus or compiler. {fix}")
 
 
 @private_scratch()
@@ -68,35 +48,32 @@ def _run(flags: argparse.Namespace) -> None:
     ):
         raise UserError(f"These trials need a --max_compiles of at least {least}.")
     start_tensorflow()
-    parse_gin(flags.gin_files, flags.gin_bindings)
-    workload, root = workload_from(flags), flags.root_dir.absolute()
-    selection, compiler = workload.open()
+    root, distinct = flags.root_dir.absolute(), list[Workload]()
 
-    def check() -> None:
+    def check() -> Workload:
+        if (workload := workload_from(flags)) not in distinct:
+            distinct.append(workload)
+        workload = distinct[distinct.index(workload)]  # It keeps its corpus loaded.
+        workload.open()
         with contextlib.redirect_stderr(io.StringIO()):
-            train_eval(workload_from(flags), root, only_check=True)
+            train_eval(workload, root, only_check=True)
+        return workload
 
     note("Checking the settings...")
     shared = flags.gin_files, flags.gin_bindings
-    settings = checked_settings(configs, flags.grid, shared, check)
-    one_at_a_time, warn_once = threading.Lock(), functools.cache(warn)
-    with claim_directory(root), workload.collector(compiler) as collector:
-        modules = (module.name + module.digest for module in selection.modules)
-        _bind_folder(root, digest(compiler.capabilities.clang.identity, *modules))
-
-        def measure(policy: Policy) -> Comparison:
-            with one_at_a_time:
-                measurement = measure_policy(selection, collector, policy)
-                for caveat in measurement.caveats:
-                    warn_once(caveat)
-                return measurement.total
-
-        each = max(workload.num_workers // flags.trials_at_once, 1)
-        passed_on = [*forwarded_flags(flags), f"--num_workers={each}"]
-        allowance = Allowance(flags.max_compiles, flags.max_minutes, passed_on, measure)
-        note(f"Running {len(settings) * flags.seeds} trials, in {root}")
-        sweeper = Sweeper(root, allowance, flags.seeds, flags.trials_at_once)
-        publish(sweeper.run(settings, flags.stop_losers), root, selection.is_estimated)
+    workloads = checked_settings(configs, flags.grid, shared, check)
+    with claim_directory(root), judges_for(workloads) as judges:
+        bind_folder(root, {setting: each.subject for setting, each in judges.items()})
+        allowance = Allowance(
+            flags.max_compiles,
+            flags.max_minutes,
+            forwarded_flags(flags),
+            flags.trials_at_once,
+            judges,
+        )
+        note(f"Running {len(workloads) * flags.seeds} trials, in {root}")
+        sweeper = Sweeper(root, allowance, flags.seeds)
+        publish(sweeper.run(list(workloads), flags.stop_losers), root)
 
 
 def main(argv: Sequence[str], prog: str) -> int:

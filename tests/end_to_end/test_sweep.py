@@ -1,8 +1,9 @@
 import re
 import shutil
 
+from compiler_opt.sweep._trial import read_result
 from compiler_opt.training._checkpoint import load_checkpoint
-from tests.support import bindings, cli, script
+from tests.support import DATA, bindings, cli, evaluate, script
 
 
 def test_every_shipped_learner_runs_in_a_sweep_that_survives_a_failure(
@@ -54,3 +55,22 @@ def test_a_bad_value_is_caught_before_any_trial(corpus, tmp_path):
     error = cli("sweep", f"--data_path={corpus}", *flags, cwd=tmp_path, status=1).stderr
     assert "Rehearsal.decay=7" in error and "from 0 to 1" in error
     assert not (tmp_path / "sweep").exists()
+
+
+def test_a_setting_is_measured_with_the_flags_that_it_trained_with(tmp_path):
+    corpus = DATA / "formats/corpus_v1"
+    edit = "flags_to_add.add_flags=('-mllvm', '-align-all-blocks=6')"
+    (tmp_path / "padded.gin").write_text(f"include 'es.gin'\n{edit}")
+    flags = [
+        "--root_dir=sweep",
+        "--seeds=1",
+        "--max_compiles=20",
+        "--config=padded.gin",
+    ]
+    cli("sweep", f"--data_path={corpus}", *flags, cwd=tmp_path)
+    result = read_result(*tmp_path.glob("sweep/**/result.json"))
+    plain, padded = (
+        evaluate(corpus, result.policy, *more)["baseline_bytes"]
+        for more in ([], [f"--gin_bindings={edit}"])
+    )
+    assert result.size.baseline_bytes == padded != plain

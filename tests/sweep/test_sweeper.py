@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from compiler_opt._errors import UserError
 from compiler_opt.collect._evaluation import Comparison
+from compiler_opt.sweep._folder import bind_folder
 from compiler_opt.sweep._grid import Setting, parse_axis
 from compiler_opt.sweep._outcome import publish
 from compiler_opt.sweep._sweeper import Standing, Sweeper
-from compiler_opt.sweep._trial import Result, Trial
+from compiler_opt.sweep._trial import Allowance, Result, Trial
 
 literals = st.recursive(
     st.integers() | st.text("a,'\"\\[)", max_size=4),
@@ -41,7 +42,8 @@ def test_the_budget_of_a_clear_loser_goes_to_copies_of_the_leaders(
 
     monkeypatch.setattr(Trial, "run", run)
     settings = [Setting(name, (name,)) for name in reversed(savings)]
-    good, close, poor = Sweeper(tmp_path, None, 2, 2).run(settings, stops_losers=True)
+    sweeper = Sweeper(tmp_path, Allowance(100, None, [], 2, {}), num_seeds=2)
+    good, close, poor = sweeper.run(settings, stops_losers=True)
     assert [each.was_stopped for each in (good, close, poor)] == [False, False, True]
     assert (good.mean, len(good.copies), close.copies) == (5.5, 2, [])
     assert sum(spent.values()) == 6
@@ -50,7 +52,33 @@ def test_the_budget_of_a_clear_loser_goes_to_copies_of_the_leaders(
 def test_a_new_winner_replaces_the_old_ones_files_and_not_the_users(tmp_path):
     (tmp_path / "best-edited.gin").touch()
     results = [Result(Comparison(10, 9), tmp_path, [])]
-    publish([Standing(Setting("a+b", ("a", "b")), results)], tmp_path, False)
+    publish([Standing(Setting("a+b", ("a", "b")), results)], tmp_path)
     assert "a run of best.gin" in (tmp_path / "best-2.gin").read_text()
-    publish([Standing(Setting("c", ("c",)), results)], tmp_path, False)
+    publish([Standing(Setting("c", ("c",)), results)], tmp_path)
     assert {p.name for p in tmp_path.glob("*.gin")} == {"best.gin", "best-edited.gin"}
+
+
+def test_the_table_says_what_its_sizes_are_and_ranks_by_the_saving(tmp_path, capsys):
+    standings = [
+        Standing(Setting(name, (name,)), [Result(size, tmp_path / name, [], estimated)])
+        for name, size, estimated in [
+            ("large", Comparison(100, 80), False),
+            ("small", Comparison(10, 9), True),
+        ]
+    ]
+    publish(standings, tmp_path)
+    printed = capsys.readouterr().out
+    assert "estimated linked sizes" in printed and "-Oz sizes differ" in printed
+    assert f"smaller than -Oz: {tmp_path / 'large'}" in printed
+
+
+def test_a_folder_takes_new_settings_and_refuses_another_corpus(tmp_path, capsys):
+    first, second = Setting("a", ("x",)), Setting("b", ("y",))
+    bind_folder(tmp_path, {first: "corpus"})
+    for subjects in ({second: "other"}, {first: "other", second: "corpus"}):
+        with pytest.raises(UserError, match="another corpus"):
+            bind_folder(tmp_path, subjects)
+    bind_folder(tmp_path, {first: "corpus", second: "corpus with other flags"})
+    assert not capsys.readouterr().err
+    bind_folder(tmp_path, {Setting("a", ("edited",)): "corpus"})
+    assert f"stay in {tmp_path / first.key}" in capsys.readouterr().err
