@@ -13,9 +13,19 @@ from compiler_opt.collect._collector import Collector
 from compiler_opt.collect._episode import Job
 from compiler_opt.corpus._selection import Selection
 from compiler_opt.corpus._split import shuffled
+from compiler_opt.llvm._toolchain import Clang
 from compiler_opt.policy._policy import Policy
 from compiler_opt.policy._trace import joined
-from compiler_opt.training._run_directory import METRICS_FILE, SUMMARY_FILE
+from compiler_opt.training._checkpoint import (
+    DamagedCheckpoint,
+    Identity,
+    load_checkpoint,
+)
+from compiler_opt.training._run_directory import (
+    CHECKPOINT_FILE,
+    METRICS_FILE,
+    SUMMARY_FILE,
+)
 from compiler_opt.training._summary import SUMMARY_FORMAT
 
 _FIX = "Name the --root_dir of a training run."
@@ -64,6 +74,20 @@ class RunHistory:
         }
         rest = max(self.summary["seconds"] - sum(spent.values()), 0)
         return {**spent, "start-up, checkpoints and export": rest}
+
+
+def changes_since_training(root: Path, selection: Selection, clang: Clang) -> list[str]:
+    """Caveats. A run's folder is data, so its own flags and compiler are never used."""
+    try:
+        trained = load_checkpoint(root / CHECKPOINT_FILE).identity
+    except DamagedCheckpoint:  # Or deleted: it is only needed for resuming.
+        return []
+    settings = {**trained.settings, "compiler": clang.identity}
+    return [
+        f"This is not what the run trained on ({difference}). If it had --clang or "
+        "flag edits, pass them again."
+        for difference in trained.differences(Identity.of(selection.modules, settings))
+    ]
 
 
 def feature_reliance(

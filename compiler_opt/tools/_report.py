@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt._command import new_parser, path, run_command
+from compiler_opt._console import warn
 from compiler_opt._files import check_writable
 from compiler_opt._gin import parse_gin
 from compiler_opt._scratch import private_scratch
@@ -12,7 +13,11 @@ from compiler_opt.collect._flags import add_workload_flags, workload_from
 from compiler_opt.policy._storage import load_policy
 from compiler_opt.report._measure import measure_policy
 from compiler_opt.report._page import write_page
-from compiler_opt.report._run_history import RunHistory, feature_reliance
+from compiler_opt.report._run_history import (
+    RunHistory,
+    changes_since_training,
+    feature_reliance,
+)
 
 
 @private_scratch()
@@ -20,6 +25,7 @@ def _run(flags: argparse.Namespace) -> None:
     history, policy = RunHistory.read(flags.run), load_policy(flags.run)
     page = flags.html or flags.run / "report.html"
     check_writable(page)
+    is_own_corpus = not (flags.data_path or flags.program)
     if not flags.data_path:
         flags.data_path = list(map(Path, history.summary["data_paths"]))
         flags.program = flags.program or history.summary["programs"]
@@ -29,6 +35,11 @@ def _run(flags: argparse.Namespace) -> None:
     with workload.collector(compiler) as collector:
         measurement = measure_policy(selection, collector, policy)
         reliance = feature_reliance(policy, selection, collector)
+    if is_own_corpus:
+        clang = compiler.capabilities.clang
+        measurement.caveats.extend(changes_since_training(flags.run, selection, clang))
+    for caveat in measurement.caveats:
+        warn(caveat)
     write_page(page, measurement, history, reliance)
     print(measurement.verdict)
     print(f"Report: {page}")

@@ -84,6 +84,9 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
         text = file.read()
     for part in ("data:image/svg+xml", "compiling rollouts", "callee_users"):
         assert part in text
+    assert "not what the run trained on" not in text
+    edit = "--gin_bindings=flags_to_add.add_flags=('-mllvm', '-align-all-blocks=6')"
+    assert "not what the run trained on" in cli("report", whole, edit).stderr
 
 
 def test_mlgos_steps_and_gin_file_work_on_clang_19_through_the_channel(
