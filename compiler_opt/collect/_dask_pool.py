@@ -126,7 +126,11 @@ class _DaskPool:
             note(f"Cluster: {self._address}, with room for {self.num_workers} compiles")
             started.set_result(self)
             minutes, last_seen = self._resources.worker_wait_minutes, time.monotonic()
+            had_workers = True
             while time.monotonic() - last_seen < 60 * minutes:
+                if had_workers and not self.num_workers:
+                    note(f"Waiting up to {minutes:g} minutes for a Dask worker...")
+                had_workers = bool(self.num_workers)
                 await asyncio.sleep(_POLL_SECONDS)
                 await self._count_workers()
                 last_seen = time.monotonic() if self.num_workers else last_seen

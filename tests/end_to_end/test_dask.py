@@ -171,7 +171,8 @@ def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
     command = ["evaluate", f"--data_path={corpus}", "--policy_path=builtin"]
     command += [f"--dask_scheduler={cluster.address}"]
     impatient = "--gin_bindings=resources.worker_wait_minutes=0.02"
-    assert "no usable worker" in cli(*command, impatient, status=1).stderr
+    error = cli(*command, impatient, status=1).stderr
+    assert error.count("Waiting up to") == 1 and "no usable worker" in error
     with subprocess.Popen(
         ["timeout", "-sKILL", "200", COMPILER_OPT, *command],
         stderr=subprocess.PIPE,
