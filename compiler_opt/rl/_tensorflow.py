@@ -43,7 +43,7 @@ def start_tensorflow() -> None:
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="tensorflow|tf_agents|keras")
-    # The networks are small, and one thread adds in one order on every machine.
+    # The networks are small, and one thread always adds in the same order.
     set_threads(1)
 
 
