@@ -103,6 +103,11 @@ def _show(root: str, names: Sequence[str]) -> None:
     )
 
 
+def _show_seeds(recipe: str, program: str, roots: Sequence[str]) -> None:
+    savings = ", ".join(f"{saving:.2f}%" for saving in _savings(program, roots))
+    print(f"| {recipe} | {program} | {savings} |", flush=True)
+
+
 def _own(flags: argparse.Namespace) -> None:
     for name, compiles in _OWN_COMPILES.items():
         _train(f"own-{name}", _corpus_flags([name]), compiles)
@@ -110,10 +115,23 @@ def _own(flags: argparse.Namespace) -> None:
 
 
 def _unseen(flags: argparse.Namespace) -> None:
-    for fold in reversed(_FOLDS):
-        others = [name for name in REAL_PROGRAMS if name not in fold]
-        _train(f"without-{fold[0]}", _with_c(others), _FOLD_COMPILES, *_MIXED)
-        _show(f"without-{fold[0]}", fold)
+    def train(corpus: Sequence[str], root: str, seed: int) -> str:
+        bindings = [f"train_eval.seed={seed}", *_MIXED]
+        _train(root, [*corpus, "--num_workers=1"], _FOLD_COMPILES, *bindings)
+        return root
+
+    with concurrent.futures.ThreadPoolExecutor(available_cores()) as pool:
+        runs = {}
+        for fold in _FOLDS:
+            corpus = _with_c([name for name in REAL_PROGRAMS if name not in fold])
+            runs[fold] = [
+                pool.submit(train, corpus, f"without-{fold[0]}-{s}", s) for s in _SEEDS
+            ]
+    for fold, futures in runs.items():
+        roots = [future.result() for future in futures]
+        _show(roots[0], fold)
+        for program in fold:
+            _show_seeds("unseen", program, roots)
 
 
 def _builtin(flags: argparse.Namespace) -> None:
@@ -138,8 +156,7 @@ def _ingredients(flags: argparse.Namespace) -> None:
         # The features are chosen for the sake of other code.
         others = ["libsass"] if name in ("default", "exact_counts") else []
         for program in ("googletest", *others):
-            savings = ", ".join(f"{s:.2f}%" for s in _savings(program, roots))
-            print(f"| {name} | {program} | {savings} |", flush=True)
+            _show_seeds(name, program, roots)
 
 
 def _curves(flags: argparse.Namespace) -> None:
