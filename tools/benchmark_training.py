@@ -31,8 +31,6 @@ _OWN_COMPILES = {"googletest": 400, "libsass": 500, "gold": 700}
 _FOLDS = (("googletest",), ("libsass",), ("gold", "objdump", "newlib"))
 _FOLD_COMPILES, _BUILTIN_COMPILES = 1500, 3000
 _MIXED = ["train_eval.num_modules=24", "train_eval.num_eval_modules=48"]
-# What `builtin`, the ingredients and the curves in docs/results.md were trained with.
-_LIMITED = "Rehearsal.move_limit=300"
 _INGREDIENT_COMPILES = 200
 _INGREDIENTS = {
     "default": [],
@@ -137,8 +135,7 @@ def _unseen(flags: argparse.Namespace) -> None:
 
 
 def _builtin(flags: argparse.Namespace) -> None:
-    corpus = _with_c(list(REAL_PROGRAMS))
-    _train("new-builtin", corpus, _BUILTIN_COMPILES, *_MIXED, _LIMITED)
+    _train("new-builtin", _with_c(list(REAL_PROGRAMS)), _BUILTIN_COMPILES, *_MIXED)
     _show("new-builtin", list(REAL_PROGRAMS))
     print("To ship it, copy new-builtin/saved_policy/policy.json over")
     print("compiler_opt/policy/builtin/policy.json.")
@@ -148,7 +145,7 @@ def _ingredients(flags: argparse.Namespace) -> None:
     corpus = [*_corpus_flags(["googletest"]), "--num_workers=1"]
 
     def train(name: str, seed: int) -> str:
-        bindings = [f"train_eval.seed={seed}", _LIMITED, *_INGREDIENTS[name]]
+        bindings = [f"train_eval.seed={seed}", *_INGREDIENTS[name]]
         _train(f"{name}-{seed}", corpus, _INGREDIENT_COMPILES, *bindings)
         return f"{name}-{seed}"
 
@@ -168,7 +165,7 @@ def _curves(flags: argparse.Namespace) -> None:
     if not flags.reference_gin:
         raise UserError("Name MLGO's ppo_nn_agent.gin with --reference_gin.")
     corpus = _corpus_flags(["googletest"])
-    _train("curve-ours", corpus, 260, "train_eval.eval_every=1", _LIMITED)
+    _train("curve-ours", corpus, 260, "train_eval.eval_every=1")
     theirs = [*corpus, f"--gin_files={flags.reference_gin}"]
     _train("curve-mlgo", theirs, _REFERENCE_COMPILES, *_REFERENCE)
     plt.rcParams["svg.fonttype"] = "none"

@@ -13,8 +13,6 @@ from compiler_opt.policy._trace import Trace
 
 # Keeps memory and checkpoints flat. Widely shared code shows in any such sample.
 _REMEMBERED_MODULES = 1000
-# Keeps a few huge functions from drowning out the other moves of a gradient step.
-_LIMIT_BYTES = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,12 +32,8 @@ class Rollout:
         """A move measures two actions, each with the other as its baseline."""
         if self.visited is None:
             return [self]
-        saved = np.clip(self.rewards, -_LIMIT_BYTES, _LIMIT_BYTES)
         usual = dataclasses.replace(self.trace, actions=1 - self.trace.actions)
-        return [
-            dataclasses.replace(self, rewards=saved),
-            dataclasses.replace(self, trace=usual, rewards=-saved),
-        ]
+        return [self, dataclasses.replace(self, trace=usual, rewards=-self.rewards)]
 
 
 class Rewards:

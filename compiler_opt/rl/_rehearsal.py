@@ -34,17 +34,13 @@ class Rehearsal:
         anchor: float = 0.1,
         decay: float = 0.95,
         capacity: int = 50_000,
-        move_limit: float | None = None,
     ) -> None:
         check_number("Rehearsal.num_steps", num_steps, 0, whole=True)
         check_number("Rehearsal.learning_rate", learning_rate, 0)
         check_number("Rehearsal.anchor", anchor, 0)
         check_number("Rehearsal.decay", decay, 0, 1)
         check_number("Rehearsal.capacity", capacity, 1, whole=True)
-        if move_limit is not None:
-            check_number("Rehearsal.move_limit", move_limit, 1)
         self._actor, self._anchor = actor, anchor
-        self._limit = move_limit or np.inf
         self._decay, self._capacity = decay, capacity
         steps = np.arange(num_steps)
         ramp = np.minimum((steps + 1) / _WARM_UP_STEPS, 1) * (
@@ -92,7 +88,6 @@ class Rehearsal:
     def _remember(self, rollouts: Sequence[Rollout]) -> None:
         trace = joined([rollout.trace for rollout in rollouts])
         saved = np.concatenate([rollout.rewards for rollout in rollouts])
-        saved = np.clip(saved, -self._limit, self._limit)
         inputs = network_inputs(self._actor, trace).astype(np.float16)
         gains = np.where(trace.actions, saved, -saved).astype(np.float32)
         latest = slice(-self._capacity, None)

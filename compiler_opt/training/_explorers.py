@@ -15,6 +15,9 @@ from compiler_opt.corpus._selection import Selection
 from compiler_opt.moves._probes import Findings, Plan, Planner
 from compiler_opt.training._settings import Settings
 
+# Keeps a few huge functions from drowning out the other moves.
+_LIMIT_BYTES = 300
+
 
 class Explorer(Protocol):
     @property
@@ -155,8 +158,12 @@ def _measured_moves(trial: Episode, plan: Plan, rewards: Rewards) -> Rollout:
     for move, shared_key, saved_bytes in findings.changes:
         saved[move] += saved_bytes * rewards.share(trial.module, shared_key)
     rows = np.flatnonzero(np.abs(saved) >= 0.5)
-    moves = findings.trace.at(rows)
-    return Rollout(moves, saved[rows], trial.policy_version, plan.visited)
+    return Rollout(
+        findings.trace.at(rows),
+        np.clip(saved[rows], -_LIMIT_BYTES, _LIMIT_BYTES),
+        trial.policy_version,
+        plan.visited,
+    )
 
 
 def configured_explorer(

@@ -61,21 +61,6 @@ def test_moves_count_by_their_bytes_and_not_by_their_number():
     assert (decisions(learner) == OPTIMUM).all()
 
 
-@pytest.mark.parametrize("limit, inlines", [(None, False), (300, True)])
-def test_a_rare_huge_loss_outweighs_many_gains_unless_it_is_limited(limit, inlines):
-    def saved_bytes(rows, rng):
-        return np.where(rng.random(len(rows)) < 0.15, -20_000, 250)
-
-    learner = started(
-        f"{BUCKETS}={{'noise': (), 'cost': (5,)}}",
-        "Rehearsal.num_steps=200",
-        f"Rehearsal.move_limit={limit}",
-    )
-    for seed in range(5):
-        probe(learner, seed, saved_bytes)
-    assert (decisions(learner) == inlines).all()
-
-
 def test_a_round_of_one_decision_is_trained_on():
     learner = started("PPOAgent.entropy_regularization=0.0")
     before = learner.policy().logits(SITES[:1]).astype(np.float32)
