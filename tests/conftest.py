@@ -5,8 +5,8 @@ import sys
 import hypothesis
 import pytest
 
-from compiler_opt.collect._setup import Workload
-from compiler_opt.policy._storage import save_policy
+from compiler_opt.build.workload import Workload
+from compiler_opt.recipe.storage import save_policy
 from tests import support
 
 # A background job starts with Ctrl-C ignored, and the commands that we test would

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.collect._resources import Resources
-from compiler_opt.collect._setup import Workload
-from compiler_opt.policy._normalizer import Normalizer
-from compiler_opt.policy._policy import Layer, Policy
+from compiler_opt.build.resources import Resources
+from compiler_opt.build.workload import Workload
+from compiler_opt.recipe.normalizer import Normalizer
+from compiler_opt.recipe.policy import Layer, Policy
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"

@@ -12,22 +12,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compiler_opt._errors import UserError
-from compiler_opt.capture._archive import archive_members
-from compiler_opt.collect._episode import Job
-from compiler_opt.corpus._loading import load_corpus
-from compiler_opt.deploy._plugin_log import parse_log
-from compiler_opt.llvm._channel import Parser
-from compiler_opt.llvm._process import ToolError
-from compiler_opt.llvm._sizes import measure_elf
-from compiler_opt.policy._storage import load_policy
-from compiler_opt.policy._tuning import read_tuning
-from compiler_opt.policy._vocabulary import read_vocabulary
-from compiler_opt.report._run_history import RunHistory
-from compiler_opt.sweep._folder import _read_settings
-from compiler_opt.sweep._trial import read_result
-from compiler_opt.training._checkpoint import load_checkpoint
-from compiler_opt.tune._folder import TuningFolder
+from compiler_opt.base.errors import UserError
+from compiler_opt.build.jobs import Job
+from compiler_opt.corpus.capture.archive import archive_members
+from compiler_opt.corpus.loading import load_corpus
+from compiler_opt.llvm.channel import Parser
+from compiler_opt.llvm.process import ToolError
+from compiler_opt.llvm.sizes import measure_elf
+from compiler_opt.plugin.log import parse_log
+from compiler_opt.recipe.storage import load_policy
+from compiler_opt.recipe.tuning import read_tuning
+from compiler_opt.recipe.vocabulary import read_vocabulary
+from compiler_opt.rl.checkpoint import load_checkpoint
+from compiler_opt.rl.run_history import RunHistory
+from compiler_opt.rl.sweep.folder import _read_settings
+from compiler_opt.rl.sweep.trial import read_result
+from compiler_opt.search.folder import TuningFolder
 from tests.support import DATA, ROOT, run
 
 fuzzed = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))

@@ -37,8 +37,8 @@ def test_a_package_imports_only_those_above_it():
     "modules, heavy",
     [
         ("rl.train_locally tools.generate_default_trace", "tensorflow"),
-        ("tools._evaluate tools._report tools._flags tools._tune", "tensorflow"),
-        ("tools._main tools._launch capture._recorder", "numpy"),
+        ("tools.evaluate tools.report tools.flags tools.tune", "tensorflow"),
+        ("tools.main tools.launch corpus.capture.recorder", "numpy"),
     ],
 )
 def test_entry_points_stay_light(modules, heavy):

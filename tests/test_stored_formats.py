@@ -8,17 +8,17 @@ import gin
 import numpy as np
 import pytest
 
-from compiler_opt._gin import parse_gin
-from compiler_opt.collect._setup import Workload
-from compiler_opt.llvm._toolchain import identify
-from compiler_opt.policy._storage import load_policy, policy_hash
-from compiler_opt.policy._tuning import Calls, read_tuning
-from compiler_opt.report._run_history import RunHistory
-from compiler_opt.rl._tensorflow import start_tensorflow
-from compiler_opt.rl._train_eval import train_eval
-from compiler_opt.sweep._judge import subject_of
-from compiler_opt.training._checkpoint import load_checkpoint, save_checkpoint
-from compiler_opt.tune._folder import TuningFolder
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.build.workload import Workload
+from compiler_opt.llvm.toolchain import identify
+from compiler_opt.recipe.storage import load_policy, policy_hash
+from compiler_opt.recipe.tuning import Calls, read_tuning
+from compiler_opt.rl.checkpoint import load_checkpoint, save_checkpoint
+from compiler_opt.rl.run_history import RunHistory
+from compiler_opt.rl.sweep.judge import subject_of
+from compiler_opt.rl.tf.start import start_tensorflow
+from compiler_opt.rl.train_eval import train_eval
+from compiler_opt.search.folder import TuningFolder
 from tests.support import DATA, cli, evaluate
 
 FORMATS = DATA / "formats"
@@ -78,7 +78,7 @@ def test_each_learners_run_v1_carries_on(learner, tmp_path, monkeypatch):
     """The runs are from round 1, with a lag, and PPO's has RND."""
     root = shutil.copytree(FORMATS / "learners_v1" / learner, tmp_path / "run")
     start_tensorflow()
-    monkeypatch.setattr("compiler_opt.rl._network_learner.export_policies", Mock())
+    monkeypatch.setattr("compiler_opt.rl.tf.network_learner.export_policies", Mock())
     stored = load_checkpoint(root / "checkpoint.npz")
     assert stored.round == 1 and stored.rounds_ahead
     # clang 22 gets updates, and a run accepts only the one that began it.

@@ -18,17 +18,17 @@ from pathlib import Path
 
 from benchmark_builds import COMPILER_OPT, RECIPES, Build, output_of
 
-from compiler_opt._command import new_parser, positive_float, run_command
-from compiler_opt._console import note
-from compiler_opt._errors import UserError
-from compiler_opt._files import digest
-from compiler_opt._scratch import private_scratch
-from compiler_opt.corpus._examples import example_programs
-from compiler_opt.llvm._probe import choose_clang
-from compiler_opt.llvm._sizes import measure
-from compiler_opt.llvm._toolchain import Clang
-from compiler_opt.policy._storage import load_policy, save_policy
-from compiler_opt.policy._tuning import TUNING_FILE, Calls, Tuning, format_tuning
+from compiler_opt.base.command import new_parser, positive_float, run_command
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import digest
+from compiler_opt.base.scratch import private_scratch
+from compiler_opt.corpus.examples import example_programs
+from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.llvm.sizes import measure
+from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.recipe.storage import load_policy, save_policy
+from compiler_opt.recipe.tuning import TUNING_FILE, Calls, Tuning, format_tuning
 
 _TIMED_RUNS = 5
 # symtab.cc instantiates this only implicitly, and other files call it.

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from compiler_opt._console import note
-from compiler_opt._errors import UserError
-from compiler_opt._files import cache_dir, digest, staged_directory
-from compiler_opt.llvm._toolchain import Clang
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import cache_dir, digest, staged_directory
+from compiler_opt.llvm.toolchain import Clang
 
 RECIPES = Path(__file__).resolve().parent / "benchmark_recipes"
 SIZE_FLAGS = "-Oz -ffunction-sections -fdata-sections"
 COMPILER_OPT = [
     sys.executable,
     "-c",
-    "import sys; from compiler_opt.tools._main import main; sys.exit(main())",
+    "import sys; from compiler_opt.tools.main import main; sys.exit(main())",
 ]
 _AS_THIS_USER = ("-o", "APT::Sandbox::User=root")  # Else apt warns, under root.
 # For each recipe, its Debian packages and the paths to take from them.

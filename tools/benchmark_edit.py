@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmark_builds import COMPILER_OPT, SIZE_FLAGS, Build, output_of
 
-from compiler_opt._command import add_policy_flag, new_parser, run_command
-from compiler_opt.llvm._toolchain import identify
+from compiler_opt.base.command import add_policy_flag, new_parser, run_command
+from compiler_opt.llvm.toolchain import identify
 
 _HELPER = """#include <cstdlib>
 #include <iostream>

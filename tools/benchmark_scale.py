@@ -23,15 +23,15 @@ from benchmark import REAL_PROGRAMS
 from benchmark_builds import COMPILER_OPT, Build, output_of
 from benchmark_stand_in import StandIn, record
 
-from compiler_opt._command import available_cores, new_parser, run_command
-from compiler_opt._errors import UserError
-from compiler_opt._gin import parse_gin
-from compiler_opt._scratch import private_scratch
-from compiler_opt.collect._setup import Workload
-from compiler_opt.corpus._corpus import Module, write_description
-from compiler_opt.llvm._probe import choose_clang
-from compiler_opt.rl._tensorflow import start_tensorflow
-from compiler_opt.rl._train_eval import train_eval
+from compiler_opt.base.command import available_cores, new_parser, run_command
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.base.scratch import private_scratch
+from compiler_opt.build.workload import Workload
+from compiler_opt.corpus.corpus import Module, write_description
+from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.rl.tf.start import start_tensorflow
+from compiler_opt.rl.train_eval import train_eval
 
 _SLOTS_A_MACHINE = 25
 

@@ -18,17 +18,17 @@ from unittest import mock
 from benchmark_builds import COMPILER_OPT, Build, output_of
 from embedded_model import build_embedded_plugin
 
-from compiler_opt._command import new_parser, positive_int, run_command
-from compiler_opt._errors import UserError
-from compiler_opt._gin import parse_gin
-from compiler_opt.collect._collector import Collector
-from compiler_opt.collect._episode import Job
-from compiler_opt.collect._setup import Workload
-from compiler_opt.corpus._corpus import Module
-from compiler_opt.llvm._toolchain import Clang, identify
-from compiler_opt.policy._storage import load_policy
-from compiler_opt.rl._tensorflow import start_tensorflow
-from compiler_opt.rl._train_eval import train_eval
+from compiler_opt.base.command import new_parser, positive_int, run_command
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.build.collector import Collector
+from compiler_opt.build.jobs import Job
+from compiler_opt.build.workload import Workload
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.llvm.toolchain import Clang, identify
+from compiler_opt.recipe.storage import load_policy
+from compiler_opt.rl.tf.start import start_tensorflow
+from compiler_opt.rl.train_eval import train_eval
 
 _CORES = len(os.sched_getaffinity(0))
 _ROUNDS = 10

@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from compiler_opt.collect._compiler import Compiler
-from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.collect._setup import Workload
-from compiler_opt.corpus._corpus import Module
-from compiler_opt.moves._probes import Findings, Planner, Probe
-from compiler_opt.policy._storage import load_policy
+from compiler_opt.build.compiler import Compiler
+from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.workload import Workload
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.problems.inlining.probes import Findings, Planner, Probe
+from compiler_opt.recipe.storage import load_policy
 
 # By the size of a module's bitcode: its greedy compile.
 Recording = dict[int, Episode]

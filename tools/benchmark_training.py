@@ -16,14 +16,14 @@ from pathlib import Path
 from benchmark import REAL_PROGRAMS
 from benchmark_builds import COMPILER_OPT, Build, output_of
 
-from compiler_opt._command import available_cores, new_parser, path, run_command
-from compiler_opt._errors import UserError
-from compiler_opt.collect._evaluation import Comparison
-from compiler_opt.collect._setup import Workload
-from compiler_opt.llvm._probe import choose_clang
-from compiler_opt.policy._storage import load_policy, policy_hash, save_policy
-from compiler_opt.policy._tuning import Tuning
-from compiler_opt.tune._build import Builder
+from compiler_opt.base.command import available_cores, new_parser, path, run_command
+from compiler_opt.base.errors import UserError
+from compiler_opt.build.workload import Workload
+from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.recipe.storage import load_policy, policy_hash, save_policy
+from compiler_opt.recipe.tuning import Tuning
+from compiler_opt.rl.evaluator import Comparison
+from compiler_opt.search.build import Builder
 
 _SEEDS = (0, 1, 2)
 _OWN_COMPILES = {"googletest": 400, "libsass": 500, "gold": 700}
@@ -138,7 +138,7 @@ def _builtin(flags: argparse.Namespace) -> None:
     _train("new-builtin", _with_c(list(REAL_PROGRAMS)), _BUILTIN_COMPILES, *_MIXED)
     _show("new-builtin", list(REAL_PROGRAMS))
     print("To ship it, copy new-builtin/saved_policy/policy.json over")
-    print("compiler_opt/policy/builtin/policy.json.")
+    print("compiler_opt/recipe/builtin/policy.json.")
 
 
 def _ingredients(flags: argparse.Namespace) -> None:

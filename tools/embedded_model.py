@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from compiler_opt.llvm._process import run
+from compiler_opt.llvm.process import run
 
 # The whole XLA runtime takes minutes to build, and a model needs only these.
 _RUNTIME = (

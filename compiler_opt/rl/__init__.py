@@ -1,1 +1,1 @@
-"""The tf-agents learners and model export: the only code that uses TensorFlow."""
+"""Training: the loop, its learners, and sweeps of it."""

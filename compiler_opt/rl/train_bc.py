@@ -8,16 +8,16 @@ from pathlib import Path
 import gin
 import numpy as np
 
-from compiler_opt._command import new_parser, path, run_command
-from compiler_opt._errors import UserError, check_number
-from compiler_opt._gin import add_gin_flags, blaming_gin, parse_gin
-from compiler_opt.policy._storage import GREEDY_POLICY_DIR
-from compiler_opt.rl._tensorflow import start_tensorflow
-from compiler_opt.training._run_directory import (
+from compiler_opt.base.command import new_parser, path, run_command
+from compiler_opt.base.errors import UserError, check_number
+from compiler_opt.base.gin_files import add_gin_flags, blaming_gin, parse_gin
+from compiler_opt.recipe.storage import GREEDY_POLICY_DIR
+from compiler_opt.rl.run_directory import (
     CHECKPOINT_FILE,
     claim_directory,
     save_operative_config,
 )
+from compiler_opt.rl.tf.start import start_tensorflow
 
 __all__: list[str] = []
 
@@ -31,11 +31,11 @@ def _train_eval(
 ) -> None:
     import tensorflow as tf
 
-    from compiler_opt.rl._actor import Actor
-    from compiler_opt.rl._cloning import clone
-    from compiler_opt.rl._export import export_policies
-    from compiler_opt.rl._trace_file import read_traces
     from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
+    from compiler_opt.rl.tf.actor import Actor
+    from compiler_opt.rl.tf.cloning import clone
+    from compiler_opt.rl.tf.export import export_policies
+    from compiler_opt.rl.tf.trace_file import read_traces
 
     check_number("train_eval.seed", seed, 0, 2**32 - 1, whole=True)
     check_number("train_eval.num_iterations", num_iterations, 1, whole=True)

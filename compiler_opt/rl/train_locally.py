@@ -5,12 +5,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from compiler_opt._command import new_parser, path, run_command
-from compiler_opt._gin import parse_gin
-from compiler_opt._scratch import private_scratch
-from compiler_opt.collect._flags import add_workload_flags, workload_from
-from compiler_opt.rl._tensorflow import set_threads, start_tensorflow
-from compiler_opt.rl._train_eval import train_eval
+from compiler_opt.base.command import new_parser, path, run_command
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.base.scratch import private_scratch
+from compiler_opt.build.flags import add_workload_flags, workload_from
+from compiler_opt.rl.tf.start import set_threads, start_tensorflow
+from compiler_opt.rl.train_eval import train_eval
 
 __all__: list[str] = []
 

@@ -11,21 +11,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from compiler_opt._command import fraction, new_parser, path, run_command
-from compiler_opt._console import note
-from compiler_opt._errors import UserError
-from compiler_opt._files import check_writable, write_atomically
-from compiler_opt._gin import parse_gin
-from compiler_opt._scratch import private_scratch
-from compiler_opt.collect._collector import Collector
-from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.collect._flags import add_workload_flags, workload_from
-from compiler_opt.collect._rewards import Rollout
-from compiler_opt.corpus._corpus import Module
-from compiler_opt.corpus._split import shuffled
-from compiler_opt.policy._policy import Policy
-from compiler_opt.policy._storage import load_policy
-from compiler_opt.rl._tensorflow import start_tensorflow
+from compiler_opt.base.command import fraction, new_parser, path, run_command
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import check_writable, write_atomically
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.base.scratch import private_scratch
+from compiler_opt.build.collector import Collector
+from compiler_opt.build.flags import add_workload_flags, workload_from
+from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.split import shuffled
+from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.storage import load_policy
+from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.tf.start import start_tensorflow
 
 __all__: list[str] = []
 
@@ -69,8 +69,8 @@ def _run(flags: argparse.Namespace) -> None:
         check_writable(flags.output_performance_path)
     policy = load_policy(flags.policy_path) if flags.policy_path else None
     start_tensorflow()
-    from compiler_opt.rl import _train_eval  # noqa: F401  (for training's gin files)
-    from compiler_opt.rl._trace_file import write_traces
+    from compiler_opt.rl import train_eval  # noqa: F401  (for training's gin files)
+    from compiler_opt.rl.tf.trace_file import write_traces
 
     parse_gin(flags.gin_files, flags.gin_bindings)
     workload = workload_from(flags)

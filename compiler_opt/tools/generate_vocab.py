@@ -7,12 +7,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt._command import fraction, new_parser, path, positive_int, run_command
-from compiler_opt._console import note
-from compiler_opt._errors import check_number
-from compiler_opt._gin import add_gin_flags, parse_gin
-from compiler_opt.policy._vocabulary import fit_vocabulary, write_vocabulary
-from compiler_opt.rl._tensorflow import start_tensorflow
+from compiler_opt.base.command import (
+    fraction,
+    new_parser,
+    path,
+    positive_int,
+    run_command,
+)
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import check_number
+from compiler_opt.base.gin_files import add_gin_flags, parse_gin
+from compiler_opt.recipe.vocabulary import fit_vocabulary, write_vocabulary
+from compiler_opt.rl.tf.start import start_tensorflow
 
 __all__: list[str] = []
 
@@ -20,8 +26,8 @@ __all__: list[str] = []
 def _run(flags: argparse.Namespace) -> None:
     check_number("--num_buckets", flags.num_buckets, 2, 1_000_000)
     start_tensorflow()
-    from compiler_opt.rl import _train_eval  # noqa: F401  (for training's gin files)
-    from compiler_opt.rl._trace_file import read_traces
+    from compiler_opt.rl import train_eval  # noqa: F401  (for training's gin files)
+    from compiler_opt.rl.tf.trace_file import read_traces
 
     parse_gin(flags.gin_files, flags.gin_bindings)
     trace = read_traces(flags.input)

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt._errors import UserError
-from compiler_opt.corpus._corpus import DESCRIPTION, LARGE_CORPUS, Module
-from compiler_opt.corpus._links import read_links
-from compiler_opt.corpus._loading import load_corpus
-from compiler_opt.corpus._selection import select
-from compiler_opt.corpus._split import hold_out
-from compiler_opt.training._checkpoint import Identity
+from compiler_opt.base.errors import UserError
+from compiler_opt.corpus.corpus import DESCRIPTION, LARGE_CORPUS, Module
+from compiler_opt.corpus.links import read_links
+from compiler_opt.corpus.loading import load_corpus
+from compiler_opt.corpus.selection import select
+from compiler_opt.corpus.split import hold_out
+from compiler_opt.rl.checkpoint import Identity
 from tests.support import DATA
 
 json_values = st.recursive(

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from compiler_opt.corpus._command_line import for_replay
-from compiler_opt.corpus._trust import unsafe_compile_flag, unsafe_link_flag
+from compiler_opt.corpus.command_line import for_replay
+from compiler_opt.corpus.trust import unsafe_compile_flag, unsafe_link_flag
 from tests.support import DATA, cli, evaluate, script
 
 

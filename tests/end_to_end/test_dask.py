@@ -12,11 +12,11 @@ from pathlib import Path
 import distributed
 import pytest
 
-from compiler_opt.collect._dask_worker import Cache
-from compiler_opt.collect._episode import Job
-from compiler_opt.collect._setup import Workload
-from compiler_opt.policy._storage import policy_hash
-from compiler_opt.training._checkpoint import load_checkpoint
+from compiler_opt.build.dask_worker import Cache
+from compiler_opt.build.jobs import Job
+from compiler_opt.build.workload import Workload
+from compiler_opt.recipe.storage import policy_hash
+from compiler_opt.rl.checkpoint import load_checkpoint
 from tests.support import (
     COMPILER_OPT,
     DATA,

@@ -1,6 +1,6 @@
 """Route 3: a model for an LLVM build."""
 
-from compiler_opt.policy._storage import save_policy
+from compiler_opt.recipe.storage import save_policy
 from tests.support import (
     SIZE_FLAGS,
     cli,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from compiler_opt.policy._storage import save_policy
+from compiler_opt.recipe.storage import save_policy
 from tests.support import (
     PROJECT,
     SIZE_FLAGS,

@@ -7,8 +7,8 @@ import time
 
 import psutil
 
-from compiler_opt.policy._storage import policy_hash
-from compiler_opt.training._checkpoint import load_checkpoint
+from compiler_opt.recipe.storage import policy_hash
+from compiler_opt.rl.checkpoint import load_checkpoint
 from tests.support import COMPILER_OPT, bindings, run
 
 KILLS = 20

@@ -1,8 +1,8 @@
 import re
 import shutil
 
-from compiler_opt.sweep._trial import read_result
-from compiler_opt.training._checkpoint import load_checkpoint
+from compiler_opt.rl.checkpoint import load_checkpoint
+from compiler_opt.rl.sweep.trial import read_result
 from tests.support import DATA, bindings, cli, evaluate, script
 
 

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from compiler_opt.collect._episode import Job
-from compiler_opt.collect._setup import Workload
-from compiler_opt.llvm._sizes import measure
-from compiler_opt.policy._advisors import follow_script
-from compiler_opt.policy._storage import save_policy
+from compiler_opt.build.jobs import Job
+from compiler_opt.build.workload import Workload
+from compiler_opt.llvm.sizes import measure
+from compiler_opt.recipe.advisors import follow_script
+from compiler_opt.recipe.storage import save_policy
 from tests.support import (
     COMPILER_OPT,
     PROJECT,

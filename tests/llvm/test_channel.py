@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt.llvm._channel import Header, Parser
-from compiler_opt.llvm._process import ToolError
+from compiler_opt.llvm.channel import Header, Parser
+from compiler_opt.llvm.process import ToolError
 
 SPECS = [
     {"name": "first", "type": "int64_t", "shape": [1]},

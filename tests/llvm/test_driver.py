@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt.llvm._driver import (
+from compiler_opt.llvm.driver import (
     driver_jobs,
     expand_response_files,
     format_response_file,

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt.llvm._process import ToolError
-from compiler_opt.llvm._sizes import measure, measure_elf
+from compiler_opt.llvm.process import ToolError
+from compiler_opt.llvm.sizes import measure, measure_elf
 from tests.support import SIZE_FLAGS, run, text_size
 
 SOURCE = """

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt._errors import UserError
-from compiler_opt.llvm._bitcode import producer_major
-from compiler_opt.llvm._probe import choose_clang
-from compiler_opt.llvm._process import ToolError, run
+from compiler_opt.base.errors import UserError
+from compiler_opt.llvm.bitcode import producer_major
+from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.llvm.process import ToolError, run
 from tests.support import VERSIONS
 
 

@@ -1,7 +1,7 @@
 from unittest import mock
 
-from compiler_opt.collect._setup import Workload
-from compiler_opt.report._measure import Measurer, measure_policy
+from compiler_opt.build.workload import Workload
+from compiler_opt.report.measure import Measurer, measure_policy
 from tests.support import constant_policy, local_collector
 
 

@@ -1,7 +1,7 @@
 import gin
 import pytest
 
-from compiler_opt.rl._tensorflow import start_tensorflow
+from compiler_opt.rl.tf.start import start_tensorflow
 
 start_tensorflow()
 

@@ -2,14 +2,14 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt._gin import parse_gin
-from compiler_opt.collect._episode import Episode, Job
-from compiler_opt.collect._rewards import Rewards
-from compiler_opt.corpus._corpus import Module
-from compiler_opt.llvm._sizes import ObjectSize
-from compiler_opt.rl import _train_eval  # noqa: F401  (for the gin file's bindings)
-from compiler_opt.rl._es import EsLearner, Evolution, Perturbing, signed_ranks
-from compiler_opt.rl._network_learner import LearnerSettings
+import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.rl.rewards import Rewards
+from compiler_opt.rl.tf.es import EsLearner, Evolution, Perturbing, signed_ranks
+from compiler_opt.rl.tf.network_learner import LearnerSettings
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of
 
 

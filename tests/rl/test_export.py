@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from compiler_opt._errors import UserError
-from compiler_opt.collect._episode import Job
-from compiler_opt.collect._rewards import Rollout
-from compiler_opt.policy._policy import Standardizer
-from compiler_opt.policy._storage import load_policy
-from compiler_opt.policy._trace import joined
-from compiler_opt.rl._export import export_policy
-from compiler_opt.rl._export_check import saved_model_decisions
-from compiler_opt.rl._trace_file import read_traces, write_traces
+from compiler_opt.base.errors import UserError
+from compiler_opt.build.jobs import Job
+from compiler_opt.recipe.policy import Standardizer
+from compiler_opt.recipe.storage import load_policy
+from compiler_opt.recipe.trace import joined
+from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.tf.export import export_policy
+from compiler_opt.rl.tf.export_check import saved_model_decisions
+from compiler_opt.rl.tf.trace_file import read_traces, write_traces
 from tests.support import random_policy
 
 

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt._errors import UserError
-from compiler_opt._gin import parse_gin
-from compiler_opt.collect._rewards import Rollout
-from compiler_opt.policy._storage import policy_hash
-from compiler_opt.policy._trace import Trace
-from compiler_opt.rl import _train_eval  # noqa: F401  (for the gin file's bindings)
-from compiler_opt.rl._network_learner import LearnerSettings
-from compiler_opt.rl._ppo import PpoLearner
-from compiler_opt.rl._windows import window_batches
+import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.recipe.storage import policy_hash
+from compiler_opt.recipe.trace import Trace
+from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.tf.network_learner import LearnerSettings
+from compiler_opt.rl.tf.ppo import PpoLearner
+from compiler_opt.rl.windows import window_batches
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, SITES, decisions, probe
 
 

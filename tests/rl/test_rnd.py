@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from tf_agents.networks.encoding_network import EncodingNetwork
 
-from compiler_opt.rl._rnd import RandomNetworkDistillation
+from compiler_opt.rl.tf.rnd import RandomNetworkDistillation
 
 SEEN, UNSEEN = np.random.default_rng(0).random((2, 64, 8), np.float32)
 SEEN[:, 4:] = UNSEEN[:, :4] = 0

@@ -1,5 +1,5 @@
 # The example programs that ship in the package.
-for folder in "$RECIPES"/../../compiler_opt/corpus/example_programs/*/; do
+for folder in "$RECIPES"/../../compiler_opt/examples/*/; do
   name=$(basename "$folder")
   objects=$(cd "$folder" && ls *.c* | sed 's,\.c.*,.o,')
   mkdir "$name.dir"

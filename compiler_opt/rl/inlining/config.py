@@ -7,12 +7,12 @@ from typing import Any
 import gin
 import numpy as np
 
-from compiler_opt._console import warn
-from compiler_opt._errors import UserError, check_choice, did_you_mean, some_of
-from compiler_opt._files import digest
-from compiler_opt._gin import locate
-from compiler_opt.policy._normalizer import Normalizer
-from compiler_opt.policy._vocabulary import Vocabulary, fit_vocabulary, read_vocabulary
+from compiler_opt.base.console import warn
+from compiler_opt.base.errors import UserError, check_choice, did_you_mean, some_of
+from compiler_opt.base.files import digest
+from compiler_opt.base.gin_files import locate
+from compiler_opt.recipe.normalizer import Normalizer
+from compiler_opt.recipe.vocabulary import Vocabulary, fit_vocabulary, read_vocabulary
 
 __all__: list[str] = []
 

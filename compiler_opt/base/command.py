@@ -1,0 +1,108 @@
+"""What every command shares: flag parsing, and errors without a traceback."""
+
+import argparse
+import io
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.scratch import is_out_of_space, out_of_space
+
+Run = Callable[[argparse.Namespace], int | None]
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def new_parser(prog: str | None, description: str | None) -> argparse.ArgumentParser:
+    # An abbreviation that works today would stop working when a flag is added.
+    return argparse.ArgumentParser(prog, description=description, allow_abbrev=False)
+
+
+def run_command(
+    parser: argparse.ArgumentParser, argv: Sequence[str] | None, run: Run
+) -> int:
+    """Parses the flags, runs the command and returns its exit status."""
+    flags = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Paths can hold any bytes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run(flags) or 0
+    except UserError as error:
+        # gin appends a line for each configurable that an error passes through.
+        message = str(error).partition("\n  In call to configurable")[0]
+        note(f"error: {message}")
+    except OSError as error:
+        note(f"error: {_explained(error)}")
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return _INTERRUPTED
+    return 1
+
+
+def _explained(error: OSError) -> str:
+    if is_out_of_space(str(error)):
+        return str(out_of_space(error, "the output"))
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}"
+
+
+def path(text: str) -> Path:
+    """A flag's path. The shell leaves the `~` in `--flag=~/x` as it is."""
+    if not text:
+        raise argparse.ArgumentTypeError("needs a path, and got an empty string")
+    return Path(text).expanduser()
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def positive_float(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"needs a number above 0, not {text!r}")
+
+
+def fraction(text: str) -> float:
+    if positive_float(text) > 1:
+        raise argparse.ArgumentTypeError(f"needs a number up to 1, not {text!r}")
+    return float(text)
+
+
+def add_policy_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy_path",
+        required=True,
+        help="a saved_policy folder, a run's folder, or 'builtin'",
+    )
+
+
+def wrapped(remainder: Sequence[str], example: str) -> list[str]:
+    """The command that follows a `--`."""
+    command = list(remainder[1:] if remainder[:1] == ["--"] else remainder)
+    if not command:
+        raise UserError(f"Put a command after the flags, as in: -- {example}")
+    return command
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def add_workers_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--num_workers",
+        type=positive_int,
+        help="compiles to run at once (default: one for each core)",
+    )

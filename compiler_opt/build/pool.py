@@ -1,0 +1,78 @@
+"""What runs jobs, and this machine's pool, whose workers never import TensorFlow."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import multiprocessing
+import multiprocessing.connection
+import multiprocessing.util
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import Protocol
+
+from compiler_opt.build.compiler import Compiler
+from compiler_opt.build.jobs import Episode, Failure, Job
+
+# A worker's matrices are tiny, and BLAS threads would only fight with clang.
+_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+class Pool(Protocol):
+    """Starts jobs in the order given. Any thread may use it."""
+
+    @property
+    def num_workers(self) -> int:
+        """How many compiles it can run at once, just now."""
+
+    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class _LocalPool:
+    compiler: Compiler
+    executor: concurrent.futures.Executor
+    num_workers: int
+
+    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
+        return self.executor.submit(self.compiler.run, job)
+
+
+@contextlib.contextmanager
+def local_pool(compiler: Compiler, num_workers: int) -> Iterator[Pool]:
+    """Workers that end with the block, or with this process however it dies."""
+    os.environ.update(_WORKER_ENVIRONMENT)
+    # Forking would copy TensorFlow into every worker.
+    context = multiprocessing.get_context("spawn")
+    lifeline, held = context.Pipe(duplex=False)
+    pool = concurrent.futures.ProcessPoolExecutor(
+        num_workers, context, _start_worker, (lifeline,)
+    )
+    try:
+        yield _LocalPool(compiler, pool, num_workers)
+    finally:
+        held.close()
+        pool.shutdown(cancel_futures=True)
+        lifeline.close()
+
+
+def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
+    scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="compiler_opt.")
+
+    def stop(*_: object) -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)  # The kernel then kills our clang.
+
+    def stop_when_released() -> None:
+        lifeline.poll(None)
+        # The handler interrupts the main thread, so no job writes while it cleans.
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    main_thread = threading.get_ident()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, stop)
+    multiprocessing.util.Finalize(None, stop, exitpriority=0)
+    threading.Thread(target=stop_when_released, daemon=True).start()

@@ -1,0 +1,72 @@
+"""Estimates linked size without linking, by counting shared code once."""
+
+import collections
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+from compiler_opt.build.jobs import Episode
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.llvm.sizes import ObjectSize
+
+
+class SharedCode:
+    """Which modules keep a copy of each comdat function, as last compiled."""
+
+    def __init__(self, most_modules: float = math.inf) -> None:
+        """Beyond `most_modules`, those that were recorded longest ago are forgotten."""
+        self.kept: dict[str, frozenset[int]] = {}
+        self._most_modules = most_modules
+        self._programs: dict[str, Sequence[str]] = {}
+        self._copies: dict[str, collections.Counter[int]] = collections.defaultdict(
+            collections.Counter
+        )
+
+    def record(self, module: Module, keys: Iterable[int]) -> None:
+        before, now = self.kept.pop(module.name, frozenset()), frozenset(keys)
+        self.kept[module.name], self._programs[module.name] = now, module.programs
+        self._count(module.programs, now - before, before - now)
+        if len(self.kept) > self._most_modules:
+            oldest = next(iter(self.kept))
+            self._count(self._programs.pop(oldest), (), self.kept.pop(oldest))
+
+    def _count(
+        self, programs: Sequence[str], added: Collection[int], gone: Collection[int]
+    ) -> None:
+        for copies in (self._copies[program] for program in programs):
+            copies.update(added)
+            for key in gone:
+                copies[key] -= 1
+                if not copies[key]:
+                    del copies[key]
+
+    def cost(self, module: Module, size: ObjectSize) -> float:
+        """The module's share of its programs, if it compiled to `size`.
+
+        Each shared function is split evenly among the modules that keep it, so
+        the costs of a program's modules add up to its size.
+        """
+        own = self.kept.get(module.name, frozenset())
+        total = 0.0
+        for program in module.programs:
+            copies = self._copies[program]
+            total += size.exclusive + sum(
+                shared_bytes / (copies[key] + (key not in own))
+                for key, shared_bytes in size.shared.items()
+            )
+        return total
+
+    def share(self, module: Module, key: int | None) -> float:
+        """The module's part of one function, in the mean program that links it."""
+        if key is None:
+            return 1.0
+        is_new = key not in self.kept.get(module.name, ())
+        keepers = [self._copies[program][key] + is_new for program in module.programs]
+        return sum(1 / count for count in keepers) / len(keepers)
+
+
+def linked_shares(episodes: Sequence[Episode]) -> list[float]:
+    """Each episode's part of the linked size, with one episode per module."""
+    shared = SharedCode()
+    for episode in episodes:
+        shared.record(episode.module, episode.size.shared)
+    return [shared.cost(episode.module, episode.size) for episode in episodes]

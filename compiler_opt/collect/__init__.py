@@ -1,1 +1,0 @@
-"""Compiling modules under a policy, in parallel, and sizing the result."""

@@ -1,0 +1,74 @@
+"""Runs a user's build with its compilers and linkers intercepted."""
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import PACKAGE_DIR, cache_dir, digest, staged_file
+from compiler_opt.corpus.capture.recorder import FOLDER_VARIABLE
+from compiler_opt.corpus.capture.records import Records
+from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.toolchain import installed_clangs
+
+_SOURCE = Path(__file__).with_name("intercept.c")
+
+
+def _interceptor() -> Path:
+    key = digest(_SOURCE.read_bytes(), platform.machine(), *platform.libc_ver())[:16]
+    library = cache_dir("capture") / f"intercept-{key}.so"
+    if library.exists():
+        return library
+    problem = "there is no C compiler on PATH"
+    compilers = [shutil.which("cc"), *(clang.path for clang in installed_clangs())]
+    for compiler in filter(None, compilers):
+        command = [compiler, "-O1", "-shared", "-fPIC", str(_SOURCE)]
+        try:
+            with staged_file(library) as output:
+                run([*command, "-o", str(output)], timeout=60)
+            return library
+        except ToolError as error:
+            problem = str(error)
+    raise UserError(
+        f"Cannot build the library that watches a build: {problem}\nInstall a C "
+        "compiler for this machine, or use --compile_commands."
+    )
+
+
+def run_build(command: Sequence[str], records: Records) -> int:
+    """Returns the build's exit status."""
+    if not shutil.which(command[0]):
+        raise UserError(f"Cannot run the build: there is no program '{command[0]}'.")
+    (records.folder / "start.py").write_text(
+        f"import sys\nsys.path.append({str(PACKAGE_DIR.parent)!a})\n"
+        "from compiler_opt.corpus.capture.recorder import main\nmain()\n"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        # LD_PRELOAD cannot hold a space or a colon, and a home folder may.
+        library = Path(scratch, "intercept.so")
+        library.symlink_to(_interceptor())
+        environment = {
+            **os.environ,
+            FOLDER_VARIABLE: str(records.folder),
+            "COMPILER_OPT_PYTHON": sys.executable,
+            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip(),
+            "CCACHE_DISABLE": "1",  # A cache hit would run no compiler.
+            # A build's own sanitised tools would refuse to start after a preload.
+            "ASAN_OPTIONS": "verify_asan_link_order=0:" + os.getenv("ASAN_OPTIONS", ""),
+        }
+        with subprocess.Popen(command, env=environment, close_fds=False) as build:
+            try:
+                status = build.wait()
+            except KeyboardInterrupt:
+                build.send_signal(signal.SIGTERM)
+                build.wait()
+                raise
+    for _ in records.folder.glob("trial-*"):
+        records.skip("", "the build system's trials of the compiler")
+    return status if status >= 0 else 128 - status

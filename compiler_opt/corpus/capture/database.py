@@ -1,0 +1,93 @@
+"""Replays a compilation database (compile_commands.json)."""
+
+import concurrent.futures
+import dataclasses
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import read_json
+from compiler_opt.corpus.capture.records import NOT_CLANG, Records, first_error
+from compiler_opt.llvm.driver import parse_jobs, with_flags
+from compiler_opt.llvm.process import ToolError, run
+
+_WRAPPERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "compiler-opt"}
+_FIX = "Generate it again, such as with cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON."
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    directory: Path
+    file: str
+    argv: tuple[str, ...]
+
+
+def read_database(path: Path) -> list[Entry]:
+    """Its distinct entries, less the wrappers in front of their compilers."""
+    path = path / "compile_commands.json" if path.is_dir() else path
+    document = read_json(path, _FIX, limit_mb=512)
+    if not isinstance(document, list) or not document:
+        raise UserError(
+            f"{path} is not a list of compile commands, or is empty. {_FIX}"
+        )
+    entries = []
+    for number, fields in enumerate(document, start=1):
+        try:
+            entries.append(_entry(fields, path.absolute().parent))
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise UserError(
+                f"Entry {number} of {path} is not valid: {cause}. {_FIX}"
+            ) from None
+    return list(dict.fromkeys(entries))
+
+
+def _entry(fields: dict[str, Any], base: Path) -> Entry:
+    argv = fields.get("arguments") or shlex.split(fields["command"] + " ")
+    if not isinstance(argv, list) or not all(
+        isinstance(a, str) and "\0" not in a for a in argv
+    ):
+        raise ValueError("'arguments' must be a list of strings")
+    while argv and os.path.basename(argv[0]) in _WRAPPERS:
+        is_launcher = argv[1:2] == ["launch"] and "--" in argv
+        argv = argv[argv.index("--") + 1 if is_launcher else 1 :]
+    if not argv:
+        raise ValueError("it names no compiler")
+    return Entry(base / fields["directory"], str(fields["file"]), tuple(argv))
+
+
+def replay_database(entries: list[Entry], records: Records, num_workers: int) -> None:
+    threads = concurrent.futures.ThreadPoolExecutor(num_workers)
+    try:
+        list(threads.map(lambda entry: _replay(entry, records), entries))
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _replay(entry: Entry, records: Records) -> None:
+    compiler = entry.argv[0]
+    if not entry.directory.is_dir():
+        return records.skip(entry.file, f"its directory {entry.directory} is gone")
+    if not shutil.which(
+        str(entry.directory / compiler) if "/" in compiler else compiler
+    ):
+        looks_like_gcc = compiler.rstrip("0123456789.-").endswith(("gcc", "g++"))
+        reason = NOT_CLANG if looks_like_gcc else f"its compiler {compiler} is missing"
+        return records.skip(entry.file, reason)
+    try:
+        argv = with_flags(entry.argv, ["-###"])
+        listing = run(argv, 60, cwd=entry.directory, env={"CCACHE_DISABLE": "1"})
+    except ToolError as error:
+        return records.skip(entry.file, f"the compiler failed: {first_error(error)}")
+    if "clang version" not in listing:
+        return records.skip(entry.file, NOT_CLANG)
+    jobs = parse_jobs(listing)
+    if not jobs:
+        records.skip(
+            entry.file, f"the compiler failed: {first_error(ToolError(listing))}"
+        )
+    for job in jobs:
+        records.add_job(job, entry.directory, has_run=False)

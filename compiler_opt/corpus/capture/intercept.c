@@ -1,0 +1,60 @@
+// Preloaded into every process of a build. It hands each compiler and linker
+// over to recorder.py, however the build names or finds it.
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <limits.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static const char Tools[] = "/(clang(\\+\\+)?(-[0-9.]+)?(\\.real)?|cc1|cc1plus|"
+                            "([^/]*-)?(ld|lld|mold)(\\.[a-z]+)?(-[0-9]+)?)$";
+
+// How autoconf, CMake and Meson name the programs that they try a compiler on.
+static const char Trials[] =
+    "(^|/)conftest(\\.|$)|/meson-private(/|$)|"
+    "/CMakeFiles/(CMakeTmp|CMakeScratch|[^/]*/CompilerId)";
+
+static int anyMatches(const char *Pattern, char **Texts) {
+  regex_t Compiled;
+  if (regcomp(&Compiled, Pattern, REG_EXTENDED | REG_NOSUB))
+    return 0;
+  while (*Texts && regexec(&Compiled, *Texts, 0, NULL, 0))
+    ++Texts;
+  regfree(&Compiled);
+  return *Texts != NULL;
+}
+
+// glibc passes a constructor the program's arguments.
+__attribute__((constructor)) static void intercept(int Argc, char **Argv) {
+  char *Folder = getenv("COMPILER_OPT_CAPTURE");
+  char *Python = getenv("COMPILER_OPT_PYTHON");
+  char Path[PATH_MAX] = "";
+  if (!Folder || !Python || readlink("/proc/self/exe", Path, PATH_MAX - 1) < 0)
+    return;
+  if (!anyMatches(Tools, (char *[]){Path, NULL}))
+    return;
+  // The recorder started this one. What this one starts is still of interest.
+  if (getenv("COMPILER_OPT_RECORDED")) {
+    unsetenv("COMPILER_OPT_RECORDED");
+    return;
+  }
+  // There are thousands of trials, so they are counted without starting Python.
+  if (anyMatches(Trials, Argv) ||
+      (getcwd(Path, PATH_MAX) && anyMatches(Trials, (char *[]){Path, NULL}))) {
+    snprintf(Path, PATH_MAX, "%s/trial-XXXXXX", Folder);
+    close(mkstemp(Path));
+    unsetenv("COMPILER_OPT_CAPTURE");
+    return;
+  }
+  snprintf(Path, PATH_MAX, "%s/start.py", Folder);
+  char *Head[] = {Python, "-I", "-S", Path, (char *)getauxval(AT_EXECFN)};
+  char **Command = malloc(sizeof Head + (Argc + 1) * sizeof *Argv);
+  memcpy(mempcpy(Command, Head, sizeof Head), Argv, (Argc + 1) * sizeof *Argv);
+  execv(Python, Command);
+  perror("compiler_opt: cannot start the recorder");
+  _exit(1);
+}

@@ -1,0 +1,58 @@
+"""Takes from an LTO link the modules that the linker really optimises."""
+
+import dataclasses
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from compiler_opt.corpus.command_line import Command, without_flags
+from compiler_opt.corpus.links import LinkStep
+from compiler_opt.corpus.relink import Linker
+from compiler_opt.llvm.driver import optimization_level
+
+_IMPORTED, _MERGED = ".3.import.bc", ".0.2.internalize.bc"
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkTimeModule:
+    name: str
+    bitcode: bytes
+    # ThinLTO's. The one merged module of full LTO has none.
+    index: bytes | None
+
+
+def link_time_modules(
+    linker: Linker, step: LinkStep, objects: Mapping[str, Path]
+) -> list[LinkTimeModule]:
+    flags = [
+        "--save-temps=import",
+        "--save-temps=internalize",
+        "--thinlto-emit-index-files",
+    ]
+    modules = []
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        # A link of its own, because lld writes these files beside its inputs.
+        output = linker.link(step, objects, scratch, flags)
+        for path in sorted(scratch.rglob(f"*{_IMPORTED}")):
+            stem = path.name.removesuffix(_IMPORTED)
+            index = path.with_name(f"{stem}.thinlto.bc").read_bytes()
+            # An archive's member is called "libx.a(y.o at 1234)".
+            name = re.sub(r"\((.*) at \d+\)$", r"/\1", stem)
+            modules.append(LinkTimeModule(name, path.read_bytes(), index))
+        merged = output.with_name(output.name + _MERGED)
+        if merged.exists():
+            modules.append(LinkTimeModule("merged", merged.read_bytes(), None))
+    return modules
+
+
+def link_time_command(compile_command: Sequence[str], step: LinkStep) -> Command:
+    """The -cc1 command nearest to what the linker does with bitcode."""
+    levels = re.findall(r"(?:plugin-opt=|lto-)O(\d)", " ".join(step.arguments))
+    return (
+        *without_flags(compile_command, [optimization_level(compile_command)]),
+        f"-O{levels[-1] if levels else 2}",
+        "-ffunction-sections",
+        "-fdata-sections",
+    )

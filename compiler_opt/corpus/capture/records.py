@@ -1,0 +1,91 @@
+"""The folder where a capture's many processes leave what they saw."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.base.files import digest, write_atomically
+from compiler_opt.corpus.command_line import PROFILE_FLAGS, for_replay, without_lto
+from compiler_opt.corpus.frontend import unoptimized_bitcode
+from compiler_opt.llvm.driver import lto_kind
+from compiler_opt.llvm.process import ToolError
+
+NOT_CLANG = "not compiled by clang"
+_ASSEMBLY = "assembly, which has nothing to inline"
+_ASSEMBLY_SUFFIXES = (".s", ".S", ".sx", ".asm")
+
+
+class Records:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def add(self, kind: str, **fields: Any) -> None:
+        text = json.dumps({"time": time.time_ns(), **fields})
+        write_atomically(self.folder / kind / f"{digest(text)}.json", text, sync=False)
+
+    def all(self, kind: str) -> Iterator[dict[str, Any]]:
+        """The records of one kind, oldest first."""
+        files = (self.folder / kind).glob("*.json")
+        records = (json.loads(file.read_bytes()) for file in files)
+        return iter(sorted(records, key=lambda record: record["time"]))
+
+    def skip(self, name: str, reason: str) -> None:
+        self.add("skipped", name=name, reason=reason)
+
+    def keep(self, data: bytes) -> str:
+        """Stores a file's content, and returns the key to it."""
+        key = digest(data)
+        if not self.kept(key).exists():
+            write_atomically(self.kept(key), data, sync=False)
+        return key
+
+    def kept(self, key: str) -> Path:
+        return self.folder / "kept" / key
+
+    def add_job(self, job: Sequence[str], cwd: Path, *, has_run: bool) -> None:
+        """Records one of the commands that clang's driver runs."""
+        source = job[-1]
+        if job[1] == "-cc1as" or (
+            job[1] == "-cc1" and source.endswith(_ASSEMBLY_SUFFIXES)
+        ):
+            # A .S file is preprocessed and then assembled. It counts once.
+            if "-main-file-name" in job:
+                self.skip(job[job.index("-main-file-name") + 1], _ASSEMBLY)
+        elif job[1] != "-cc1" or not {"-emit-obj", "-S", "-emit-llvm-bc"} & set(job):
+            return
+        elif source == "-" or source.startswith("/dev/"):
+            self.skip(source, "read from a pipe or a device")
+        elif job[-2] == "ir" and "-S" in job:
+            return  # A later stage of -save-temps, whose first is recorded.
+        else:
+            try:
+                self._add_compile(job, cwd, has_run)
+            except (ToolError, OSError) as error:
+                self.skip(source, f"clang failed: {first_error(error)}")
+
+    def _add_compile(self, job: Sequence[str], cwd: Path, has_run: bool) -> None:
+        output = cwd / job[job.index("-o") + 1]
+        made = digest(output.read_bytes()) if has_run and output.is_file() else None
+        profiles, job = {}, list(job)
+        for index, arg in enumerate(job):
+            flag, _, value = arg.partition("=")
+            if flag in PROFILE_FLAGS:
+                job[index] = f"{flag}={cwd / value}"
+                profiles[str(cwd / value)] = self.keep((cwd / value).read_bytes())
+        self.add(
+            "compile",
+            clang=job[0],
+            source=str(cwd / job[-1]),
+            command=without_lto(for_replay(job[1:-3])),
+            object=made,
+            lto=lto_kind(job),
+            profiles=profiles,
+            bitcode=self.keep(unoptimized_bitcode(job, cwd)),
+        )
+
+
+def first_error(error: Exception) -> str:
+    lines = str(error).splitlines() or [""]
+    return next((line for line in lines if "error" in line), lines[0])

@@ -1,0 +1,219 @@
+"""Loads and checks a corpus in LLVM's format."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+import stat
+import sys
+from pathlib import Path
+
+from compiler_opt.base.console import warn
+from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.base.files import check_size, digest, read_json, read_limited
+from compiler_opt.corpus.command_line import (
+    PROFILE_FLAGS,
+    Command,
+    for_replay,
+    parse_cmd,
+    without_front_end,
+)
+from compiler_opt.corpus.corpus import (
+    DESCRIPTION,
+    LARGE_CORPUS,
+    NO_PROGRAM,
+    Corpus,
+    Module,
+)
+from compiler_opt.corpus.flag_edits import FlagEdits
+from compiler_opt.corpus.links import KEPT_DIR, Links, read_links
+from compiler_opt.corpus.trust import OPT_IN, unsafe_compile_flag
+from compiler_opt.llvm.bitcode import is_bitcode, producer_major
+from compiler_opt.llvm.driver import optimization_level, optimizes_for_size
+
+_MOST_MODULES, _BITCODE_MB, _COMMAND_MB = 2_000_000, 2048, 4
+_HEAD_BYTES = 256
+_REMAKE = "Make the corpus again, with `compiler-opt capture`."
+
+
+class _UnusableModule(Exception):
+    """The argument ends the sentence 'N modules ...' and gives the fix."""
+
+
+def load_corpus(
+    root: Path, edits: FlagEdits | None = None, is_trusted: bool = False
+) -> Corpus:
+    """Reads a corpus. Unusable modules are reported and left out."""
+    root = root.expanduser().absolute()
+    edits = edits or FlagEdits()
+    names, override, has_thinlto = _read_description(root)
+    links = read_links(root)
+    programs: dict[str, tuple[str, ...]] = collections.defaultdict(tuple)
+    for program in links.programs:
+        for name in program.modules:
+            programs[name] += (program.name,)
+    is_large = len(names) > LARGE_CORPUS
+    reader = _Reader(root, override, has_thinlto, edits, links, is_trusted, is_large)
+    modules, unusable = [], collections.defaultdict(list)
+    for name in names:
+        try:
+            modules.append(reader.module(name, programs.get(name, (NO_PROGRAM,))))
+        except _UnusableModule as problem:
+            unusable[str(problem)].append(name)
+    problems = [
+        f"{len(bad)} of {len(names)} modules ({some_of(bad)}) {problem}"
+        for problem, bad in unusable.items()
+    ]
+    if not modules:
+        raise UserError("\n".join([f"No module in {root} can be used.", *problems]))
+    for line in problems:
+        warn(f"skipped: {line}")
+    for flag in edits.replace:
+        if not any(a.partition("=")[0] == flag for m in modules for a in m.command):
+            warn(f"flags_to_replace: no command line in the corpus has {flag}.")
+    return Corpus(root, tuple(modules), links.programs, is_trusted)
+
+
+def _read_description(root: Path) -> tuple[list[str], Command | None, bool]:
+    path = root / DESCRIPTION
+    if not path.exists():
+        raise UserError(
+            f"{path} does not exist. --data_path must name the folder that holds "
+            f"{DESCRIPTION}; `compiler-opt capture` makes one."
+        )
+    description = read_json(path, _REMAKE, limit_mb=256)
+    names = description.get("modules") if isinstance(description, dict) else None
+    if not _is_string_list(names):
+        raise UserError(f"{path} needs 'modules', a list of paths. {_REMAKE}")
+    if not names:
+        raise UserError(
+            f"{path} lists no modules. Were the objects built with "
+            f"'-Xclang -fembed-bitcode=all'? {_REMAKE}"
+        )
+    if len(names) > _MOST_MODULES:
+        raise UserError(f"{path} lists more than {_MOST_MODULES:,} modules. Split it.")
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+            raise UserError(
+                f"{path} lists {name!r}, which is outside the corpus. Module paths "
+                "must be relative to its folder, with no '..'."
+            )
+    override = description.get("global_command_override")
+    if override is not None and (
+        not _is_string_list(override) or "<UNSPECIFIED>" in override
+    ):
+        raise UserError(
+            f"'global_command_override' in {path} is not filled in: it is "
+            f"{json.dumps(override)}. Set it to a list of the clang flags that "
+            'compile these modules, such as ["-c", "-Oz"].'
+        )
+    has_thinlto = description.get("has_thinlto", False)
+    if not isinstance(has_thinlto, bool):
+        raise UserError(f"'has_thinlto' in {path} must be true or false.")
+    return list(dict.fromkeys(names)), tuple(override or ()) or None, has_thinlto
+
+
+def _is_string_list(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+@dataclasses.dataclass
+class _Reader:
+    root: Path
+    override: Command | None
+    has_thinlto: bool
+    edits: FlagEdits
+    links: Links
+    is_trusted: bool
+    is_large: bool
+
+    def __post_init__(self) -> None:
+        # Most modules differ only in flags that a replay drops.
+        self._replayed = functools.lru_cache(maxsize=1024)(self._replay)
+        self._level = functools.lru_cache(maxsize=1024)(optimization_level)
+
+    def module(self, name: str, programs: tuple[str, ...]) -> Module:
+        path = self.root / f"{name}.bc"
+        size, bitcode = self._read_bitcode(path, ".bc")
+        if not is_bitcode(bitcode):
+            raise _UnusableModule(
+                f"have a .bc file that is not LLVM bitcode. {_REMAKE}"
+            )
+        command, profiles, flags_digest = self._replayed(self._recorded(name))
+        level = self._level(command)
+        # A build that mixes ThinLTO with other code has an index for only some modules.
+        index_name = f"{self.root}/{name}.thinlto.bc"
+        index = (
+            Path(index_name) if self.has_thinlto or os.path.exists(index_name) else None
+        )
+        is_merged = name in self.links.merged_modules
+        # A linker optimises at -O2, with -Oz recorded on each function.
+        if level == "-O0" or not (index or is_merged or optimizes_for_size([level])):
+            raise _UnusableModule(
+                f"are compiled at {level}, where a size policy makes no inlining "
+                "decisions. Build them at -Oz or -Os."
+            )
+        index_size, indexed = (
+            self._read_bitcode(index, ".thinlto.bc") if index else (0, b"")
+        )
+        return Module(
+            name=name,
+            bitcode=path,
+            command=command,
+            bitcode_bytes=size,
+            digest=digest(bitcode, indexed, f"{size} {index_size}", flags_digest),
+            llvm_major=producer_major(bitcode),
+            thinlto_index=index,
+            is_merged=is_merged,
+            programs=programs,
+            profiles=profiles,
+        )
+
+    def _read_bitcode(self, path: Path, suffix: str) -> tuple[int, bytes]:
+        size = _size_of(path, suffix)
+        check_size(path, size, _BITCODE_MB)
+        with open(path, "rb", buffering=0) as file:
+            return size, file.read(_HEAD_BYTES if self.is_large else -1)
+
+    def _recorded(self, name: str) -> Command:
+        recorded = self.override
+        if not recorded:
+            _size_of(path := self.root / f"{name}.cmd", ".cmd")
+            recorded = parse_cmd(read_limited(path, _COMMAND_MB))
+        if not recorded:
+            raise _UnusableModule(
+                "have an empty .cmd file. Build with '-Xclang -fembed-bitcode=all' and "
+                f"extract again, or set 'global_command_override' in {DESCRIPTION}."
+            )
+        return without_front_end(recorded)
+
+    def _replay(self, recorded: Command) -> tuple[Command, tuple[Path, ...], str]:
+        """The command to run, the kept profiles in it, and a digest of both."""
+        # What the user adds or replaces is the user's own.
+        theirs = FlagEdits(
+            delete=self.edits.delete, replace=dict.fromkeys(self.edits.replace, "-")
+        )
+        flag = unsafe_compile_flag(for_replay(theirs.apply(recorded)))
+        if flag and not self.is_trusted:
+            raise UserError(
+                f"The corpus {self.root} has the flag '{flag}', which could run code "
+                f"or write files. {OPT_IN} Or drop the flag, with the gin binding "
+                "flags_to_delete.delete_flags."
+            )
+        command, profiles = list(for_replay(self.edits.apply(recorded))), []
+        flags_digest = digest(*command, *self.links.profiles.values())
+        for index, arg in enumerate(command):
+            flag, _, path = arg.partition("=")
+            if flag in PROFILE_FLAGS and path in self.links.profiles:
+                profiles.append(self.root / KEPT_DIR / self.links.profiles[path])
+                command[index] = f"{flag}={profiles[-1]}"
+        return tuple(map(sys.intern, command)), tuple(profiles), flags_digest
+
+
+def _size_of(path: Path, suffix: str) -> int:
+    with contextlib.suppress(OSError, ValueError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            return status.st_size
+    raise _UnusableModule(f"have no {suffix} file. {_REMAKE}")

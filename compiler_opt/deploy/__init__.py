@@ -1,1 +1,0 @@
-"""Putting a policy into a build: the pass plugin and the launcher."""

@@ -1,0 +1,1 @@
+"""A recipe as compiler flags: the pass plugin, and the launcher."""

@@ -1,0 +1,173 @@
+"""Builds the pass plugin for a clang, and pairs it with a policy."""
+
+import dataclasses
+import platform
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import (
+    cache_dir,
+    digest,
+    staged_directory,
+    write_atomically,
+)
+from compiler_opt.llvm.probe import PROBE_SOURCE
+from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.plugin.log import parse_log
+from compiler_opt.plugin.model_file import encode_model
+from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.trace import Trace
+
+_SOURCE_DIR = Path(__file__).parent / "source"
+_LOADER, _FEATURES = "loader.so", "features.txt"
+# No -march, and no fused multiply-add: every host must get the same sums.
+_FLAGS = """-std=c++17 -O2 -ffp-contract=off -DNDEBUG -fno-exceptions -fno-rtti
+    -fvisibility-inlines-hidden -fPIC -shared -s""".split()
+_BUILD_SECONDS = 600
+
+
+class PluginUnavailable(UserError):
+    """The plugin cannot be built for this clang, or does not load into it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Plugin:
+    """A built plugin. A policy needs a copy of the loader, the advisor and a model."""
+
+    folder: Path
+    advisor_file: str
+    llvm_major: int
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple((self.folder / _FEATURES).read_text().split())
+
+    @property
+    def libraries(self) -> tuple[Path, ...]:
+        """All that `stage` needs from `folder`."""
+        return self.folder / self.advisor_file, self.folder / _LOADER
+
+    def install(self, policy: Policy, folder: Path | None = None) -> Path:
+        """Writes a self-contained plugin, and returns the library to load.
+
+        The name changes with the policy and the plugin, so that builds notice.
+        """
+        policy.normalizer.columns_in(self.features)
+        model = encode_model(policy)
+        version = digest(model, self.advisor_file)[:16]
+        folder = (folder or self.folder).absolute()
+        stem = folder / f"policy-{version}-llvm{self.llvm_major}"
+        advisor, loader = map(Path.read_bytes, self.libraries)
+        files = {
+            folder / self.advisor_file: advisor,
+            stem.with_suffix(".model"): model,
+            stem.with_suffix(".so"): loader,
+        }
+        for path, content in files.items():
+            if not path.is_file() or path.read_bytes() != content:
+                write_atomically(path, content)
+        return stem.with_suffix(".so")
+
+    def stage(
+        self, scratch: Path, policy: Policy | None, seed: int | None, logs: bool
+    ) -> Path:
+        """Sets up one compile in an empty folder, and returns the library to load."""
+        (scratch / self.advisor_file).symlink_to(self.folder / self.advisor_file)
+        (scratch / "job.so").symlink_to(self.folder / _LOADER)
+        (scratch / "job.model").write_bytes(encode_model(policy, seed=seed, logs=logs))
+        return scratch / "job.so"
+
+
+def read_trace(library: Path) -> Trace:
+    """What a staged plugin logged."""
+    log = library.with_suffix(".log")
+    return parse_log(log.read_bytes() if log.exists() else b"")
+
+
+def compile_flags(library: Path) -> list[str]:
+    return [f"-fpass-plugin={library}"]
+
+
+def lld_flags(library: Path) -> list[str]:
+    return [f"--load-pass-plugin={library}"]
+
+
+def link_flags(library: Path) -> list[str]:
+    """For clang's driver, when it links."""
+    if "," in str(library):
+        raise UserError(
+            f"-Wl cannot pass the comma in {library}. Choose another --output_dir."
+        )
+    # ThinLTO's cache key leaves out plugins but covers LLVM's options. This one does
+    # nothing without an embedded model, and keeps another policy's objects out.
+    cache_key = f"-Wl,-mllvm,-ml-inliner-model-selector={library.stem}"
+    return ["-fuse-ld=lld", f"-Wl,{lld_flags(library)[0]}", cache_key]
+
+
+def plugin_for(clang: Clang) -> Plugin:
+    """The plugin for `clang`, which is built and tried on first use."""
+    sources = [path.read_bytes() for path in sorted(_SOURCE_DIR.iterdir())]
+    prefix = clang.prefix
+    host = str(prefix), platform.machine()
+    key = digest(clang.identity, *host, *_FLAGS, *sources)[:16]
+    plugin = Plugin(cache_dir("plugins") / key, f"advisor-{key}.so", clang.major)
+    if plugin.folder.exists():
+        return plugin
+    headers = prefix / "include"
+    if not (headers / "llvm/Analysis/MLInlineAdvisor.h").exists():
+        raise PluginUnavailable(
+            f"The plugin needs LLVM's headers, and {headers} lacks them. Install them "
+            f"(on Debian or Ubuntu: apt-get install llvm-{clang.major}-dev)."
+        )
+    note(f"Building the plugin, once for {clang.path}...")
+    with staged_directory(plugin.folder) as staged:
+        trial = dataclasses.replace(plugin, folder=staged)
+        try:
+            _build(clang, headers, trial)
+            features = _try_out(clang, trial)
+        except ToolError as error:
+            details = "\n".join(str(error).splitlines()[:8])
+            raise PluginUnavailable(
+                f"The plugin does not work with {clang}:\n{details}"
+            ) from None
+        (staged / _FEATURES).write_text("\n".join(features) + "\n")
+    return plugin
+
+
+def _build(clang: Clang, headers: Path, plugin: Plugin) -> None:
+    def build_with(compiler: Sequence[str]) -> None:
+        command = [*compiler, *_FLAGS, f"-I{headers}"]
+        command.append(f'-DADVISOR_FILE="{plugin.advisor_file}"')
+        for source, library in (
+            ("loader.cpp", _LOADER),
+            ("advisor.cpp", plugin.advisor_file),
+        ):
+            output = str(plugin.folder / library)
+            run([*command, source, "-o", output], _BUILD_SECONDS, cwd=_SOURCE_DIR)
+
+    try:
+        build_with([clang.path, "--driver-mode=g++"])
+    except ToolError:
+        # A cross compiler cannot build for the machine that it runs on.
+        if not shutil.which("c++"):
+            raise
+        build_with(["c++"])
+
+
+def _try_out(clang: Clang, plugin: Plugin) -> tuple[str, ...]:
+    """Returns the names of the features that the plugin sees."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        (scratch / "probe.c").write_text(PROBE_SOURCE)
+        library = plugin.stage(scratch, None, None, logs=True)
+        argv = [clang.path, "-Oz", "-c", "probe.c", *compile_flags(library)]
+        run(argv, timeout=60, cwd=scratch)
+        trace = read_trace(library)
+    if not trace:
+        raise ToolError("it loads, but is never asked about a call")
+    return trace.names

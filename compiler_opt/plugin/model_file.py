@@ -1,0 +1,77 @@
+"""Encodes a policy for the plugin (plugin/model.h).
+
+Parsing policy.json would add milliseconds to every compile. This encoding is private:
+a file in it only ever travels with the plugin that reads it.
+"""
+
+import os
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+
+from compiler_opt.recipe.normalizer import Normalizer
+from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.tuning import Tuning
+
+_HEURISTIC = Policy(Normalizer(()), layers=())
+
+
+def _whole(*numbers: int) -> bytes:
+    return struct.pack(f"={len(numbers)}Q", *numbers)
+
+
+def _real(*numbers: float) -> bytes:
+    return struct.pack(f"={len(numbers)}d", *numbers)
+
+
+def _sequence(values: Any, dtype: type = np.float64) -> bytes:
+    array: np.ndarray = np.asarray(values, dtype)
+    return _whole(array.size) + array.tobytes()
+
+
+def _text(text: str) -> bytes:
+    data = os.fsencode(text)
+    return _whole(len(data)) + data
+
+
+def _rules(tuning: Tuning) -> bytes:
+    ids, table = {"": 0}, []
+    for (callee, caller, ordinal), inlines in tuning.sorted_rules():
+        table += [ids.setdefault(callee, len(ids)), ids.setdefault(caller, len(ids))]
+        table += [ordinal, inlines]
+    names = b"".join(map(_text, list(ids)[1:]))
+    return _whole(len(ids) - 1) + names + _sequence(table, np.int64)
+
+
+def encode_model(
+    policy: Policy | None, *, seed: int | None = None, logs: bool = False
+) -> bytes:
+    """No policy follows the heuristic, and no seed decides greedily."""
+    tuning = (policy and policy.tuning) or Tuning()
+    policy = policy if policy and not tuning.over_heuristic else _HEURISTIC
+    normalizer, scaler = policy.normalizer, policy.standardizer
+    parts = [_whole(logs, seed is not None, seed or 0, len(normalizer.features))]
+    for feature in normalizer.features:
+        parts += [
+            _text(feature.name),
+            _sequence(feature.thresholds, np.int64),
+            _sequence(feature.levels),
+            _real(feature.mean, feature.inverse_std),
+        ]
+    parts += [
+        _whole(normalizer.with_sqrt, normalizer.with_z_score),
+        _sequence(scaler.scale if scaler else ()),
+        _sequence(scaler.shift if scaler else ()),
+        _real(scaler.limit if scaler else 0),
+        _whole(len(policy.layers)),
+    ]
+    for layer in policy.layers:
+        parts += [
+            _text(layer.activation),
+            _sequence(layer.weights),
+            _sequence(layer.bias),
+        ]
+    body = b"".join(parts) + _rules(tuning)
+    return _whole(zlib.crc32(body)) + body

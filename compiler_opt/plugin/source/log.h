@@ -1,0 +1,81 @@
+// The record of one inliner run, for training. plugin/log.py reads it.
+#pragma once
+
+#include "fail.h"
+#include "tuning.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/IR/InstrTypes.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <string>
+#include <vector>
+
+namespace {
+
+class Log {
+public:
+  explicit Log(std::string Path) : Path(std::move(Path)) {}
+
+  /// Every feature must be added before the first decision.
+  void addFeature(llvm::StringRef Name, const int64_t *Value) {
+    addName(Name);
+    Features.push_back(Value);
+  }
+
+  void addDecision(llvm::CallBase &Call, double Keep, double Inline,
+                   bool Inlines, int64_t Rule) {
+    for (const int64_t *Value : Features)
+      Rows.push_back(*Value);
+    Rows.insert(Rows.end(), {Inlines, Rule, indexOf(*Call.getCaller()),
+                             indexOf(*Call.getCalledFunction())});
+    Logits.insert(Logits.end(), {Keep, Inline});
+  }
+
+  /// Appends, since a compile may run the inliner more than once.
+  ~Log() {
+    std::error_code Error;
+    llvm::raw_fd_ostream Out(Path, Error, llvm::sys::fs::OF_Append);
+    if (!Error) {
+      write(Out, std::vector<uint64_t>{Features.size(), Logits.size() / 2,
+                                       Names.size()});
+      write(Out, Rows);
+      write(Out, Logits);
+      write(Out, Names);
+      Out.close();
+      Error = Out.error();
+    }
+    if (Error)
+      fail("cannot write %s: %s", Path.c_str(), Error.message().c_str());
+  }
+
+private:
+  template <typename Sequence>
+  static void write(llvm::raw_ostream &Out, const Sequence &Items) {
+    Out.write(reinterpret_cast<const char *>(Items.data()),
+              Items.size() * sizeof Items[0]);
+  }
+
+  void addName(llvm::StringRef Name) {
+    Names.append(Name.data(), Name.size()).push_back('\0');
+  }
+
+  int64_t indexOf(const llvm::Function &F) {
+    auto [Entry, IsNew] = Functions.try_emplace(F.getName(), Functions.size());
+    if (IsNew) {
+      addName(F.getName());
+      addName(owningFile(F));
+    }
+    return Entry->second;
+  }
+
+  std::string Path;
+  std::vector<const int64_t *> Features;
+  llvm::StringMap<int64_t> Functions;
+  /// The features' names, then each function's name and file. NULs end them.
+  std::string Names;
+  std::vector<int64_t> Rows;
+  std::vector<double> Logits;
+};
+
+} // namespace

@@ -1,1 +1,0 @@
-"""The portable policy, which NumPy alone evaluates."""

@@ -1,0 +1,1 @@
+"""One folder for each kind of decision: its moves, and their credit."""

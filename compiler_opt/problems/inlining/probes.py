@@ -1,0 +1,139 @@
+"""Probes: trials of single decisions within one module, to learn from.
+
+Both steps run on the worker that compiled the module, so that a trainer with many
+workers receives only the results.
+"""
+
+import dataclasses
+import math
+import pickle
+from collections.abc import Mapping
+
+import numpy as np
+
+from compiler_opt.build.jobs import Episode
+from compiler_opt.problems.inlining.calls import Namer, Reach, plain_name
+from compiler_opt.problems.inlining.trials import Move, pack, results_of
+from compiler_opt.recipe.trace import Trace
+from compiler_opt.recipe.tuning import Calls, Tuning
+
+# A decision is e times less likely to be tried for each 2 by which its logits
+# differ. The limit keeps the policy's firmest beliefs open to test.
+_MARGIN_SCALE, _MARGIN_LIMIT = 2, 8
+_VISITED_KEPT = 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class _Compiled:
+    """The `Outcome` of one module."""
+
+    episodes: Mapping[str, Episode]
+    function_bytes: Mapping[str, float]
+    shared_keys: Mapping[str, int | None]
+
+    @classmethod
+    def of(cls, episode: Episode) -> "_Compiled":
+        trace = episode.trace
+        named = set(trace.call_sites.functions if trace.call_sites else ())
+        functions = {
+            plain_name(name): function
+            for name, function in episode.size.functions.items()
+            if name in named
+        }
+        slim = dataclasses.replace(
+            episode,
+            trace=dataclasses.replace(trace, features=np.zeros(0), logits=None),
+            size=dataclasses.replace(episode.size, shared={}, functions={}),
+        )
+        return cls(
+            {episode.module.name: slim},
+            {name: function.bytes for name, function in functions.items()},
+            {name: function.shared_key for name, function in functions.items()},
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """What a probe's moves saved."""
+
+    # Each move's decision, with the reversed action.
+    trace: Trace
+    # For each function that changed: its move, its shared key, and the bytes saved.
+    changes: list[tuple[int, int | None, float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    """Moves to make in one compile. Calling it on that compile measures them."""
+
+    # A `_Compiled` and a list of `Move`, pickled. The trainer only passes them on, and
+    # unpacking their thousands of small objects would take much of its time.
+    sealed_base: bytes
+    sealed_moves: bytes
+    trace: Trace
+
+    @property
+    def moves(self) -> list[Move]:
+        return pickle.loads(self.sealed_moves)
+
+    def tuning(self) -> Tuning:
+        return Tuning(dict(move.rule for move in self.moves))
+
+    def __call__(self, episode: Episode) -> Findings:
+        base, moves = pickle.loads(self.sealed_base), self.moves
+        trial = _Compiled.of(episode)
+        keys = {**base.shared_keys, **trial.shared_keys}
+        positions = {move.calls: index for index, move in enumerate(moves)}
+        changes = []
+        for result in results_of(base, trial, moves, Namer(base)):
+            if len(result.moves) > 1:
+                continue  # About one in fifteen, whose effects ran together.
+            for name in sorted(result.functions):
+                before, after = (c.function_bytes.get(name, 0) for c in (base, trial))
+                if before != after:
+                    position = positions[result.moves[0].calls]
+                    changes.append((position, keys[name], before - after))
+        return Findings(self.trace, changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    probes: list[Probe]
+    # A sample of the greedy compile's decisions.
+    visited: Trace
+
+
+@dataclasses.dataclass(frozen=True)
+class Planner:
+    """Called on a module's greedy compile, it chooses the probes."""
+
+    count: int
+    seed: int
+    # The most that one probe reverses, as a share of the module's decisions.
+    share: float = 1.0
+
+    def __call__(self, episode: Episode) -> Plan:
+        trace, base = episode.trace, _Compiled.of(episode)
+        if not trace:
+            return Plan([], trace)
+        rng = np.random.default_rng(self.seed)
+        calls = list(Namer(base).calls(episode))
+        reach = Reach(base, calls)
+        moves = [
+            Move(Calls(*call[:3]), not call.inlined, [call])
+            for call in filter(reach.matters, calls)
+        ]
+        margins = np.abs(np.diff(np.asarray(trace.logits)))[:, 0]
+        margins = margins[[move.sites[0].row for move in moves]]
+        # A move that touches many functions crowds out as many others.
+        footprints = [reach.of(move.sites).bit_count() for move in moves]
+        priority = rng.gumbel(size=len(moves)) - np.log(footprints) / 2
+        priority -= np.minimum(margins, _MARGIN_LIMIT) / _MARGIN_SCALE
+        ordered = map(moves.__getitem__, np.argsort(-priority, kind="stable").tolist())
+        limit, probes = max(math.ceil(self.share * len(trace)), 1), []
+        sealed_base = pickle.dumps(base)
+        for trial in pack(ordered, reach, self.count):
+            chosen = trace.at([move.sites[0].row for move in trial[:limit]])
+            flipped = dataclasses.replace(chosen, actions=1 - chosen.actions)
+            probes.append(Probe(sealed_base, pickle.dumps(trial[:limit]), flipped))
+        return Plan(probes, trace.at(rng.permutation(len(trace))[:_VISITED_KEPT]))

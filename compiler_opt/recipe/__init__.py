@@ -1,0 +1,1 @@
+"""What to change in a build: policies and tunings, and their files."""

@@ -1,0 +1,133 @@
+"""The policy: normalised features in, the logits of (keep, inline) out."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.recipe.normalizer import Normalizer
+from compiler_opt.recipe.tuning import Tuning
+
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": lambda values: values,
+    "relu": lambda values: np.maximum(values, 0.0),
+    "tanh": np.tanh,
+}
+_MASK = (1 << 64) - 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layer:
+    weights: np.ndarray  # float32 [inputs, outputs]
+    bias: np.ndarray  # float32 [outputs]
+    activation: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Standardizer:
+    """clip(inputs * scale + shift, ±limit): PPOAgent.normalize_observations."""
+
+    scale: np.ndarray
+    shift: np.ndarray
+    limit: float
+
+
+class Noise(NamedTuple):
+    """A change to every weight: `scale` times the normal deviates of `seed`."""
+
+    seed: int
+    scale: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Policy:
+    normalizer: Normalizer
+    layers: tuple[Layer, ...]
+    standardizer: Standardizer | None = None
+    # Only the plugin can apply it. `logits` and the hash are the network's alone.
+    tuning: Tuning | None = None
+
+    @functools.cached_property
+    def _steps(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
+        # In float64, the order of a sum, which varies with the CPU and the BLAS,
+        # moves a logit by about 1e-16: too little to change a decision.
+        return [
+            (layer.weights.astype(float), layer.bias.astype(float), layer.activation)
+            for layer in self.layers
+        ]
+
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        """Maps int64 [..., features], in the normalizer's order, to [..., 2]."""
+        return self.logits_of_inputs(self.normalizer(values))
+
+    def logits_of_inputs(self, state: np.ndarray) -> np.ndarray:
+        if scaler := self.standardizer:
+            scaled = state * scaler.scale + scaler.shift
+            state = np.clip(scaled, -scaler.limit, scaler.limit)
+        for weights, bias, activation in self._steps:
+            state = ACTIVATIONS[activation](state.dot(weights) + bias)
+        return state
+
+    def check_untuned(self, route: str) -> None:
+        if self.tuning:
+            raise UserError(
+                f"This policy has a tuning, which {route} cannot apply: it names "
+                "functions, and only the plugin sees their names. Use `compiler-opt "
+                "flags`, or name the folder's policy.json to do without the tuning."
+            )
+
+    def perturbed(self, noise: Noise) -> "Policy":
+        rng = np.random.default_rng(noise.seed)
+
+        def shift(values: np.ndarray) -> np.ndarray:
+            return (values + noise.scale * rng.standard_normal(values.shape)).astype(
+                np.float32
+            )
+
+        layers = (
+            Layer(shift(x.weights), shift(x.bias), x.activation) for x in self.layers
+        )
+        return dataclasses.replace(self, layers=tuple(layers))
+
+    def epsilon_greedy(self, epsilon: float) -> "Policy":
+        """One that, when sampled, reverses a share `epsilon` of our greedy choices."""
+        chance = min(max(epsilon, 1e-9), 1 - 1e-9)
+        # The first layer gives the sign of the logits' gap, and the second scales it.
+        sign = np.array([[-1e9], [1e9]], np.float32)
+        odds = np.array([[0, math.log((1 - chance) / chance)]], np.float32)
+        more = (
+            Layer(sign, np.zeros(1, np.float32), "tanh"),
+            Layer(odds, np.zeros(2, np.float32), "linear"),
+        )
+        return dataclasses.replace(self, layers=self.layers + more)
+
+    def moved_toward(self, other: "Policy", share: float) -> "Policy":
+        """The policy whose weights lie `share` of the way from ours to `other`'s."""
+
+        def mix(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return ((1 - share) * ours + share * theirs).astype(np.float32)
+
+        layers = tuple(
+            Layer(mix(a.weights, b.weights), mix(a.bias, b.bias), b.activation)
+            for a, b in zip(self.layers, other.layers, strict=True)
+        )
+        return dataclasses.replace(other, layers=layers)
+
+
+def sampling_threshold(seed: int | None, index: int) -> float:
+    """How far the logit to inline must exceed the other at decision `index`.
+
+    Zero, without a seed, gives the greedy choice. Logistic noise gives a sample
+    from the softmax. The generator is SplitMix64, which is short in any language.
+    """
+    if seed is None:
+        return 0.0
+    bits = (seed + (index + 1) * 0x9E3779B97F4A7C15) & _MASK
+    bits = ((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9) & _MASK
+    bits = ((bits ^ bits >> 27) * 0x94D049BB133111EB) & _MASK
+    uniform = (((bits ^ bits >> 31) >> 12) + 0.5) / (1 << 52)
+    return math.log(uniform / (1 - uniform))

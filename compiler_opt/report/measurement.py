@@ -1,0 +1,125 @@
+"""What `evaluate` found."""
+
+import dataclasses
+from typing import Any
+
+from compiler_opt.base.files import Format
+from compiler_opt.rl.evaluator import Comparison, total_of
+
+_FORMAT = Format("compiler_opt evaluation", 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class ProgramSizes:
+    name: str
+    # The sum of the objects, and that sum with each shared function counted once.
+    objects: Comparison
+    estimate: Comparison
+    # The `text` size after a real link, where there was one.
+    linked: Comparison | None
+    # False for the modules that no link took in, in a corpus that has links.
+    counted: bool = True
+
+    @property
+    def size(self) -> Comparison:
+        return self.linked or self.estimate
+
+    @property
+    def kind(self) -> str:
+        if not self.counted:
+            return "not counted"
+        return "relinked" if self.linked else "estimated"
+
+
+@dataclasses.dataclass(frozen=True)
+class TuningUse:
+    lines: int
+    applied: int
+
+    def __str__(self) -> str:
+        return f"{self.applied:,} of the tuning's {self.lines:,} lines still apply."
+
+
+@dataclasses.dataclass(frozen=True)
+class Measurement:
+    compiler: str
+    policy: str
+    programs: list[ProgramSizes]
+    # Both by name, from the largest saving to the largest growth. A module's size is
+    # its object's. Functions that did not change are left out.
+    modules: dict[str, Comparison]
+    functions: dict[str, Comparison]
+    # What a reader must know to trust the figures.
+    caveats: list[str]
+    tuning: TuningUse | None = None
+
+    @property
+    def _counted(self) -> list[ProgramSizes]:
+        return [program for program in self.programs if program.counted]
+
+    @property
+    def total(self) -> Comparison:
+        return total_of(program.size for program in self._counted)
+
+    @property
+    def objects(self) -> Comparison:
+        return total_of(program.objects for program in self._counted)
+
+    @property
+    def is_estimate(self) -> bool:
+        return not all(program.linked for program in self._counted)
+
+    @property
+    def verdict(self) -> str:
+        what = "estimated linked size" if self.is_estimate else "linked size"
+        advice = (
+            "" if self.total.saved_bytes > 0 else " This policy does not help here."
+        )
+        return f"The {what} is {self.total.versus('without the policy')}.{advice}"
+
+    @property
+    def method(self) -> str:
+        relinked = sum(bool(program.linked) for program in self._counted)
+        parts = []
+        if relinked:
+            parts.append(
+                f"Relinked {relinked} of {len(self._counted)} programs, and took the "
+                "text column of llvm-size."
+            )
+        if self.is_estimate:
+            parts.append(
+                "An estimate counts each comdat function once. It cannot see section "
+                "GC or code folding; capture a whole build to relink for real."
+            )
+        if self.tuning:
+            parts.append(str(self.tuning))
+        return " ".join(parts)
+
+    def to_json(self) -> dict[str, Any]:
+        def rows(sizes: dict[str, Comparison]) -> list[dict[str, Any]]:
+            return [{"name": name, **vars(size)} for name, size in sizes.items()]
+
+        return {
+            **_FORMAT.header,
+            **vars(self.total),
+            "saved_percent": self.total.saved_percent,
+            "is_estimate": self.is_estimate,
+            "objects": vars(self.objects),
+            "compiler": self.compiler,
+            "policy": self.policy,
+            "caveats": self.caveats,
+            "tuning": self.tuning and vars(self.tuning),
+            "programs": [
+                {
+                    "name": program.name,
+                    **vars(program.size),
+                    "relinked": bool(program.linked),
+                    "counted": program.counted,
+                    "estimate": vars(program.estimate),
+                    "objects": vars(program.objects),
+                }
+                for program in self.programs
+            ],
+            "modules": rows(self.modules),
+            "functions": rows(self.functions),
+        }

@@ -1,0 +1,53 @@
+"""A run's evaluations, which decide the policy that it keeps."""
+
+from collections.abc import Mapping
+
+from compiler_opt.build.collector import Collector
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.rl.checkpoint import Errand, State
+from compiler_opt.rl.errands import Errands
+from compiler_opt.rl.evaluator import Evaluation, Evaluator
+
+
+class Evaluations:
+    """Making it compiles the baselines, and counts them on `baselines_on`."""
+
+    def __init__(
+        self,
+        state: State,
+        modules: Mapping[str, Module],
+        collector: Collector,
+        baselines_on: Collector,
+    ) -> None:
+        self._state = state
+        self._evaluator = Evaluator(
+            baselines_on, [modules[n] for n in state.evaluated], set(state.held_out)
+        )
+        self._errands = Errands(
+            collector,
+            lambda branch, errand, _: self._evaluator(branch, errand.policy),
+            state.evaluations_ahead,
+        )
+
+    def evaluate_the_start(self, collector: Collector) -> None:
+        """Also drops the modules that have no baseline."""
+        state = self._state
+        state.evaluated = [e.module.name for e in self._evaluator.baselines]
+        state.held_out = [name for name in state.held_out if name in state.evaluated]
+        state.best_evaluation = self._evaluator(collector, state.best)
+
+    def begin(self) -> None:
+        state = self._state
+        self._errands.add(Errand(state.averaged, state.round))
+        state.evaluated_round = state.round
+
+    def take(self, last_round: int) -> Evaluation | None:
+        """Takes in those of rounds up to `last_round`, and returns the latest."""
+        state, waiting, evaluation = self._state, self._errands.waiting, None
+        while waiting and waiting[0].policy_version <= last_round:
+            errand, evaluation = self._errands.take()
+            state.stale_evaluations += 1
+            if evaluation.beats(state.best_evaluation):
+                state.best, state.best_evaluation = errand.policy, evaluation
+                state.best_round, state.stale_evaluations = errand.policy_version, 0
+        return evaluation

@@ -1,0 +1,180 @@
+"""Ways to spend a round's compiles on experience."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from compiler_opt.base.console import warn
+from compiler_opt.build.collector import Collector
+from compiler_opt.build.compiler import Compiler
+from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.corpus.selection import Selection
+from compiler_opt.problems.inlining.probes import Findings, Plan, Planner
+from compiler_opt.rl.rewards import Rewards, Rollout
+from compiler_opt.rl.settings import Settings
+
+# Keeps a few huge functions from drowning out the other moves.
+_LIMIT_BYTES = 300
+
+
+class Explorer(Protocol):
+    @property
+    def compiles_per_module(self) -> int:
+        """The most that one module can cost in a round."""
+
+    def explore(
+        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+    ) -> list[list[Episode]]:
+        """Each module's episodes, given the job that would compile it greedily.
+
+        It may run on another thread, ahead of earlier rounds, and so keeps no state.
+        """
+
+    def has_decisions(self, first: Episode) -> bool:
+        """Whether the module of this episode has anything to teach."""
+
+    def score(
+        self,
+        groups: Sequence[Sequence[Episode]],
+        rewards: Rewards,
+        collector: Collector,
+    ) -> list[Rollout]:
+        """Turns what `explore` found into experience, one round after another."""
+
+
+def run_groups(
+    collector: Collector, groups: Sequence[Sequence[Job]]
+) -> list[list[Episode]]:
+    """Runs all the jobs as one batch, and returns each group's successes."""
+    results = iter(collector.run([job for group in groups for job in group]))
+    return [[episode for _ in group if (episode := next(results))] for group in groups]
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """Compiles each module `repeats` times, and credits whole compiles."""
+
+    repeats: int
+    is_greedy: bool = False
+    # By the policy's version: the share of decisions to reverse, instead of sampling.
+    epsilon: Callable[[int], float] | None = None
+
+    @property
+    def compiles_per_module(self) -> int:
+        return max(self.repeats, 2)  # A lone rollout may need a baseline.
+
+    def explore(
+        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+    ) -> list[list[Episode]]:
+        def rollout(job: Job) -> Job:
+            seed = None if self.is_greedy else new_seed(rng)
+            return dataclasses.replace(job, seed=seed, record=True)
+
+        if self.epsilon and (policy := greedy[0].policy):
+            policy = policy.epsilon_greedy(self.epsilon(greedy[0].policy_version))
+            greedy = [dataclasses.replace(job, policy=policy) for job in greedy]
+        groups = [[rollout(job) for _ in range(self.repeats)] for job in greedy]
+        return run_groups(collector, groups)
+
+    def has_decisions(self, first: Episode) -> bool:
+        return bool(first.trace)
+
+    def score(
+        self,
+        groups: Sequence[Sequence[Episode]],
+        rewards: Rewards,
+        collector: Collector,
+    ) -> list[Rollout]:
+        episodes = [group[0] for group in groups]
+        if self.repeats > 1:
+            scored = (rewards.against_each_other(g) for g in groups if len(g) > 1)
+            rollouts = [rollout for group in scored for rollout in group]
+        else:
+            known = rewards.averages
+            new = [Job(e.module) for e in episodes if e.module.name not in known]
+            rewards.start_averages(list(filter(None, collector.run(new))))
+            rollouts = [
+                rewards.against_average(e) for e in episodes if e.module.name in known
+            ]
+        rewards.note_sharing(episodes)
+        return rollouts
+
+
+@dataclasses.dataclass(frozen=True)
+class Probing:
+    """Compiles each module greedily, and then with scattered decisions reversed."""
+
+    compiles_per_module: int
+    # By the policy's version: the most that a probe reverses, of a module's decisions.
+    epsilon: Callable[[int], float] | None = None
+
+    def explore(
+        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+    ) -> list[list[Episode]]:
+        def planning(job: Job) -> Job:
+            share = self.epsilon(job.policy_version) if self.epsilon else 1
+            planner = Planner(self.compiles_per_module - 1, new_seed(rng), share)
+            return dataclasses.replace(job, record=True, analysis=planner)
+
+        def probes(job: Job, base: Episode | None) -> list[Job]:
+            return [
+                dataclasses.replace(job, record=True, tuning=p.tuning, analysis=p)
+                for p in (base.finding.probes if base else ())
+            ]
+
+        bases = collector.run(list(map(planning, greedy)))
+        trials = run_groups(collector, list(map(probes, greedy, bases)))
+        return [
+            [base, *group] if base else []
+            for base, group in zip(bases, trials, strict=True)
+        ]
+
+    def has_decisions(self, first: Episode) -> bool:
+        return bool(first.finding.probes)
+
+    def score(
+        self,
+        groups: Sequence[Sequence[Episode]],
+        rewards: Rewards,
+        collector: Collector,
+    ) -> list[Rollout]:
+        rewards.note_sharing([group[0] for group in groups])
+        return [
+            _measured_moves(trial, base.finding, rewards)
+            for base, *trials in groups
+            for trial in trials
+        ]
+
+
+def _measured_moves(trial: Episode, plan: Plan, rewards: Rewards) -> Rollout:
+    findings: Findings = trial.finding
+    saved = np.zeros(len(findings.trace))
+    for move, shared_key, saved_bytes in findings.changes:
+        saved[move] += saved_bytes * rewards.share(trial.module, shared_key)
+    rows = np.flatnonzero(np.abs(saved) >= 0.5)
+    return Rollout(
+        findings.trace.at(rows),
+        np.clip(saved[rows], -_LIMIT_BYTES, _LIMIT_BYTES),
+        trial.policy_version,
+        plan.visited,
+    )
+
+
+def configured_explorer(
+    settings: Settings, corpus: Selection, compiler: Compiler
+) -> Sampling | Probing:
+    if settings.credit == "move":
+        samples = (each.modules[0] for each in corpus.corpora.values())
+        if all(map(compiler.can_size_functions, samples)):
+            return Probing(settings.rollouts_per_module)
+        warn(
+            "measuring single moves needs the plugin and ELF objects. Whole modules "
+            "are credited instead, which learns far more slowly."
+        )
+    return Sampling(settings.rollouts_per_module, is_greedy=not settings.samples)

@@ -1,0 +1,250 @@
+"""The training loop: collect, learn, evaluate, checkpoint."""
+
+import contextlib
+import time
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt.base.console import note
+from compiler_opt.build.collector import Collector
+from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.corpus.selection import Selection
+from compiler_opt.rl.budget import Budget
+from compiler_opt.rl.checkpoint import Errand, Identity, State
+from compiler_opt.rl.errands import Errands
+from compiler_opt.rl.evaluations import Evaluations
+from compiler_opt.rl.evaluator import Evaluation
+from compiler_opt.rl.learner import Learner
+from compiler_opt.rl.rewards import Rewards, Rollout
+from compiler_opt.rl.roster import Roster
+from compiler_opt.rl.run_directory import (
+    RunDirectory,
+    claim_directory,
+    save_operative_config,
+)
+from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.summary import show_round, show_verdict, summarize
+from compiler_opt.rl.survey import survey
+
+# The separate streams of a round's randomness.
+_CHOOSING, _EXPLORING, _LEARNING = range(3)
+
+
+def train(
+    corpus: Selection,
+    collector: Collector,
+    learner: Learner,
+    settings: Settings,
+    root: Path,
+) -> None:
+    """Starts or resumes the run in `root`, and exports its best policy."""
+    with claim_directory(root), contextlib.closing(RunDirectory(root)) as directory:
+        run = _Run(corpus, collector, learner, settings, directory)
+        try:
+            while not (reason := run.stop_reason()):
+                run.train_one_round()
+            run.evaluate_last_round()
+        except KeyboardInterrupt:
+            run.finish("interrupted")
+            raise
+        run.finish(reason)
+
+
+class _Run:
+    def __init__(
+        self,
+        corpus: Selection,
+        collector: Collector,
+        learner: Learner,
+        settings: Settings,
+        directory: RunDirectory,
+    ) -> None:
+        self._corpus, self._collector, self._learner = corpus, collector, learner
+        self._settings, self._directory = settings, directory
+        self._clock = time.monotonic()
+        self._modules = {module.name: module for module in corpus.modules}
+        self._explorer = learner.explorer(settings, corpus, collector.compiler)
+        identity = Identity.of(
+            corpus.modules,
+            {
+                "compiler": collector.compiler.capabilities.clang.identity,
+                "train_eval.seed": str(settings.seed),
+                "train_eval.reward": settings.reward,
+                **learner.identity,
+            },
+        )
+        saved = directory.load(identity)
+        self._state = state = self._resume(saved) if saved else self._start(identity)
+        self._budget = Budget(
+            settings, state, collector, self._explorer.compiles_per_module
+        )
+        self._roster = Roster(corpus.modules, collector, state, directory.root)
+        self._rewards = self._restored_rewards()
+        self._rounds = Errands(
+            collector, self._explore, state.rounds_ahead, state.round + 1
+        )
+        self._saved_best = state.best if saved else None
+        if saved:
+            # The checkpoint has counted these baselines already.
+            self._evaluations = self._new_evaluations(collector.branch())
+        else:
+            self._evaluate_the_start()
+        self._checkpoint()
+        save_operative_config(directory.root)
+        if not saved:
+            show_round(self._state, self._state.best_evaluation)
+
+    def train_one_round(self) -> None:
+        state, settings, collector = self._state, self._settings, self._collector
+        started, busy_before = time.monotonic(), collector.busy_seconds
+
+        rollouts = self._collect()
+        collected = time.monotonic()
+
+        rng = self._rng(state.round + 1, _LEARNING)
+        metrics = self._learner.learn(rollouts, rng) if rollouts else {}
+        lag = max((state.round - each.policy_version for each in rollouts), default=0)
+        state.policy = self._learner.policy()
+        state.round += 1
+        # The first rounds move far, so the average starts as their plain mean.
+        share = max(1 - settings.weight_averaging, 1 / state.round)
+        state.averaged = state.averaged.moved_toward(state.policy, share)
+        learned = time.monotonic()
+
+        if state.round % settings.eval_every == 0:
+            self._evaluations.begin()
+        evaluation = self._evaluations.take(state.round - settings.policy_lag)
+        if self.stop_reason():
+            evaluation = self._evaluate_now() or evaluation
+
+        self._update_counters()
+        self._directory.log(
+            {
+                "round": state.round,
+                "compiles": state.compiles,
+                "seconds": state.seconds,
+                "collect_seconds": collected - started,
+                "learn_seconds": learned - collected,
+                "evaluate_seconds": time.monotonic() - learned,
+                "decisions": sum(len(rollout.trace) for rollout in rollouts),
+                "policy_lag": lag,
+                **metrics,
+                **(evaluation.metrics() if evaluation else {}),
+            }
+        )
+        state.busy_seconds += collector.busy_seconds - busy_before
+        elapsed = time.monotonic() - started
+        state.worker_seconds += elapsed * collector.pool.num_workers
+        self._checkpoint()
+        show_round(state, evaluation)
+
+    def stop_reason(self) -> str | None:
+        self._update_counters()
+        return self._budget.stop_reason()
+
+    def evaluate_last_round(self) -> None:
+        """Covers a limit that was reached, or lowered, between two rounds."""
+        if evaluation := self._evaluate_now():
+            self._checkpoint()
+            show_round(self._state, evaluation)
+
+    def finish(self, reason: str) -> None:
+        state = self._state
+        note(f"Stopped: {reason}. Exporting the best policy...")
+        self._learner.export(state.best, self._directory.root)
+        self._update_counters()
+        self._directory.publish(state.best, summarize(state, self._corpus, reason))
+        show_verdict(state, self._corpus, self._directory.root)
+
+    def _rng(self, round_number: int, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, round_number, stream])
+
+    def _begin_rounds(self) -> None:
+        """Begins the next round, and as many after it as the lag allows."""
+        state, settings = self._state, self._settings
+        last = min(
+            state.round + 1 + settings.policy_lag, settings.num_policy_iterations
+        )
+        for number in range(state.round + len(state.rounds_ahead) + 1, last + 1):
+            if count := self._budget.affordable_modules():
+                names = self._roster.choose(count, self._rng(number, _CHOOSING))
+                self._rounds.add(Errand(state.policy, state.round, names))
+
+    def _collect(self) -> list[Rollout]:
+        self._begin_rounds()
+        errand, groups = self._rounds.take()
+        verdicts = [self._explorer.has_decisions(g[0]) if g else None for g in groups]
+        self._roster.review(dict(zip(errand.modules, verdicts, strict=True)))
+        groups = list(filter(None, groups))
+        rollouts = self._explorer.score(groups, self._rewards, self._collector)
+        return [rollout for rollout in rollouts if rollout.rewards.size]
+
+    def _explore(
+        self, branch: Collector, errand: Errand, number: int
+    ) -> list[list[Episode]]:
+        greedy = [
+            Job(
+                self._modules[name], errand.policy, policy_version=errand.policy_version
+            )
+            for name in errand.modules
+        ]
+        return self._explorer.explore(branch, greedy, self._rng(number, _EXPLORING))
+
+    def _restored_rewards(self) -> Rewards:
+        state, settings = self._state, self._settings
+        rewards = Rewards(
+            settings.reward == "linked", settings.moving_average_decay_rate
+        )
+        for name, keys in state.kept.items():
+            rewards.shared.record(self._modules[name], keys)
+        # Both now change in place, so that the state always holds the latest.
+        state.kept, rewards.averages = rewards.shared.kept, state.moving_averages
+        return rewards
+
+    def _start(self, identity: Identity) -> State:
+        found = survey(self._corpus, self._settings, self._collector)
+        traces = [episode.trace for episode in found.episodes if episode.trace]
+        self._learner.start(traces, self._rng(0, _LEARNING))
+        return found.first_state(identity, self._learner.policy())
+
+    def _evaluate_the_start(self) -> None:
+        """The first round begins now, and need not wait for the baselines."""
+        state, collector = self._state, self._collector
+        branch, expected = collector.branch(), 2 * len(state.evaluated)
+        collector.compiles += expected
+        if not self.stop_reason():
+            self._begin_rounds()
+            note(f"Round 1 has begun. Evaluating {len(state.evaluated)} modules too...")
+        self._evaluations = self._new_evaluations(branch)
+        self._evaluations.evaluate_the_start(branch)
+        collector.compiles += branch.compiles - expected
+
+    def _new_evaluations(self, baselines_on: Collector) -> Evaluations:
+        return Evaluations(self._state, self._modules, self._collector, baselines_on)
+
+    def _resume(self, state: State) -> State:
+        note(f"Resuming {self._directory.root} after round {state.round}.")
+        self._learner.restore(state.policy, state.arrays)
+        self._collector.compiles = state.compiles
+        return state
+
+    def _evaluate_now(self) -> Evaluation | None:
+        state = self._state
+        if state.evaluated_round < state.round and self._budget.can_evaluate():
+            self._evaluations.begin()
+        return self._evaluations.take(state.round)
+
+    def _update_counters(self) -> None:
+        now = time.monotonic()
+        self._state.seconds += now - self._clock
+        self._state.compiles = self._collector.compiles
+        self._clock = now
+
+    def _checkpoint(self) -> None:
+        state = self._state
+        self._update_counters()
+        state.arrays = self._learner.arrays()
+        is_best, self._saved_best = state.best is not self._saved_best, state.best
+        self._directory.save(state, is_best, self._settings.keep_checkpoints)
+        self._directory.publish(state.best, summarize(state, self._corpus, None))

@@ -1,0 +1,76 @@
+"""How a run went, in `summary.json` and in words."""
+
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.base.console import note, progress
+from compiler_opt.base.errors import some_of
+from compiler_opt.base.files import Format
+from compiler_opt.corpus.selection import Selection
+from compiler_opt.recipe.storage import GREEDY_POLICY_DIR, policy_hash
+from compiler_opt.rl.checkpoint import State
+from compiler_opt.rl.evaluator import Evaluation
+
+SUMMARY_FORMAT = Format("compiler_opt summary", 1)
+
+
+def _measured_on(state: State, corpus: Selection) -> str:
+    return (
+        f"estimated linked size of {len(state.evaluated)} of the corpus's "
+        f"{len(corpus.modules)} modules, {len(state.held_out)} of them held out from "
+        "training; shared functions count once a program"
+    )
+
+
+def summarize(
+    state: State, corpus: Selection, stop_reason: str | None
+) -> dict[str, Any]:
+    best = state.best_evaluation
+    return {
+        **SUMMARY_FORMAT.header,
+        **vars(best.total),
+        "measured_on": _measured_on(state, corpus),
+        "held_out": {**vars(best.held_out), "modules": state.held_out},
+        "data_paths": [str(each.root) for each in corpus.corpora.values()],
+        "programs": corpus.patterns,
+        "compiler": state.identity.settings["compiler"],
+        "policy_hash": policy_hash(state.best),
+        "best_round": state.best_round,
+        "rounds": state.round,
+        "compiles": state.compiles,
+        "seconds": round(state.seconds, 1),
+        "workers_busy": round(state.busy_seconds / (state.worker_seconds or 1), 3),
+        "stop_reason": stop_reason,
+        "set_aside": state.set_aside,
+        "failed_under_policy": best.failed,
+    }
+
+
+def show_round(state: State, evaluation: Evaluation | None) -> None:
+    line = progress(state.round, state.compiles, state.seconds)
+    if evaluation:
+        line += f"  {evaluation.total.versus('-Oz')}"
+        if state.held_out:
+            line += f"; held out: {evaluation.held_out.saved_percent:.2f}% saved"
+        if evaluation is state.best_evaluation:
+            line += "  (best)"
+    note(line)
+
+
+def show_verdict(state: State, corpus: Selection, root: Path) -> None:
+    best = state.best_evaluation
+    if best.total.saved_bytes > 0:
+        print(f"The best policy, from round {state.best_round}, is {best.total}.")
+    else:
+        print(
+            f"Nothing beat -Oz: the best policy is {best.total}. Keep plain -Oz for "
+            "this code, or train for longer."
+        )
+    print(f"  -Oz:      {best.total.baseline_bytes:11,} bytes")
+    print(f"  policy:   {best.total.policy_bytes:11,} bytes")
+    print(f"  This is the {_measured_on(state, corpus)}.")
+    if state.held_out:
+        print(f"  The held-out modules alone are {best.held_out}.")
+    if best.failed:
+        print(f"  Failed under the policy, and counted as -Oz: {some_of(best.failed)}")
+    print(f"Policy: {root / GREEDY_POLICY_DIR}")

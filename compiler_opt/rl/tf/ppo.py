@@ -1,0 +1,193 @@
+"""The learner that trains tf-agents' PPOAgent."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.trajectories import StepType, Trajectory, time_step_spec
+
+from compiler_opt.base.gin_files import blaming_gin
+from compiler_opt.recipe.normalizer import Normalizer
+from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.trace import joined
+from compiler_opt.rl.constant_value_network import ConstantValueNetwork
+from compiler_opt.rl.explorers import configured_explorer
+from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.tf.actor import ACTION_SPEC, Actor
+from compiler_opt.rl.tf.cloning import network_inputs
+from compiler_opt.rl.tf.microbatches import MicrobatchedAgent
+from compiler_opt.rl.tf.network_learner import NetworkLearner, check_optimizer, numbered
+from compiler_opt.rl.tf.rehearsal import Rehearsal
+from compiler_opt.rl.tf.rnd import RandomNetworkDistillation
+from compiler_opt.rl.windows import window_batches
+
+# PPOAgent takes a step whose return and advantage are both zero for padding.
+_NEARLY_ZERO = 1e-20
+
+
+class PpoLearner(NetworkLearner):
+    name = "ppo"
+
+    def _describe(self) -> dict[str, str]:
+        return {
+            "optimizer": type(self._agent._optimizer).__name__,
+            "PPOAgent state": ", ".join(self._optional_state()) or "none",
+            "random network distillation": str(self._rnd or "off"),
+        }
+
+    explorer = staticmethod(configured_explorer)
+
+    def _build(self, normalizer: Normalizer) -> None:
+        self._reset_keras()
+        with blaming_gin("build the agent"):
+            self._actor = actor = Actor(normalizer)
+            self._agent = MicrobatchedAgent(
+                time_step_spec(actor.observation_spec),
+                ACTION_SPEC,
+                actor_net=actor.network,
+                value_net=ConstantValueNetwork(actor.observation_spec),
+                train_step_counter=tf.Variable(0, dtype=tf.int64),
+            )
+            self._agent.initialize()
+            self._agent.microbatch_size = self._settings.microbatch_size
+            self._rehearsal = Rehearsal(actor)
+            self._rnd = None
+            if self._settings.use_random_network_distillation:
+                self._rnd = RandomNetworkDistillation(normalizer.width)
+        check_optimizer("PPOAgent", self._agent._optimizer)
+        actor.check_portable()
+        actor.standardizer = self._agent._observation_normalizer
+
+    def _prepare(self, normalizer: Normalizer) -> None:
+        """Builds the real agent and its training step, and so all the variables."""
+        self._build(normalizer)
+        shape = [self._settings.batch_size, self._settings.train_sequence_length + 1]
+        self._summarize = tf.Variable(False)
+        self._writer = tf.summary.create_noop_writer()
+        if self._summary_dir:
+            self._writer = tf.summary.create_file_writer(str(self._summary_dir))
+        with blaming_gin("train the agent"):
+            self._train = tf.function(
+                self._train_step, autograph=False
+            ).get_concrete_function(
+                tf.TensorSpec([*shape, normalizer.width], tf.float32),
+                tf.TensorSpec(shape, tf.int64),
+                tf.TensorSpec([*shape, 2], tf.float32),
+                tf.TensorSpec(shape, tf.float32),
+                tf.TensorSpec(shape, tf.bool),
+            )
+
+    def _train_step(
+        self,
+        inputs: tf.Tensor,
+        actions: tf.Tensor,
+        logits: tf.Tensor,
+        rewards: tf.Tensor,
+        is_last: tf.Tensor,
+    ) -> tf.Tensor:
+        agent = self._agent
+        observation = self._actor.observation(inputs)
+        # A step of type LAST would be masked, so only `next_step_type` marks an end.
+        middle = tf.fill(is_last.shape, StepType.MID)
+        info: dict[str, Any] = {"dist_params": {"logits": logits}}
+        if "value_prediction" in agent.collect_data_spec.policy_info:
+            info["value_prediction"] = agent._value_net(observation)[0]
+        experience = Trajectory(
+            step_type=middle,
+            observation=observation,
+            action=actions,
+            policy_info=info,
+            next_step_type=tf.where(is_last, StepType.LAST, middle),
+            reward=rewards,
+            discount=tf.where(is_last, 0.0, 1.0),
+        )
+        with (
+            self._writer.as_default(),
+            tf.summary.record_if(self._summarize.read_value),
+        ):
+            return agent.train(agent.preprocess_sequence(experience)).loss
+
+    def _observe(self, inputs: np.ndarray) -> None:
+        self._agent.update_observation_normalizer(self._actor.observation(inputs[None]))
+
+    def learn(
+        self, rollouts: Sequence[Rollout], rng: np.random.Generator
+    ) -> dict[str, float]:
+        metrics = self._run_ppo([side for r in rollouts for side in r.sides()], rng)
+        self._rehearsal.run(rollouts, rng)
+        return metrics
+
+    def _run_ppo(
+        self, rollouts: Sequence[Rollout], rng: np.random.Generator
+    ) -> dict[str, float]:
+        settings, agent = self._settings, self._agent
+        trace = joined([rollout.trace for rollout in rollouts])
+        inputs = network_inputs(self._actor, trace)
+        logits = np.asarray(trace.logits)
+        lengths = [len(rollout.trace) for rollout in rollouts]
+        rewards = np.concatenate([rollout.rewards for rollout in rollouts])
+        is_last = np.zeros(len(trace), bool)
+        is_last[np.cumsum(lengths) - 1] = True
+        metrics = {
+            "mean_reward": float(rewards.mean()),
+            "inline_rate": float(trace.actions.mean()),
+            "entropy": _mean_entropy(logits),
+        }
+        if self._rnd:
+            bonus = self._rnd.bonus(inputs, is_last, int(agent.train_step_counter), rng)
+            metrics["intrinsic_reward"] = float(bonus.mean())
+            # The scale of rewards varies, so the bonus is in units of their spread.
+            rewards = rewards + bonus * rewards.std()
+        rewards = np.where(rewards == 0, _NEARLY_ZERO, rewards).astype(np.float32)
+        if self._actor.has_dropout:
+            tf.random.set_seed(settings.seed)  # As a resumed run would find it.
+        columns = (inputs, trace.actions, logits, rewards, is_last)
+        losses: list[float] = []
+        for rows in window_batches(
+            len(trace),
+            settings.batch_size,
+            settings.train_sequence_length,
+            settings.num_iterations,
+            rng,
+        ):
+            self._summarize.assign(not losses)
+            losses.append(float(self._train(*(tf.constant(c[rows]) for c in columns))))
+        if not agent.update_normalizers_in_train:
+            self._observe(inputs)
+            agent.update_reward_normalizer(rewards[None])
+        self._writer.flush()
+        return {**metrics, "loss": float(np.mean(losses)), "train_steps": len(losses)}
+
+    def _optional_state(self) -> dict[str, list[tf.Variable]]:
+        agent = self._agent
+        parts = {
+            "observation normalizer": agent._observation_normalizer,
+            "reward normalizer": agent._reward_normalizer,
+        }
+        state = {name: tf.nest.flatten(p.variables) for name, p in parts.items() if p}
+        if agent._adaptive_kl_beta is not None:
+            state["adaptive KL"] = [agent._adaptive_kl_beta]
+        return state
+
+    def _variables(self) -> dict[str, tf.Variable]:
+        groups = {
+            "network": self._actor.network.variables,
+            "optimizer": self._agent._optimizer.variables(),
+            "step": [self._agent.train_step_counter],
+            "rnd": self._rnd.variables if self._rnd else [],
+            **self._optional_state(),
+        }
+        return numbered(groups)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | self._rehearsal.arrays()
+
+    def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
+        super().restore(policy, arrays)
+        self._rehearsal.restore(arrays)
+
+
+def _mean_entropy(logits: np.ndarray) -> float:
+    log_chances = logits - np.logaddexp(logits[:, :1], logits[:, 1:])
+    return float(-(np.exp(log_chances) * log_chances).sum(axis=1).mean())

@@ -1,0 +1,114 @@
+"""`train_eval`, apart from train_locally.py so that `python -m` defines it once."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import gin
+
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import check_choice
+from compiler_opt.build.workload import Workload
+from compiler_opt.recipe.storage import COLLECT_POLICY_DIR, load_policy
+from compiler_opt.rl.learner import Learner
+from compiler_opt.rl.loop import train
+from compiler_opt.rl.run_directory import TENSORBOARD_DIR
+from compiler_opt.rl.settings import Settings
+
+# The examples are a demonstration, which should end in a few minutes on 2 cores.
+_EXAMPLE_COMPILES = 600
+
+
+@gin.configurable(
+    module="compiler_opt.rl.train_locally",
+    denylist=["workload", "root_dir", "only_check"],
+)
+def train_eval(
+    workload: Workload,
+    root_dir: Path,
+    *,
+    only_check: bool = False,
+    learner: str = "ppo",
+    warmstart_policy_dir: str | None = None,
+    seed: int = 0,
+    num_policy_iterations: int = 3000,
+    max_minutes: float | None = None,
+    max_compiles: int | None = None,
+    patience: int | None = 20,
+    num_modules: int = 100,
+    rollouts_per_module: int = 1,
+    moving_average_decay_rate: float = 0.8,
+    reward: str = "linked",
+    credit: str = "module",
+    deploy_policy_name: str = COLLECT_POLICY_DIR,
+    num_iterations: int = 300,
+    batch_size: int = 256,
+    train_sequence_length: int = 16,
+    microbatch_size: int | None = None,
+    use_random_network_distillation: bool = False,
+    weight_averaging: float = 0.0,
+    eval_every: int = 5,
+    num_eval_modules: int = 64,
+    held_out_fraction: float = 0.1,
+    policy_lag: int = 0,
+    keep_checkpoints: int = 3,
+) -> None:
+    """Trains a policy. docs/reference.md describes each binding."""
+    # Imported here, so that workers stay light.
+    from compiler_opt.rl.tf.dqn import DqnLearner
+    from compiler_opt.rl.tf.es import EsLearner
+    from compiler_opt.rl.tf.network_learner import LearnerSettings
+    from compiler_opt.rl.tf.ppo import PpoLearner
+
+    learners: dict[str, Callable[..., Learner]] = {
+        "ppo": PpoLearner,
+        "dqn": DqnLearner,
+        "es": EsLearner,
+    }
+    check_choice("train_eval.learner", learner, *learners)
+    if not workload.data_paths and max_compiles is None and max_minutes is None:
+        max_compiles = _EXAMPLE_COMPILES
+        note(f"Training on the examples, for {max_compiles:,} compiles.")
+    settings = Settings(
+        seed=seed,
+        num_policy_iterations=num_policy_iterations,
+        max_minutes=max_minutes,
+        max_compiles=max_compiles,
+        patience=patience,
+        num_modules=num_modules,
+        rollouts_per_module=rollouts_per_module,
+        moving_average_decay_rate=moving_average_decay_rate,
+        reward=reward,
+        credit=credit,
+        deploy_policy_name=deploy_policy_name,
+        weight_averaging=weight_averaging,
+        eval_every=eval_every,
+        num_eval_modules=num_eval_modules,
+        held_out_fraction=held_out_fraction,
+        policy_lag=policy_lag,
+        keep_checkpoints=keep_checkpoints,
+    )
+    learner_settings = LearnerSettings(
+        seed=seed,
+        num_iterations=num_iterations,
+        batch_size=batch_size,
+        train_sequence_length=train_sequence_length,
+        microbatch_size=microbatch_size,
+        use_random_network_distillation=use_random_network_distillation,
+    )
+    warm_start = (
+        load_policy(str(warmstart_policy_dir)) if warmstart_policy_dir else None
+    )
+    if warm_start and warm_start.tuning:
+        note("The warm start takes the network alone, without its tuning.")
+    corpus, compiler = workload.open()
+    agent = learners[learner](
+        learner_settings,
+        compiler.capabilities.features,
+        warm_start,
+        root_dir / TENSORBOARD_DIR / "agent",
+    )
+    if only_check:
+        agent.explorer(settings, corpus, compiler)
+        return
+    with workload.collector(compiler) as collector:
+        train(corpus, collector, agent, settings, root_dir)

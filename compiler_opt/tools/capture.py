@@ -1,0 +1,135 @@
+"""Makes a corpus from a build, or from a compilation database."""
+
+import argparse
+import collections
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.base.command import (
+    add_workers_flag,
+    available_cores,
+    new_parser,
+    path,
+    run_command,
+    wrapped,
+)
+from compiler_opt.base.console import note, warn
+from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.base.files import is_empty_or_absent, staged_directory
+from compiler_opt.corpus.capture.assembler import Assembler, Outcome
+from compiler_opt.corpus.capture.build import run_build
+from compiler_opt.corpus.capture.database import read_database, replay_database
+from compiler_opt.corpus.capture.records import NOT_CLANG, Records
+
+_USE_CLANG = (
+    "A policy needs clang: configure the build with CC=clang CXX=clang++, or with "
+    "-DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++."
+)
+
+
+def _skipped(records: Records) -> dict[str, list[str]]:
+    by_reason = collections.defaultdict(list)
+    for record in records.all("skipped"):
+        by_reason[record["reason"]].append(record["name"])
+    return by_reason
+
+
+def _show_skipped(skipped: dict[str, list[str]]) -> None:
+    for reason, names in skipped.items():
+        distinct = sorted(set(filter(None, names)))
+        examples = f" ({some_of(distinct)})" if distinct else ""
+        print(f"Skipped {len(distinct or names)}: {reason}{examples}")
+
+
+def _show_outcome(outcome: Outcome, folder: Path) -> None:
+    print(f"Kept {len(outcome.modules)} modules in {folder}")
+    names = [program.name for program in outcome.programs]
+    if names:
+        print(f"Recorded {len(names)} links ({some_of(names)})")
+    else:
+        print("Recorded no links, so `evaluate` will estimate the linked size.")
+    for level, sources in outcome.other_levels.items():
+        warn(
+            f"{len(sources)} sources are compiled at {level}, not at -Os or -Oz, and a "
+            f"policy leaves them as they are ({some_of(sources)})."
+        )
+    if outcome.unlinked_lto:
+        warn(
+            f"{len(outcome.unlinked_lto)} LTO sources are in no recorded link, and are "
+            f"kept as if built without LTO ({some_of(outcome.unlinked_lto)}). Wrap a "
+            "build that links them with lld to train on what the linker optimises."
+        )
+
+
+def _why_empty(skipped: dict[str, list[str]], status: int, is_build: bool) -> str:
+    if NOT_CLANG in skipped:
+        return f"This build uses gcc or another compiler. {_USE_CLANG}"
+    if status:
+        return (
+            f"The build failed, with status {status}, before clang compiled anything."
+        )
+    if skipped and not is_build:
+        return "No entry of the database can be replayed, for the reasons above."
+    return (
+        "No source was compiled by clang. If the build was up to date, clean it first. "
+        "If it compiles in a daemon, a container or a sandbox, use --compile_commands."
+    )
+
+
+def _run(flags: argparse.Namespace) -> int:
+    if flags.compile_commands and flags.command:
+        raise UserError("Give either --compile_commands or a build command, not both.")
+    entries = read_database(flags.compile_commands) if flags.compile_commands else []
+    command = [] if entries else wrapped(flags.command, "make -j8")
+    folder = flags.output_dir.resolve()
+    if not is_empty_or_absent(folder):
+        raise UserError(
+            f"{folder} is not empty. Delete it, or name a new --output_dir."
+        )
+    if not os.access(next(p for p in folder.parents if p.exists()), os.W_OK):
+        raise UserError(
+            f"Cannot create {folder}. Name an --output_dir that you can write."
+        )
+    # Outside the output's folder, which the build's own `clean` may remove.
+    with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
+        records, status = Records(Path(scratch)), 0
+        if entries:
+            note(f"Replaying {len(entries)} compile commands...")
+            replay_database(entries, records, flags.num_workers or available_cores())
+        else:
+            status = run_build(command, records)
+        if not any(records.all("compile")):
+            _show_skipped(_skipped(records))
+            note(f"error: {_why_empty(_skipped(records), status, bool(command))}")
+            return status or 1
+        if not is_empty_or_absent(folder):
+            folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))
+            warn("the build wrote into --output_dir, so the corpus goes below it.")
+        with staged_directory(folder) as staged:
+            outcome = Assembler(records, staged).assemble()
+        skipped = _skipped(records)
+    _show_outcome(outcome, folder)
+    _show_skipped(skipped)
+    if len(skipped.get(NOT_CLANG, ())) > len(outcome.modules):
+        warn(f"most sources were not compiled by clang. {_USE_CLANG}")
+    if status:
+        warn(
+            f"the build failed, with status {status}. The corpus has only a part of it."
+        )
+    return status
+
+
+def main(argv: Sequence[str], prog: str) -> int:
+    parser = new_parser(prog, __doc__)
+    parser.add_argument("--output_dir", type=path, required=True, help="the new corpus")
+    parser.add_argument(
+        "--compile_commands",
+        type=path,
+        metavar="FILE",
+        help="replay this compile_commands.json, which has no links",
+    )
+    add_workers_flag(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="-- BUILD COMMAND")
+    return run_command(parser, argv, _run)

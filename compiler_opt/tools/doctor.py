@@ -1,0 +1,88 @@
+"""Says what each installed clang can do, and how to fix what it cannot."""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from compiler_opt.base.command import new_parser, run_command
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import cache_dir
+from compiler_opt.llvm.probe import DEFAULT_DECISION, probe
+from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.toolchain import INSTALL_HINT, Clang, identify, installed_clangs
+from compiler_opt.plugin.library import plugin_for
+from compiler_opt.rl.tf.start import INSTALL_TENSORFLOW, has_tensorflow
+
+_PROGRAM = "#include <string>\nint main() { return std::to_string(1).size() - 1; }\n"
+
+
+def _check(name: str, check: Callable[[], str]) -> bool:
+    try:
+        print(f"  ok       {name}: {check()}", flush=True)
+    except UserError as problem:
+        print(f"  MISSING  {name}: " + str(problem).replace("\n", "\n" + " " * 11))
+        return False
+    return True
+
+
+def _channel(clang: Clang) -> str:
+    found = probe(clang)
+    text = f"{len(found.features)} features; training and the launcher work"
+    if found.default_slot != DEFAULT_DECISION:
+        text += " (its inlining_default is unreliable, which is worked around)"
+    return text
+
+
+def _plugin(clang: Clang) -> str:
+    plugin_for(clang)
+    return "`compiler-opt flags` and fast training work"
+
+
+def _builds(clang: Clang, flags: Sequence[str], works: str, package: str) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "main.cpp").write_text(_PROGRAM)
+        try:
+            argv = [clang.path, "--driver-mode=g++", "main.cpp", *flags]
+            run(argv, timeout=60, cwd=Path(scratch))
+        except ToolError as error:
+            raise UserError(
+                f"{str(error).splitlines()[0]}\n"
+                f"On Debian or Ubuntu: apt-get install {package}"
+            ) from None
+    return works
+
+
+def _examine(clang: Clang) -> bool:
+    """Returns whether this clang can train."""
+    print(clang, flush=True)
+    if not _check("interactive channel", lambda: _channel(clang)):
+        return False
+    _check("plugin", lambda: _plugin(clang))
+    _check("C++ headers", lambda: _builds(clang, ["-c"], "the examples build", "g++"))
+    lto = ["-flto=thin", "-fuse-ld=lld"]
+    _check("lld", lambda: _builds(clang, lto, "LTO links work", f"lld-{clang.major}"))
+    return True
+
+
+def _tensorflow() -> str:
+    if not has_tensorflow():
+        raise UserError(f"training and export need it. {INSTALL_TENSORFLOW}")
+    return "training and export work"
+
+
+def _run(flags: argparse.Namespace) -> None:
+    print("Python")
+    _check("TensorFlow", _tensorflow)
+    _check("cache", lambda: str(cache_dir("")))
+    clangs = [identify(flags.clang)] if flags.clang else installed_clangs()
+    if not clangs:
+        raise UserError(f"No clang was found on PATH. {INSTALL_HINT}")
+    if not any(list(map(_examine, clangs))):
+        raise UserError("No clang here can apply a policy.")
+
+
+def main(argv: Sequence[str], prog: str) -> int:
+    parser = new_parser(prog, __doc__)
+    parser.add_argument("--clang", help="the compiler (default: each one on PATH)")
+    return run_command(parser, argv, _run)

@@ -1,0 +1,66 @@
+"""Writes and verifies a model for LLVM's -DLLVM_INLINER_MODEL_PATH."""
+
+import argparse
+import shlex
+from collections.abc import Sequence
+
+from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import is_empty_or_absent, staged_directory
+from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.recipe.storage import POLICY_FILE, load_policy
+from compiler_opt.rl.tf.start import start_tensorflow
+
+_OWN_FILES = {
+    POLICY_FILE,
+    *"""assets fingerprint.pb model.tflite output_spec.json policy_specs.pbtxt
+    saved_model.pb variables""".split(),
+}
+
+
+def _run(flags: argparse.Namespace) -> None:
+    policy, folder = load_policy(flags.policy_path), flags.output_dir.resolve()
+    policy.check_untuned("a model built into LLVM")
+    target = choose_clang(flags.clang)
+    # LLVM would feed a feature that it lacks from uninitialised memory.
+    policy.normalizer.columns_in(target.features)
+    if not is_empty_or_absent(folder) and not (
+        (folder / POLICY_FILE).exists()
+        and all(file.name in _OWN_FILES for file in folder.iterdir())
+    ):
+        raise UserError(f"{folder} holds other files. Name a new --output_dir.")
+    note(f"Exporting for the features of {target.clang}...")
+    start_tensorflow()
+    from compiler_opt.rl.tf.export import export_policy
+    from compiler_opt.rl.tf.export_check import tensorflow_dir, verify_export
+
+    with staged_directory(folder, replace=True) as staged:
+        export_policy(policy, staged)
+        verify_export(policy, staged)
+    note(
+        "The model compiles ahead of time, and decides as the policy does. Configure "
+        "LLVM with the line below, and run its clang with "
+        "'-mllvm -enable-ml-inliner=release'."
+    )
+    options = {
+        "LLVM_INLINER_MODEL_PATH": folder,
+        "TENSORFLOW_AOT_PATH": tensorflow_dir(),
+    }
+    print(shlex.join(f"-D{name}={value}" for name, value in options.items()))
+
+
+def main(argv: Sequence[str], prog: str) -> int:
+    parser = new_parser(prog, __doc__)
+    add_policy_flag(parser)
+    parser.add_argument(
+        "--output_dir",
+        type=path,
+        default="inliner_model",
+        help="the model's folder (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--clang",
+        help="a clang of the LLVM version that you will build (default: one on PATH)",
+    )
+    return run_command(parser, argv, _run)

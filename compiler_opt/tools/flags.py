@@ -1,0 +1,50 @@
+"""Prints the flag that makes clang, or lld, inline by a policy."""
+
+import argparse
+import shlex
+from collections.abc import Sequence
+
+from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
+from compiler_opt.base.console import note, warn
+from compiler_opt.base.errors import UserError
+from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.llvm.toolchain import identify
+from compiler_opt.plugin.library import (
+    PluginUnavailable,
+    compile_flags,
+    link_flags,
+    plugin_for,
+)
+from compiler_opt.recipe.storage import load_policy
+
+
+def _run(flags: argparse.Namespace) -> None:
+    policy = load_policy(flags.policy_path)
+    clang = identify(flags.clang) if flags.clang else choose_clang(None).clang
+    if not flags.clang:
+        note(f"These flags are for {clang.path}. Name another with --clang.")
+    try:
+        library = plugin_for(clang).install(policy, flags.output_dir)
+    except PluginUnavailable as problem:
+        raise UserError(f"{problem}\n`compiler-opt launch` needs no plugin.") from None
+    if shlex.quote(str(library)) != str(library):
+        warn(
+            "the plugin's path is quoted, which make and CMake undo but $(...) does "
+            "not. Use `eval`, or an --output_dir with a plainer name."
+        )
+    print(shlex.join(link_flags(library) if flags.link else compile_flags(library)))
+
+
+def main(argv: Sequence[str], prog: str) -> int:
+    parser = new_parser(prog, __doc__)
+    add_policy_flag(parser)
+    parser.add_argument("--clang", help="the build's compiler (default: one on PATH)")
+    parser.add_argument(
+        "--link", action="store_true", help="print the flags for an LTO link instead"
+    )
+    parser.add_argument(
+        "--output_dir",
+        type=path,
+        help="write a self-contained copy here (default: use the cache)",
+    )
+    return run_command(parser, argv, _run)

@@ -1,0 +1,43 @@
+"""`compiler-opt`. It imports only the command that is asked for."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from compiler_opt import __version__
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import did_you_mean
+
+_COMMANDS = {
+    "doctor": ("tools.doctor", "say what the toolchain can do, and how to fix it"),
+    "capture": ("tools.capture", "make a corpus from a build"),
+    "train": ("rl.train_locally", "train a policy on a corpus"),
+    "sweep": ("tools.sweep", "compare learners and settings"),
+    "tune": ("tools.tune", "search one program for a policy's mistakes"),
+    "evaluate": ("tools.evaluate", "measure a policy's saving on the linked programs"),
+    "report": ("tools.report", "write a page about a training run"),
+    "flags": ("tools.flags", "print the compiler flag that applies a policy"),
+    "launch": ("tools.launch", "run one compiler command under a policy"),
+    "export": ("tools.export", "write a model for building into LLVM"),
+}
+_USAGE = "\n".join(
+    [
+        "usage: compiler-opt COMMAND [--help] [FLAGS]",
+        "",
+        *(f"  {name:10}{summary}" for name, (_, summary) in _COMMANDS.items()),
+    ]
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in _COMMANDS:
+        command = importlib.import_module(f"compiler_opt.{_COMMANDS[name][0]}")
+        return command.main(rest, f"compiler-opt {name}")
+    if name in ("-h", "--help", "--version"):
+        print(__version__ if name == "--version" else _USAGE)
+        return 0
+    if name:
+        note(f"error: there is no command '{name}'.{did_you_mean(name, _COMMANDS)}")
+    note(_USAGE)
+    return 2

@@ -1,1 +1,0 @@
-"""What every learner shares: the loop, its budgets and its run directory."""

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.recipe.tuning import Calls, Tuning, format_tuning, parse_tuning
+
+HEAD = "compiler_opt tuning 1\nstart policy\n"
+names = st.text("ab_@/. #'\"\\é", min_size=1, max_size=6) | st.sampled_from(
+    ["in", "at"]
+)
+calls = names.map(Calls) | st.builds(Calls, names, names, st.integers(0, 3))
+
+
+@given(st.dictionaries(calls, st.booleans(), max_size=5), st.booleans())
+def test_tunings_round_trip_sorted_and_with_either_line_ending(rules, over_heuristic):
+    tuning = Tuning(rules, over_heuristic)
+    text = format_tuning(tuning)
+    parsed = parse_tuning(text.replace("\n", "\r\n"), Path())
+    assert parsed == tuning and list(parsed.rules) == sorted(rules)
+
+
+@given(st.lists(st.sampled_from(["keep", "in", "at", "f", "0", "2", "'", "#", "\n"])))
+def test_any_line_is_read_or_refused_by_number(words):
+    try:
+        tuning = parse_tuning(HEAD + " ".join(words), Path("t"))
+    except UserError as error:
+        assert str(error).split(":")[1].isdigit()
+    else:
+        assert not any(tuning.rules.values())
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("", "not a compiler_opt tuning"),
+        ("compiler_opt tuning 2\nstart policy", "Upgrade"),
+        ("compiler_opt tuning 1\nkeep f", "start policy"),
+        (HEAD + "<<<<<<< HEAD", ":3: expected"),
+        (HEAD + "keep f\ninline f", ":4: an earlier line says the opposite"),
+    ],
+)
+def test_a_bad_tuning_is_refused(text, message):
+    with pytest.raises(UserError, match=message):
+        parse_tuning(text, Path("t"))
+
+
+def test_a_wider_rule_replaces_narrower_ones():
+    tuning = Tuning({Calls("f", "g", 2): True, Calls("f", "h"): True, Calls("x"): True})
+    assert len(tuning.updated({Calls("f", "g"): False}).rules) == 3
+    assert tuning.updated({Calls("f"): False}).rules == {
+        Calls("f"): False,
+        Calls("x"): True,
+    }

@@ -1,0 +1,296 @@
+"""The loop, on a real clang, with a learner that follows a script."""
+
+import dataclasses
+import errno
+import itertools
+import json
+import os
+import types
+
+import pytest
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.build.workload import Workload
+from compiler_opt.corpus.corpus import write_description
+from compiler_opt.recipe.storage import load_policy, policy_hash
+from compiler_opt.rl.explorers import configured_explorer
+from compiler_opt.rl.history import History
+from compiler_opt.rl.loop import train
+from compiler_opt.rl.run_directory import claim_directory
+from compiler_opt.rl.run_history import RunHistory
+from compiler_opt.rl.settings import Settings
+from tests.support import constant_policy, local_collector, run, script
+
+NEVER, ALWAYS = constant_policy(False), constant_policy(True)
+SETTINGS = Settings(
+    seed=0,
+    num_policy_iterations=100,
+    max_minutes=None,
+    max_compiles=None,
+    patience=None,
+    num_modules=1,
+    rollouts_per_module=2,
+    moving_average_decay_rate=0.8,
+    reward="linked",
+    credit="move",
+    deploy_policy_name="saved_collect_policy",
+    weight_averaging=0,
+    eval_every=1,
+    num_eval_modules=8,
+    held_out_fraction=0.1,
+)
+
+
+class ScriptedLearner:
+    identity = {"network": "scripted"}
+    explorer = staticmethod(configured_explorer)
+
+    def __init__(self, *policies):
+        self.policies, self.rounds, self.exported = list(policies), [], None
+
+    def start(self, heuristic, rng):
+        assert all(heuristic)
+
+    def restore(self, policy, arrays):
+        self.policies = [policy]
+
+    def learn(self, rollouts, rng):
+        self.rounds.append(rollouts)
+        self.policies = self.policies[1:] or self.policies
+        if self.policies[0] is KeyboardInterrupt:
+            raise KeyboardInterrupt
+        return {}
+
+    def policy(self):
+        return self.policies[0]
+
+    def arrays(self):
+        return {}
+
+    def export(self, policy, root):
+        self.exported = policy
+
+
+def run_loop(corpus, root, learner, launcher=None, **changes):
+    selection, compiler = Workload([corpus]).open()
+    with local_collector(
+        dataclasses.replace(compiler, launcher=launcher), 1
+    ) as collector:
+        train(
+            selection,
+            collector,
+            learner,
+            dataclasses.replace(SETTINGS, **changes),
+            root,
+        )
+    return json.loads((root / "summary.json").read_text())
+
+
+def test_the_best_policy_is_kept_until_a_plateau(corpus, tmp_path):
+    learner = ScriptedLearner(NEVER, ALWAYS, NEVER)
+    summary = run_loop(corpus, tmp_path, learner, patience=2)
+    assert (summary["best_round"], summary["rounds"]) == (1, 3)
+    assert "plateau" in summary["stop_reason"]
+    assert (
+        policy_hash(load_policy(tmp_path))
+        == policy_hash(learner.exported)
+        == policy_hash(ALWAYS)
+    )
+    assert len(summary["held_out"]["modules"]) == 1
+
+
+def test_it_says_so_when_nothing_beats_oz(corpus, tmp_path, capsys):
+    summary = run_loop(corpus, tmp_path, ScriptedLearner(NEVER), max_minutes=0)
+    assert summary["policy_bytes"] > summary["baseline_bytes"]
+    assert "max_minutes" in summary["stop_reason"]
+    assert "Nothing beat -Oz" in capsys.readouterr().out
+
+
+def test_max_compiles_bounds_every_run_of_clang(corpus, tmp_path):
+    launcher = script(tmp_path / "count", f'echo >>{tmp_path}/runs; exec "$@"')
+    options = {
+        "max_compiles": 20,
+        "eval_every": 50,
+        "rollouts_per_module": 1,
+        "credit": "module",
+    }
+    summary = run_loop(
+        corpus, tmp_path / "run", ScriptedLearner(NEVER), str(launcher), **options
+    )
+    assert 10 < len((tmp_path / "runs").read_text()) <= summary["compiles"] <= 20
+
+
+def test_ctrl_c_exports_the_best_so_far(corpus, tmp_path):
+    learner = ScriptedLearner(NEVER, ALWAYS, KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_loop(corpus, tmp_path, learner)
+    assert policy_hash(learner.exported) == policy_hash(ALWAYS)
+
+
+def test_a_module_that_keeps_failing_is_set_aside(corpus, tmp_path, capsys):
+    body = f"""case "$*" in *stock.o*) [ -e {tmp_path}/run/checkpoint.npz ] && {{
+        echo "error: out of cheese"; exit 1; }};; esac; exec "$@" """
+    launcher = str(script(tmp_path / "flaky", body))
+    options = {
+        "num_policy_iterations": 3,
+        "num_modules": 3,
+        "held_out_fraction": 0,
+        "eval_every": 9,
+    }
+    summary = run_loop(
+        corpus, tmp_path / "run", ScriptedLearner(NEVER), launcher, **options
+    )
+    assert summary["rounds"] == 3
+    message, advice = summary["set_aside"].pop("stock.o").splitlines()
+    assert message == "error: out of cheese" and not summary["set_aside"]
+    assert message in run("sh", "-c", advice.partition(": ")[2], status=1).stdout
+    assert "out of cheese" in capsys.readouterr().err
+
+
+def test_resuming_drops_an_unfinished_round_and_refuses_another_run(corpora, tmp_path):
+    run_loop(corpora(22), tmp_path, ScriptedLearner(NEVER), num_policy_iterations=1)
+    metrics = tmp_path / "metrics.jsonl"
+    metrics.write_text(metrics.read_text() + '{"round": 2}\n{"rou')
+    run_loop(corpora(22), tmp_path, ScriptedLearner(), num_policy_iterations=2)
+    assert [json.loads(line)["round"] for line in metrics.read_text().splitlines()] == [
+        1,
+        2,
+    ]
+
+    other = ScriptedLearner()
+    other.identity = {"network": "wider"}
+    with pytest.raises(UserError) as refusal:
+        run_loop(corpora(19), tmp_path, other)
+    for difference in (
+        "modules changed",
+        "compiler: was",
+        "network: was scripted, is now wider",
+    ):
+        assert difference in str(refusal.value)
+
+    for path in tmp_path.rglob("*.npz"):
+        path.write_bytes(b"PK\3\4")
+    with pytest.raises(UserError, match="damaged"):
+        run_loop(corpora(22), tmp_path, ScriptedLearner())
+
+
+def test_a_folder_in_use_or_with_a_foreign_policy_is_refused(corpus, tmp_path):
+    with claim_directory(tmp_path), pytest.raises(UserError, match="Another run"):
+        run_loop(corpus, tmp_path, ScriptedLearner(NEVER))
+    (tmp_path / "saved_policy").mkdir()
+    with pytest.raises(UserError, match="not a run"):
+        run_loop(corpus, tmp_path, ScriptedLearner(NEVER))
+
+
+def test_a_corpus_without_decisions_is_refused(tmp_path):
+    source = "int f(void) { return 1; }"
+    run(
+        "clang-22",
+        "-xc",
+        "-",
+        "-c",
+        "-emit-llvm",
+        "-o",
+        tmp_path / "a.bc",
+        input=source,
+    )
+    description = {"modules": ["a"], "global_command_override": ["-Oz"]}
+    (tmp_path / "corpus_description.json").write_text(json.dumps(description))
+    with pytest.raises(UserError, match="no inlining decisions"):
+        run_loop(tmp_path, tmp_path / "run", ScriptedLearner(NEVER))
+
+
+def test_the_only_module_with_decisions_is_not_held_out(tmp_path):
+    sources = {"small": "int f(void) { return 1; } int g(void) { return f(); }"}
+    sources["large"] = "".join(f"int f{i}(void) {{ return {i}; }}" for i in range(50))
+    for name, source in sources.items():
+        flags = ["-Oz", "-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+        run("clang-22", "-xc", "-", *flags, "-o", tmp_path / f"{name}.bc", input=source)
+    description = {"modules": list(sources), "global_command_override": ["-Oz"]}
+    (tmp_path / "corpus_description.json").write_text(json.dumps(description))
+    learner = ScriptedLearner(NEVER)
+    options = {"num_policy_iterations": 1, "credit": "module"}
+    summary = run_loop(tmp_path, tmp_path / "run", learner, **options)
+    assert learner.rounds and not summary["held_out"]["modules"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"num_modules": 0}, {"seed": "1"}, {"reward": "size"}, {"max_minutes": -1}],
+)
+def test_a_bad_setting_is_named(change):
+    with pytest.raises(UserError, match=f"train_eval.{next(iter(change))} must be"):
+        dataclasses.replace(SETTINGS, **change)
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+def test_a_round_is_collected_by_the_policy_of_a_fixed_number_before(
+    corpus, tmp_path, lag
+):
+    options = {"num_policy_iterations": 5, "policy_lag": lag, "credit": "module"}
+    learner = ScriptedLearner(NEVER, ALWAYS, NEVER)
+    summary = run_loop(corpus, tmp_path, learner, **options)
+    versions = [{r.policy_version for r in rollouts} for rollouts in learner.rounds]
+    assert versions == [{max(done - lag, 0)} for done in range(5)]
+    assert summary["best_round"] == 1
+
+
+def test_rounds_that_run_ahead_stay_within_the_budget(corpus, tmp_path):
+    launcher = script(tmp_path / "count", f'echo >>{tmp_path}/runs; exec "$@"')
+    options = {"max_compiles": 40, "policy_lag": 3}
+    learner = ScriptedLearner(NEVER)
+    summary = run_loop(corpus, tmp_path / "run", learner, str(launcher), **options)
+    assert 25 < len((tmp_path / "runs").read_text()) <= summary["compiles"] <= 40
+
+
+def test_a_damaged_newest_checkpoint_loses_one_round(corpus, tmp_path, capsys):
+    run_loop(corpus, tmp_path, ScriptedLearner(NEVER), num_policy_iterations=3)
+    with (tmp_path / "checkpoint.npz").open("r+b") as file:
+        file.seek(500)
+        file.write(b"rot")
+    summary = run_loop(corpus, tmp_path, ScriptedLearner(), num_policy_iterations=4)
+    printed = capsys.readouterr().err
+    assert "is damaged" in printed and "after round 2" in printed
+    assert summary["rounds"] == len(RunHistory.read(tmp_path).rounds) == 4
+
+
+def test_a_full_disk_loses_one_round(corpus, tmp_path, monkeypatch):
+    learner = ScriptedLearner(NEVER)
+
+    def fsync(_):
+        if len(learner.rounds) == 2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    options = {"num_policy_iterations": 3, "credit": "module"}
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="is full"):
+        patch.setattr(os, "fsync", fsync)
+        run_loop(corpus, tmp_path, learner, **options)
+    assert not list(tmp_path.rglob("*.partial"))
+    resumed = ScriptedLearner()
+    assert run_loop(corpus, tmp_path, resumed, **options)["rounds"] == 3
+    assert len(resumed.rounds) == 2
+
+
+def test_a_run_stops_and_says_why_when_most_modules_fail(corpus, tmp_path):
+    names = [str(number) for number in range(40)]
+    for name, suffix in itertools.product(names, (".bc", ".cmd")):
+        (tmp_path / (name + suffix)).symlink_to(corpus / f"checksum.o{suffix}")
+    write_description(tmp_path, names)
+    body = f"""case "$*" in *[0-7].bc*) [ -e {tmp_path}/run/checkpoint.npz ] && {{
+        echo "error: the licence server is down"; exit 1; }};; esac; exec "$@" """
+    launcher = str(script(tmp_path / "flaky", body))
+    options = {"num_modules": 16, "eval_every": 9}
+    with pytest.raises(UserError, match=r"(?s)of the last.*licence server"):
+        run_loop(
+            tmp_path, tmp_path / "run", ScriptedLearner(NEVER), launcher, **options
+        )
+
+
+def test_a_thousand_rounds_keep_the_last_the_hourly_and_the_best(tmp_path):
+    history = History(tmp_path / "checkpoint.npz")
+    (tmp_path / "checkpoint.npz").touch()
+    for number in range(1000):
+        state = types.SimpleNamespace(round=number, seconds=10 * number)
+        history.add(state, is_best=number in (5, 77), keep_last=2)
+    kept = sorted(int(p.name.split("-")[1]) for p in tmp_path.glob("checkpoints/*"))
+    assert kept == [0, 77, 360, 720, 998, 999]
