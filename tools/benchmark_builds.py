@@ -15,6 +15,9 @@ from compiler_opt.llvm.toolchain import Clang
 
 RECIPES = Path(__file__).resolve().parent / "benchmark_recipes"
 SIZE_FLAGS = "-Oz -ffunction-sections -fdata-sections"
+_LINK_FLAGS = "-fuse-ld=lld -Wl,--gc-sections"
+# The strong build has LTO, section GC and folding. `thin` is that with ThinLTO.
+KINDS = ("strong", "thin", "plain")
 COMPILER_OPT = [
     sys.executable,
     "-c",
@@ -26,7 +29,8 @@ _PACKAGES: dict[str, dict[str, str]] = {
     "examples": {},
     "googletest": {"googletest": "./usr/src"},
     "libsass": {"golang-github-bep-golibsass-dev": "./usr/share/gocode"},
-    "binutils": {"binutils-source": "./usr/src"},
+    "gold": {"binutils-source": "./usr/src"},
+    "objdump": {"binutils-source": "./usr/src"},
     "readline": {"gdb-source": "./usr/src"},
     "newlib": {
         "newlib-source": "./usr/src",
@@ -44,12 +48,21 @@ def output_of(*argv: object, **options: Any) -> str:
 
 
 class Build:
-    """One recipe, built by one clang."""
+    """One recipe, built by one clang: as its users would ship it, or at plain -Oz."""
 
-    def __init__(self, recipe: str, clang: Clang) -> None:
+    def __init__(self, recipe: str, clang: Clang, kind: str = "strong") -> None:
         self._recipe, self._clang = recipe, clang
         self._script = RECIPES / f"{recipe}.sh"
-        key = digest(clang.identity, SIZE_FLAGS, self._script.read_bytes())[:8]
+        self.compile_flags, self.link_flags = SIZE_FLAGS, _LINK_FLAGS
+        if kind != "plain":
+            # Full LTO is too slow and too large for the builders of a program like
+            # gold.
+            self.compile_flags += (
+                " -flto=thin" if recipe == "gold" or kind == "thin" else " -flto"
+            )
+            self.link_flags += ",--icf=all,-O2"
+        flags = self.compile_flags, self.link_flags
+        key = digest(clang.identity, *flags, self._script.read_bytes())[:8]
         self._home = cache_dir("benchmark") / f"{recipe}-{key}"
         # Always the same, since programs hold the paths of their sources.
         self.folder = self._home / "build"
@@ -61,7 +74,9 @@ class Build:
                 self.run([*COMPILER_OPT, "capture", f"--output_dir={staged}", "--"])
         return corpus
 
-    def run(self, wrapper: Sequence[str] = (), flags: str = "") -> None:
+    def run(
+        self, wrapper: Sequence[str] = (), flags: str = "", link_flags: str = ""
+    ) -> None:
         """Builds from clean."""
         tools = self._clang.prefix / "bin"
         environment = {
@@ -71,7 +86,8 @@ class Build:
             "LLVM_BIN": str(tools),
             "CC": f"{tools}/clang",
             "CXX": f"{tools}/clang++",
-            "SIZE_FLAGS": f"{SIZE_FLAGS} {flags}".strip(),
+            "SIZE_FLAGS": f"{self.compile_flags} {flags}".strip(),
+            "LINK_FLAGS": f"{self.link_flags} {link_flags}".strip(),
             "JOBS": str(len(os.sched_getaffinity(0))),
         }
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -15,15 +15,15 @@ from pathlib import Path
 
 from benchmark import REAL_PROGRAMS
 from benchmark_builds import COMPILER_OPT, Build, output_of
+from compiler_opt.search.build import Builder
 
 from compiler_opt.base.command import available_cores, new_parser, path, run_command
 from compiler_opt.base.errors import UserError
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.build.workload import Workload
 from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.recipe.storage import load_policy, policy_hash, save_policy
 from compiler_opt.recipe.tuning import Tuning
-from compiler_opt.rl.evaluator import Comparison
-from compiler_opt.search.build import Builder
 
 _SEEDS = (0, 1, 2)
 _OWN_COMPILES = {"googletest": 400, "libsass": 500, "gold": 700}

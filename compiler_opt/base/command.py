@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from compiler_opt.base.console import note
+from compiler_opt.base.console import complain, configure_logging, note
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.scratch import is_out_of_space, out_of_space
 
@@ -32,13 +32,15 @@ def run_command(
         sys.stdout.reconfigure(errors="backslashreplace")  # Paths can hold any bytes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if hasattr(flags, "verbosity"):
+            configure_logging(flags.verbosity, flags.log_dir, flags.logtostderr)
         return run(flags) or 0
     except UserError as error:
         # gin appends a line for each configurable that an error passes through.
         message = str(error).partition("\n  In call to configurable")[0]
-        note(f"error: {message}")
+        complain(message)
     except OSError as error:
-        note(f"error: {_explained(error)}")
+        complain(_explained(error))
     except KeyboardInterrupt:
         note("Interrupted.")
         return _INTERRUPTED
@@ -78,6 +80,24 @@ def fraction(text: str) -> float:
     if positive_float(text) > 1:
         raise argparse.ArgumentTypeError(f"needs a number up to 1, not {text!r}")
     return float(text)
+
+
+def add_logging_flags(parser: argparse.ArgumentParser) -> None:
+    """Those of absl's that MLGO's users pass."""
+    parser.add_argument(
+        "--verbosity",
+        type=int,
+        choices=(-1, 0, 1),
+        default=0,
+        help="-1 for warnings and errors alone, 1 for each compile and link too",
+    )
+    parser.add_argument("--log_dir", type=path, help="also log to a file there")
+    parser.add_argument(
+        "--logtostderr",
+        "--alsologtostderr",
+        action="store_true",
+        help="start each message with absl's level, time and place",
+    )
 
 
 def add_policy_flag(parser: argparse.ArgumentParser) -> None:

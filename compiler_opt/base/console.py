@@ -1,14 +1,83 @@
-"""Messages for people. They go to standard error; results go to standard output."""
+"""Messages for people, logged through absl. Results go to standard output instead."""
 
+import functools
+import logging
 import sys
+from pathlib import Path
+from typing import Any
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up each time, since callers redirect it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+_TERMINAL = _StandardError()
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """TensorFlow's libraries chatter through the same logger."""
+    return hasattr(record, "is_ours") or record.levelno >= logging.ERROR
+
+
+@functools.cache
+def _absl() -> Any:
+    # Imported late: the launcher runs for each file of a build, and is mostly silent.
+    from absl import logging as absl_logging
+
+    logger = absl_logging.get_absl_logger()
+    logger.propagate = False
+    logger.addFilter(_is_worth_showing)
+    logger.addHandler(_TERMINAL)
+    logger.register_frame_to_skip(__file__, "_log")
+    for name in ("detail", "note", "warn", "complain"):
+        logger.register_frame_to_skip(__file__, name)
+    # Or else absl adds a handler of its own, which other libraries' logs would reach.
+    logging.root.addHandler(logging.NullHandler())
+    absl_logging.set_verbosity(absl_logging.INFO)
+    return absl_logging
+
+
+def quieten_libraries() -> None:
+    """Leaves only their errors of what libraries log through absl."""
+    _absl()
+
+
+def configure_logging(verbosity: int, log_dir: Path | None, prefixed: bool) -> None:
+    """`prefixed` gives standard error absl's level, time and place on each line."""
+    absl = _absl()
+    absl.set_verbosity(verbosity)
+    _TERMINAL.setFormatter(absl.PythonFormatter() if prefixed else None)
+    if log_dir:
+        log_dir.mkdir(parents=True, exist_ok=True)
+        file = logging.FileHandler(
+            log_dir / "compiler_opt.INFO", encoding="utf-8", errors="backslashreplace"
+        )
+        file.setFormatter(absl.PythonFormatter())
+        absl.get_absl_logger().addHandler(file)
+
+
+def _log(level: str, message: str) -> None:
+    absl = _absl()
+    absl.log(getattr(absl, level), "%s", message, extra={"is_ours": True})
+
+
+def detail(message: str) -> None:
+    _log("DEBUG", message)
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    _log("INFO", message)
 
 
 def warn(message: str) -> None:
-    note(f"warning: {message}")
+    _log("WARNING", f"warning: {message}")
+
+
+def complain(message: str) -> None:
+    _log("ERROR", f"error: {message}")
 
 
 def progress(round_number: int, compiles: int, seconds: float) -> str:

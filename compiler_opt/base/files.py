@@ -1,15 +1,13 @@
-"""Files that appear whole or not at all, versioned JSON, and the user's cache."""
+"""Files that appear whole or not at all, and the user's cache."""
 
 import contextlib
 import hashlib
-import json
 import os
 import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from compiler_opt.base.errors import UserError
 
@@ -119,43 +117,3 @@ def read_limited(path: Path, limit_mb: int) -> bytes:
             raise UserError(f"{path} is a pipe or a device, where a file is needed.")
         check_size(path, status.st_size, limit_mb)
         return file.read()
-
-
-def read_json(path: Path, fix: str, limit_mb: int = 64) -> Any:
-    """Parses a JSON file. `fix` tells the user how to get a good one."""
-    try:
-        data = read_limited(path, limit_mb)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. {fix}") from error
-    if not data.strip():
-        raise UserError(f"{path} is empty. {fix}")
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise UserError(
-            f"{path} is cut short or is not valid JSON ({error}). {fix}"
-        ) from error
-
-
-class Format(NamedTuple):
-    """One of our stored formats, at the version that this release writes."""
-
-    name: str
-    version: int
-
-    @property
-    def header(self) -> dict[str, Any]:
-        return {"format": self.name, "version": self.version}
-
-    def check(self, document: Any, source: Path) -> None:
-        """Refuses a document of another format, or of a newer version."""
-        if not isinstance(document, dict) or document.get("format") != self.name:
-            raise UserError(f"{source} is not a {self.name} file.")
-        found = document.get("version")
-        if type(found) is not int or found < 1:
-            raise UserError(f"{source} is damaged: its version is {found!r}.")
-        if found > self.version:
-            raise UserError(
-                f"{source} has format version {found}, and this compiler_opt reads up "
-                f"to {self.version}. Upgrade compiler_opt."
-            )

@@ -11,6 +11,7 @@ from pathlib import Path
 import gin
 from gin import config as gin_internals
 
+from compiler_opt.base.command import add_logging_flags
 from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError, did_you_mean
 from compiler_opt.base.files import PACKAGE_DIR
@@ -25,6 +26,7 @@ _OUR_WIRING = re.compile(
 
 
 def add_gin_flags(parser: argparse.ArgumentParser) -> None:
+    add_logging_flags(parser)
     parser.add_argument(
         "--gin_files",
         action="append",

@@ -22,6 +22,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.base.scratch import disk_full, is_out_of_space
 from compiler_opt.build import dask_worker
+from compiler_opt.build.cache import source_digest
 from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.dask_worker import Missing, Order
 from compiler_opt.build.jobs import Episode, Failure, Job
@@ -172,7 +173,7 @@ class _DaskPool:
             self._num_places += 1
 
     async def _admit(self, worker: str) -> None:
-        arguments = self._ticket, self._compiler, dask_worker.source_digest()
+        arguments = self._ticket, self._compiler, source_digest()
         try:
             replies = await self._client.run(
                 dask_worker.admit, *arguments, workers=[worker]
@@ -193,9 +194,9 @@ class _DaskPool:
             if self._error:
                 raise self._error
             async with self._places:
-                return dataclasses.replace(await self._place(job), module=job.module)
+                return await self._place(job)
         except distributed.KilledWorker as error:
-            return Failure(job.module, f"its workers keep dying: {error}", 0)
+            return Failure(job, f"its workers keep dying: {error}")
         except (Exception, asyncio.CancelledError) as error:
             raise self._error or self._explained(error) from None
         finally:
@@ -204,15 +205,18 @@ class _DaskPool:
     async def _place(self, job: Job) -> Episode | Failure:
         """Sends the job by name, and then whatever its worker turns out to lack."""
         plugin = self._compiler.plugin
-        paths = [*job.module.files, *(plugin.libraries if plugin else ())]
+        paths = [*job.unit.files, *(plugin.libraries if plugin else ())]
         files = {path: _file_key(path) for path in paths}
         readers: dict[str, Callable[[], bytes]] = {
             key: path.read_bytes for path, key in files.items()
         }
-        policy_key, policy = _pickled(job.policy) if job.policy else (None, b"")
+        policy_key, policy = (
+            _pickled(job.recipe.policy) if job.recipe.policy else (None, b"")
+        )
         readers[policy_key or ""] = lambda: policy
+        recipe = dataclasses.replace(job.recipe, policy=None)
         order = Order(
-            self._ticket, dataclasses.replace(job, policy=None), policy_key, files
+            self._ticket, dataclasses.replace(job, recipe=recipe), policy_key, files
         )
         pickled, supplied = pickle.dumps(order), set[str]()
         for _ in range(_ATTEMPTS):
@@ -231,7 +235,7 @@ class _DaskPool:
                 for key in result.keys:
                     await self._send(result, key, readers[key])
         raise UserError(
-            f"{job.module.name} was sent {_ATTEMPTS} times. Either its workers keep "
+            f"{job.unit.name} was sent {_ATTEMPTS} times. Either its workers keep "
             "dying, or their cache is too small: raise resources.worker_cache_gb."
         )
 

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import os
 import pickle
 import shutil
@@ -15,9 +14,9 @@ from typing import Any
 import distributed
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import PACKAGE_DIR, digest
+from compiler_opt.build.cache import source_digest
 from compiler_opt.build.compiler import Compiler
-from compiler_opt.build.jobs import Episode, Failure, Job
+from compiler_opt.build.jobs import Episode, Failure, Job, without_job
 from compiler_opt.llvm.toolchain import Clang, identify, installed_clangs
 
 # The trainers whose compilers a worker remembers.
@@ -95,11 +94,6 @@ def site(worker: Any) -> _Site:
     return worker.compiler_opt_site
 
 
-@functools.cache
-def source_digest() -> str:
-    return digest(*(p.read_bytes() for p in sorted(PACKAGE_DIR.rglob("*.py"))))
-
-
 def admit(
     ticket: str, compiler: Compiler, source: str, dask_worker: Any
 ) -> tuple[str, str | None]:
@@ -168,6 +162,9 @@ def _fill(order: Order) -> Episode | Failure | Missing:
             here.policies = {order.policy: policy}
         if plugin := compiler.plugin:
             plugin = dataclasses.replace(plugin, folder=folder)
-        module = order.job.module.relocated(local)
-        job = dataclasses.replace(order.job, module=module, policy=policy or None)
-        return dataclasses.replace(compiler, plugin=plugin).run(job, folder)
+        recipe = dataclasses.replace(order.job.recipe, policy=policy or None)
+        unit = order.job.unit.relocated(local)
+        job = dataclasses.replace(order.job, unit=unit, recipe=recipe)
+        return without_job(
+            dataclasses.replace(compiler, plugin=plugin).run(job, folder)
+        )

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from compiler_opt.llvm import elf as _elf
-from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.llvm.sizes import ObjectSize, Size
 
 _STB_LOCAL = 0
 # An import's symbol, version, relocation and stub, by whether the ELF is 64-bit.
@@ -20,6 +20,7 @@ class DynamicTables:
     Leaving them out would overstate the percentage saved.
     """
 
+    undefined: set[bytes] = dataclasses.field(default_factory=set)
     defined: set[bytes] = dataclasses.field(default_factory=set)
     # The bytes for each symbol, should no object of the program define it.
     imports: dict[bytes, int] = dataclasses.field(default_factory=dict)
@@ -27,19 +28,19 @@ class DynamicTables:
     pointers: dict[bytes | None, int] = dataclasses.field(default_factory=dict)
 
 
-def dynamic_tables(data: bytes, command: Sequence[str]) -> DynamicTables:
+def dynamic_tables(data: bytes, is_pic: bool) -> DynamicTables:
     tables = DynamicTables()
-    is_pic = {"-pic-level", "-fPIC", "-fpic", "-fPIE", "-fpie"} & set(command)
-    if not (is_pic and _elf.is_elf(data)):
+    if not _elf.is_elf(data):
         return tables
     elf = _elf.ElfFile(data)
     for symbol in elf.symbols:
         if symbol.info >> 4 != _STB_LOCAL:
-            name = elf.symbol_name(symbol)
-            if symbol.section:
-                tables.defined.add(name)
-            else:
-                tables.imports[name] = _IMPORT_BYTES[elf.is_wide] + len(name) + 1
+            names = tables.defined if symbol.section else tables.undefined
+            names.add(elf.symbol_name(symbol))
+    if not is_pic:
+        return tables
+    for name in tables.undefined:
+        tables.imports[name] = _IMPORT_BYTES[elf.is_wide] + len(name) + 1
     group_of = {i: name for name, members in elf.comdat_groups() for i in members}
     for section in elf.sections:
         if section.type in (_elf.SHT_REL, _elf.SHT_RELA):
@@ -52,7 +53,7 @@ def dynamic_tables(data: bytes, command: Sequence[str]) -> DynamicTables:
     return tables
 
 
-def estimate(sizes: Sequence[ObjectSize], tables: Sequence[DynamicTables]) -> int:
+def estimate(sizes: Sequence[ObjectSize], tables: Sequence[DynamicTables]) -> Size:
     """Of what several objects share, a linker keeps the first one's copy."""
     total = sum(size.exclusive for size in sizes)
     total += sum(each.pointers.get(None, 0) for each in tables)
@@ -67,4 +68,7 @@ def estimate(sizes: Sequence[ObjectSize], tables: Sequence[DynamicTables]) -> in
         for name, n in each.imports.items()
         if name not in defined
     }
-    return total + sum([*shared.values(), *pointers.values(), *imports.values()])
+    total += sum([*shared.values(), *pointers.values(), *imports.values()])
+    shared_data = {k: n for size in sizes[::-1] for k, n in size.shared_data.items()}
+    own_data = sum(size.data - sum(size.shared_data.values()) for size in sizes)
+    return Size(total, own_data + sum(shared_data.values()))

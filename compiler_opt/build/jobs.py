@@ -1,73 +1,100 @@
 """What is sent to a worker, and what comes back."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
+from compiler_opt.build.cache import Blob
+from compiler_opt.build.estimate import DynamicTables
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.sizes import ObjectSize
-from compiler_opt.recipe.policy import Noise, Policy
-from compiler_opt.recipe.trace import Trace
-from compiler_opt.recipe.tuning import Tuning
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.trace import NO_DECISIONS, Trace
+
+# What one run of a tool makes. An LTO link takes inlining decisions, as a compile does.
+Unit = Module | Link
+
+
+class Variation(Protocol):
+    """A change that a worker makes, so that many jobs can share one recipe."""
+
+    def vary(self, recipe: Recipe) -> Recipe: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """One compile. With neither a policy nor `record`, it is a plain one."""
+    """One compile or link. With an empty recipe and no `record`, it is a plain one."""
 
-    module: Module
-    # None leaves the decisions to LLVM's heuristic.
-    policy: Policy | None = None
+    unit: Unit
+    recipe: Recipe = Recipe()
     # Sample from the policy with this seed. None takes its greedy choices.
     seed: int | None = None
-    # Whether to return the decisions.
+    # Whether to return the decisions, the size of each function, and the output.
     record: bool = False
-    # Whether to return the object file.
-    keep_object: bool = False
-    # Replaces the policy's tuning, so that many jobs can share one policy. A function
-    # is called on the worker.
-    tuning: Tuning | Callable[[], Tuning] | None = None
-    # Changes the policy's weights, on the worker.
-    noise: Noise | None = None
-    # Studies the episode on the worker. Its finding then replaces the decisions.
+    itemize: bool = False
+    keep_output: bool = False
+    variation: Variation | None = None
+    # Studies the episode on the worker. Its finding then replaces the details.
     analysis: Callable[["Episode"], Any] | None = None
     # How many rounds of learning the policy has had.
     policy_version: int = 0
 
     @property
     def is_baseline(self) -> bool:
-        return not (self.policy or self.record or self.keep_object)
+        """Whether it is a module's plain compile, which many commands share."""
+        is_plain = not (self.recipe.changes_code or self.record)
+        return is_plain and isinstance(self.unit, Module)
 
     @property
-    def effective_policy(self) -> Policy | None:
-        policy = self.policy
-        if policy and self.tuning:
-            tuning = self.tuning() if callable(self.tuning) else self.tuning
-            policy = dataclasses.replace(policy, tuning=tuning)
-        return policy.perturbed(self.noise) if policy and self.noise else policy
+    def varied_recipe(self) -> Recipe:
+        return self.variation.vary(self.recipe) if self.variation else self.recipe
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """An object file, as far as an estimate needs to know it."""
+
+    size: ObjectSize
+    tables: DynamicTables = dataclasses.field(default_factory=DynamicTables)
 
 
 @dataclasses.dataclass(frozen=True)
 class Episode:
-    """A compile that succeeded."""
+    """A job that succeeded."""
 
-    module: Module
+    job: Job
     size: ObjectSize
-    trace: Trace
-    seconds: float
-    object_file: bytes = b""
+    trace: Trace = NO_DECISIONS
+    seconds: float = 0
+    # If itemized: the objects that it compiled, by name. An LTO link may make many.
+    parts: Mapping[str, Part] = dataclasses.field(default_factory=dict)
+    # A worker returns bytes, which the collector moves to disk.
+    output: bytes | Blob = b""
     finding: Any = None
-    policy_version: int = 0
-    noise: Noise | None = None
+
+    @property
+    def unit(self) -> Unit:
+        return self.job.unit
+
+    @property
+    def file(self) -> Blob:
+        assert isinstance(self.output, Blob)
+        return self.output
 
 
 @dataclasses.dataclass(frozen=True)
 class Failure:
-    """A compile that did not, with the compiler's message."""
+    """A job that did not, with the tool's message."""
 
-    module: Module
+    job: Job
     message: str
-    seconds: float
+    seconds: float = 0
+
+
+def without_job(result: Episode | Failure) -> Any:
+    """For the way back from a worker: whoever sent the job still has it."""
+    return dataclasses.replace(result, job=None)  # type: ignore[arg-type]
 
 
 def count_decisions(episode: Episode) -> int:

@@ -15,14 +15,14 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from compiler_opt.build.compiler import Compiler
-from compiler_opt.build.jobs import Episode, Failure, Job
+from compiler_opt.build.jobs import Episode, Failure, Job, without_job
 
 # A worker's matrices are tiny, and BLAS threads would only fight with clang.
 _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class Pool(Protocol):
-    """Starts jobs in the order given. Any thread may use it."""
+    """Starts jobs in order, for any thread. Results come without their job."""
 
     @property
     def num_workers(self) -> int:
@@ -38,7 +38,11 @@ class _LocalPool:
     num_workers: int
 
     def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
-        return self.executor.submit(self.compiler.run, job)
+        return self.executor.submit(_run, self.compiler, job)
+
+
+def _run(compiler: Compiler, job: Job) -> Episode | Failure:
+    return without_job(compiler.run(job))
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ import gin
 from compiler_opt.base.command import available_cores
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
+from compiler_opt.build.cache import ResultCache
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.pool import local_pool
@@ -82,8 +83,12 @@ class Workload:
             pool = dask_pool(compiler, self.dask_scheduler, self.resources)
         else:
             pool = local_pool(compiler, self.num_workers)
-        with pool as started:
-            yield Collector(compiler, started)
+        cache = ResultCache()
+        try:
+            with pool as started:
+                yield Collector(compiler, started, cache)
+        finally:
+            cache.trim()
 
     def open(self) -> tuple[Selection, Compiler]:
         """The corpora, or else the examples, and a clang to suit them."""

@@ -76,19 +76,32 @@ def without_flags(
     return tuple(kept)
 
 
+def applies_policy(command: Sequence[str]) -> bool:
+    return any(map(_POLICY.fullmatch, command))
+
+
 def without_outputs(command: Sequence[str]) -> Command:
     policy_flags = set(filter(_POLICY.fullmatch, command))
     return without_flags(command, _OUTPUTS | policy_flags, _OUTPUTS_WITH_VALUE)
 
 
-def without_lto(command: Sequence[str]) -> Command:
-    """A -cc1 command that makes an object where `command` made bitcode."""
-    dropped = ["-flto", "-flto-unit", "-ffat-lto-objects", "-fwhole-program-vtables"]
-    dropped += [
-        "-fvirtual-function-elimination",
+def without_lto(command: Sequence[str], *, keep_front_end: bool = False) -> Command:
+    """A -cc1 command that makes an object where `command` made bitcode.
+
+    With `keep_front_end`, its front end still emits what LTO needs to know of classes.
+    """
+    dropped = [
+        "-flto",
+        "-ffat-lto-objects",
         "-emit-llvm-uselists",
         "-disable-llvm-passes",
     ]
+    if not keep_front_end:
+        dropped += [
+            "-flto-unit",
+            "-fwhole-program-vtables",
+            "-fvirtual-function-elimination",
+        ]
     kept = without_flags(command, dropped)
     return tuple("-emit-obj" if arg in ("-emit-llvm-bc", "-S") else arg for arg in kept)
 

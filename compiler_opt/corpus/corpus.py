@@ -5,9 +5,11 @@ import itertools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from compiler_opt.base.files import write_atomically
 from compiler_opt.corpus.command_line import Command, format_cmd
+from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Program
 from compiler_opt.llvm.driver import optimization_level
 
@@ -36,6 +38,16 @@ class Module:
     programs: tuple[str, ...] = (NO_PROGRAM,)
     # The corpus's copies of the profiles that `command` names.
     profiles: tuple[Path, ...] = ()
+    # Its output is bitcode, for an LTO link.
+    is_lto_source: bool = False
+    # The build itself runs this ThinLTO back end, and links its object.
+    is_distributed: bool = False
+    # How many compiles it counts as.
+    cost: ClassVar[int] = 1
+
+    @property
+    def is_link_time(self) -> bool:
+        return self.is_merged or bool(self.thinlto_index)
 
     @property
     def files(self) -> list[Path]:
@@ -84,12 +96,21 @@ class Corpus:
     programs: tuple[Program, ...] = ()
     # Whether its links may load plugins and write files.
     is_trusted: bool = False
+    lto_sources: tuple[Module, ...] = ()
+    # They are in its modules' commands already, and not yet in its links.
+    edits: FlagEdits = dataclasses.field(default_factory=FlagEdits)
+    # The links that its capture missed, and the modules whose files are damaged.
+    unrecorded: tuple[str, ...] = ()
+    damaged: tuple[str, ...] = ()
+    # Begins each of its names.
+    prefix: str = ""
 
     @property
     def all_programs(self) -> list[Program]:
         """With a stand-in for the modules that are in none."""
-        loose = tuple(m.name for m in self.modules if m.programs == (NO_PROGRAM,))
-        return [*self.programs, *([Program(NO_PROGRAM, loose)] if loose else [])]
+        name = self.prefix + NO_PROGRAM
+        loose = tuple(m.name for m in self.modules if m.programs == (name,))
+        return [*self.programs, *([Program(name, loose)] if loose else [])]
 
     @property
     def counted_programs(self) -> list[Program]:

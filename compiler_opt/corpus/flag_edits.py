@@ -1,12 +1,16 @@
 """The `problem_config` bindings, which edit every command line of a corpus."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 
 import gin
 
 from compiler_opt.base.errors import UserError, check_strings
 from compiler_opt.corpus.command_line import Command, without_flags
+from compiler_opt.corpus.links import LinkStep
+
+_FOR_LINKER = "-Wl,"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +39,62 @@ class FlagEdits:
             else:
                 edited.append(arg)
             owner = arg if arg.startswith("-") and not equals else None
-        return (*without_flags(edited, self.delete), *self.add)
+        added = (arg for arg in self.add if not arg.startswith(_FOR_LINKER))
+        return (*without_flags(edited, self.delete), *added)
+
+    def apply_to_link(self, step: LinkStep) -> tuple[LinkStep, Command]:
+        """The step less what is deleted or replaced, and the arguments to add to it.
+
+        A link takes the edits of `-Wl,` flags. Under LTO it also takes those of LLVM's
+        own options and of the CPU, since it is the link that generates code.
+        """
+        if self == FlagEdits():
+            return step, ()
+        delete, replace = set(_for_linker(self.delete)) - {"-z"}, {}
+        for flag, value in self.replace.items():
+            replace.update(dict.fromkeys(_for_linker([flag]), value))
+        added = _for_linker(self.add)
+        if step.lto:
+            added += [
+                w
+                for pair in itertools.pairwise(self.add)
+                if pair[0] == "-mllvm"
+                for w in pair
+            ]
+        arguments: list[str] = []
+        for arg in FlagEdits(delete=(), replace=replace).apply(step.arguments):
+            if arg in delete or arg.partition("=")[0] in delete:
+                del arguments[len(arguments) - (arguments[-1:] == ["-z"]) :]
+            else:
+                arguments += self._as_llvm_option(arguments, arg) if step.lto else [arg]
+        return dataclasses.replace(step, arguments=tuple(arguments)), tuple(added)
+
+    def _as_llvm_option(self, before: list[str], arg: str) -> list[str]:
+        """An argument of an LTO link, edited if it is one of LLVM's options."""
+        if arg.startswith("-plugin-opt=mcpu=") and "-target-cpu" in self.replace:
+            return [f"-plugin-opt=mcpu={self.replace['-target-cpu']}"]
+        prefix = "-plugin-opt=" if arg.startswith("-plugin-opt=-") else ""
+        if not prefix and before[-1:] != ["-mllvm"]:
+            return [arg]
+        edits = dataclasses.replace(self, add=())
+        edited = [prefix + option for option in edits.apply([arg.removeprefix(prefix)])]
+        if not edited and not prefix:
+            before.pop()
+        return edited
+
+    def beyond_the_link(self) -> list[str]:
+        """The edits that only a compile can take."""
+        options = {b for a, b in itertools.pairwise(self.add) if a == "-mllvm"}
+        flags = [*self.add, *self.delete, *self.replace]
+        return [
+            f
+            for f in flags
+            if f not in {"-mllvm", *options} and not f.startswith(_FOR_LINKER)
+        ]
+
+
+def _for_linker(flags: Iterable[str]) -> list[str]:
+    return [w for f in flags if f.startswith(_FOR_LINKER) for w in f.split(",")[1:]]
 
 
 @gin.configurable(module="problem_config")

@@ -14,12 +14,11 @@ from compiler_opt.llvm.process import run
 _TIMEOUT_SECONDS = 3600
 
 
-def unoptimized_bitcode(job: Sequence[str], cwd: Path) -> bytes:
+def unoptimized_bitcode(job: Sequence[str], cwd: Path, for_lto: bool = False) -> bytes:
     """`job` is a command from `clang -###`, which ends with `-x LANGUAGE SOURCE`."""
     clang, *flags = job[:-3]
-    flags = list(
-        without_flags(without_lto(without_outputs(flags)), ["-emit-obj", "-S"])
-    )
+    command = without_lto(without_outputs(flags), keep_front_end=for_lto)
+    flags = list(without_flags(command, ["-emit-obj"]))
     # The order of each value's uses steers the optimiser. Keeping it makes the
     # replayed object equal to the one that the build made.
     emit = ["-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes", "-w"]
@@ -31,3 +30,13 @@ def unoptimized_bitcode(job: Sequence[str], cwd: Path) -> bytes:
             cwd=cwd,
         )
         return output.read_bytes()
+
+
+def imported_bitcode(job: Sequence[str], cwd: Path) -> bytes:
+    """What a -fthinlto-index compile optimises: its module, after importing."""
+    clang, *flags = job[:-3]
+    with tempfile.TemporaryDirectory() as scratch:
+        output = ["-save-temps=obj", "-o", f"{scratch}/module"]
+        argv = [clang, *without_outputs(flags), *job[-3:], *output]
+        run(argv, _TIMEOUT_SECONDS, cwd=cwd)
+        return Path(scratch, "module.3.import.bc").read_bytes()

@@ -15,10 +15,11 @@ _DROPPED_WITH_VALUE = re.compile(
 _DROPPED = re.compile(
     _DROPPED_WITH_VALUE.pattern
     + r"=.*|--?(s|strip-all|M|print-map|t|trace|verbose|(save-temps|time-trace).*"
-    r"|thinlto-emit-\w+-files|plugin-opt=(dwo_dir|obj-path|cache-dir|save-temps).*"
-    r"|load-pass-plugin=.*/policy-\w+-llvm\d+\.so)",
+    r"|thinlto-emit-\w+-files|plugin-opt=(dwo_dir|obj-path|cache-dir|save-temps).*)",
     re.DOTALL,
 )
+_POLICY = re.compile(r"--?load-pass-plugin=.*/policy-\w+-llvm\d+\.so", re.DOTALL)
+_POLICY_CACHE_KEY = re.compile(r"-ml-inliner-model-selector=policy-\w+-llvm\d+")
 # Their values end up in the program, so they must stay as they are.
 KEPT_VERBATIM = re.compile(r"--?(dynamic-linker|I|rpath|R|soname|h)")
 _WITH_PATH = re.compile(r"(-L|-T|--?[\w-]+=(?:[\w-]+=)?|)(/.*)", re.DOTALL)
@@ -30,30 +31,61 @@ def is_lld(linker: str) -> bool:
 
 
 def link_output(arguments: Sequence[str]) -> str | None:
-    """The file that a link writes, or None for a mere question to the linker."""
+    """The file that a link writes, or None if it writes no program."""
     output = "a.out"
     for before, arg in zip(["", *arguments], arguments, strict=False):
         if before in ("-o", "--output"):
             output = arg
         elif arg.startswith("--output="):
             output = arg.partition("=")[2]
-    asks = {"--version", "--help"} & set(arguments)
+    # The thin link of distributed ThinLTO writes only indexes.
+    asks = {"--version", "--help"} & set(arguments) or any(
+        "thinlto-index-only" in arg for arg in arguments
+    )
     return None if asks or all(arg.startswith("-") for arg in arguments) else output
 
 
 def for_relink(linker: str, arguments: Sequence[str]) -> list[str]:
     """The arguments less their outputs, to be followed by `-o`."""
-    kept = []
+    kept: list[str] = []
     args = iter(arguments)
     for arg in args:
         # GCC's driver always passes its LTO plugin, which cannot be moved.
         if _DROPPED_WITH_VALUE.fullmatch(arg) or arg in ("-plugin", "--plugin"):
             next(args, None)
-        elif not _DROPPED.fullmatch(arg) and (
+        elif _POLICY_CACHE_KEY.fullmatch(arg):
+            del kept[-1:]  # Its -mllvm.
+        elif not (_DROPPED.fullmatch(arg) or _POLICY.fullmatch(arg)) and (
             is_lld(linker) or "-plugin-opt" not in arg
         ):
             kept.append(arg)
     return kept
+
+
+def links_with_policy(arguments: Sequence[str]) -> bool:
+    return any(map(_POLICY.fullmatch, arguments))
+
+
+def _value_of(arguments: Sequence[str], *options: str) -> str | None:
+    value = None
+    for before, arg in zip(["", *arguments], arguments, strict=False):
+        option, equals, rest = arg.partition("=")
+        value = (
+            arg
+            if before in options
+            else rest
+            if equals and option in options
+            else value
+        )
+    return value
+
+
+def soname(arguments: Sequence[str]) -> str | None:
+    return _value_of(arguments, "-soname", "--soname", "-h")
+
+
+def sysroot(arguments: Sequence[str]) -> str | None:
+    return _value_of(arguments, "--sysroot")
 
 
 def under(root: Path, path: str) -> Path:
@@ -65,12 +97,7 @@ def rerooted(
     arguments: Sequence[str], inputs: Collection[str], root: Path
 ) -> list[str]:
     """Arguments that read a link's `inputs` from a copy under `root`."""
-    # A linker script inside the sysroot has its absolute paths looked up there too.
-    moved = (
-        []
-        if any(a.startswith("--sysroot") for a in arguments)
-        else [f"--sysroot={root}"]
-    )
+    moved = []
     for before, arg in zip(["", *arguments], arguments, strict=False):
         if match := _WITH_PATH.fullmatch(arg):
             option = match[1].rstrip("=") or before
@@ -80,4 +107,15 @@ def rerooted(
             ):
                 arg = f"{match[1]}{under(root, match[2])}"
         moved.append(arg)
-    return moved
+    # The linker's own folders, and a script's absolute inputs, are under the sysroot.
+    return moved if sysroot(arguments) else [*moved, f"--sysroot={root}"]
+
+
+def dependencies(makefile: str, cwd: Path) -> list[Path]:
+    """The files in a linker's dependency file, which gives each an empty rule."""
+    paths = []
+    for name in dict.fromkeys(re.findall(r"^(.+):$", makefile, re.MULTILINE)):
+        # lld escapes names for make, and GNU ld does not.
+        unescaped = re.sub(r"\\([ #])", r"\1", name).replace("$$", "$")
+        paths.append(cwd / name if (cwd / name).exists() else cwd / unescaped)
+    return paths

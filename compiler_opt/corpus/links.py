@@ -1,43 +1,50 @@
 """`links.json`, our addition to a corpus: its programs, and how they are linked."""
 
 import dataclasses
-import json
-import re
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import Format, read_json, write_atomically
+import msgspec
+
+from compiler_opt.base.documents import Count, Format, Text
+from compiler_opt.corpus.link_line import soname
 
 # Copies of the build's other files, each named by a digest of its content.
 KEPT_DIR = "build_inputs"
-_FILE = "links.json"
-_FORMAT = Format("compiler_opt links", 1)
+LINKS_FILE = "links.json"
+_FORMAT = Format("compiler_opt links", 2)
 _FIX = "Capture the build again, or delete the file to do without its links."
+_Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")]
 
 
 @dataclasses.dataclass(frozen=True)
 class Piece:
-    """An input of a link: a module's object, or else a kept file."""
+    """An input of a link: the output of a module or an LTO source, or a kept file."""
 
-    name: str
-    module: str = ""
-    file: str = ""
+    name: Text
+    module: Text = ""
+    file: _Key = ""
+    # For a kept shared library: the program that builds it.
+    program: Text = ""
 
 
 @dataclasses.dataclass(frozen=True)
 class LinkStep:
-    linker: str
-    directory: str
-    arguments: tuple[str, ...]
-    output: str
+    linker: Text
+    directory: Text
+    arguments: tuple[Text, ...]
+    output: Text
     # Each is named by its absolute path on the build machine.
     files: tuple[Piece, ...]
-    archives: Mapping[str, tuple[Piece, ...]]
+    archives: dict[Text, tuple[Piece, ...]]
     # The `text` size of the program that the build made.
-    built_bytes: int
+    built_bytes: Count
     lto: bool
+    built_data_bytes: Count | None = None
+    # The build applied a policy of ours, so a plain relink cannot match its size.
+    had_policy: bool = False
 
     @property
     def pieces(self) -> list[Piece]:
@@ -46,78 +53,72 @@ class LinkStep:
             *(m for members in self.archives.values() for m in members),
         ]
 
+    def with_pieces(self, change: Callable[[Piece], Piece]) -> "LinkStep":
+        archives = {path: tuple(map(change, m)) for path, m in self.archives.items()}
+        return dataclasses.replace(
+            self, files=tuple(map(change, self.files)), archives=archives
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    name: str
-    modules: tuple[str, ...]
+    name: Text
+    modules: tuple[Text, ...]
     # Without it, the program's size can only be estimated.
     link: LinkStep | None = None
+
+    @property
+    def lto_name(self) -> str:
+        """Names its link-time optimisation, beside the modules."""
+        return f"{self.name}.lto"
 
 
 @dataclasses.dataclass(frozen=True)
 class Links:
-    programs: tuple[Program, ...] = ()
+    programs: tuple[Program, ...]
     # Modules that hold a whole full-LTO program, for lld to compile.
-    merged_modules: tuple[str, ...] = ()
+    merged_modules: tuple[Text, ...] = ()
     # The kept copy of each profile that a command line names.
-    profiles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    profiles: dict[Text, _Key] = dataclasses.field(default_factory=dict)
+    # Stored as modules are, and compiled to the bitcode that an LTO link takes in.
+    lto_sources: tuple[Text, ...] = ()
+    # Modules that the build itself compiled with -fthinlto-index.
+    distributed_modules: tuple[Text, ...] = ()
+    # The outputs of links that the build made and capture could not record.
+    unrecorded: tuple[Text, ...] = ()
+    version: int = _FORMAT.version
 
 
 def write_links(root: Path, links: Links) -> None:
-    document = {**_FORMAT.header, **dataclasses.asdict(links)}
-    write_atomically(root / _FILE, json.dumps(document, indent=1) + "\n")
+    _FORMAT.write(root / LINKS_FILE, links, indent=1)
 
 
 def read_links(root: Path) -> Links:
-    path = root / _FILE
+    path = root / LINKS_FILE
     if not path.exists():
-        return Links()
-    document = read_json(path, _FIX, limit_mb=512)
-    _FORMAT.check(document, path)
-    try:
-        return Links(
-            tuple(map(_program, document["programs"])),
-            _texts(document["merged_modules"]),
-            {path: _key(key) for path, key in document["profiles"].items()},
-        )
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise UserError(f"{path} is damaged ({error!r}). {_FIX}") from error
+        return Links(())
+    links = _FORMAT.read(path, Links, _FIX, limit_mb=512)
+    if links.version == 1:
+        return dataclasses.replace(links, programs=_with_libraries(links.programs))
+    return links
 
 
-def _texts(values: Any) -> tuple[str, ...]:
-    if isinstance(values, list) and all(
-        isinstance(v, str) and "\0" not in v for v in values
-    ):
-        return tuple(values)
-    raise TypeError(f"expected strings, not {values!r:.60}")
+def _with_libraries(programs: Sequence[Program]) -> tuple[Program, ...]:
+    """Version 1 does not say which program builds a library, but names show it."""
+    builders: dict[str, set[str]] = {}
+    for program in programs:
+        if (step := program.link) and {"-shared", "--shared"} & set(step.arguments):
+            stem, suffix, _ = step.output.partition(".so")
+            for name in (step.output, stem + suffix, soname(step.arguments)):
+                builders.setdefault(name or step.output, set()).add(program.name)
 
+    def named(piece: Piece) -> Piece:
+        found = builders.get(os.path.basename(piece.name), set())
+        return dataclasses.replace(piece, program=min(found) if len(found) == 1 else "")
 
-def _key(key: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]*", key):
-        raise ValueError(f"{key!r} is not the name of a kept file")
-    return key
-
-
-def _pieces(entries: list[dict[str, str]]) -> tuple[Piece, ...]:
-    _texts([entry[key] for entry in entries for key in ("name", "module")])
-    return tuple(Piece(e["name"], e["module"], _key(e["file"])) for e in entries)
-
-
-def _program(fields: dict[str, Any]) -> Program:
-    (name,), link = _texts([fields["name"]]), fields["link"]
-    if link is not None:
-        linker, directory, output = _texts(
-            [link["linker"], link["directory"], link["output"]]
-        )
-        link = LinkStep(
-            linker,
-            directory,
-            _texts(link["arguments"]),
-            output,
-            _pieces(link["files"]),
-            {path: _pieces(members) for path, members in link["archives"].items()},
-            int(link["built_bytes"]),
-            bool(link["lto"]),
-        )
-    return Program(name, _texts(fields["modules"]), link)
+    return tuple(
+        dataclasses.replace(program, link=program.link.with_pieces(named))
+        if program.link and builders
+        else program
+        for program in programs
+    )

@@ -11,8 +11,9 @@ import sys
 from pathlib import Path
 
 from compiler_opt.base.console import warn
+from compiler_opt.base.documents import Text, read_json, typed
 from compiler_opt.base.errors import UserError, some_of
-from compiler_opt.base.files import check_size, digest, read_json, read_limited
+from compiler_opt.base.files import check_size, digest, read_limited
 from compiler_opt.corpus.command_line import (
     PROFILE_FLAGS,
     Command,
@@ -42,94 +43,122 @@ class _UnusableModule(Exception):
     """The argument ends the sentence 'N modules ...' and gives the fix."""
 
 
+class _NotForSize(_UnusableModule):
+    """No policy changes such a module, so nothing is lost without it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Description:
+    modules: list[Text]
+    has_thinlto: bool = False
+    global_command_override: list[Text] | None = None
+
+
 def load_corpus(
     root: Path, edits: FlagEdits | None = None, is_trusted: bool = False
 ) -> Corpus:
     """Reads a corpus. Unusable modules are reported and left out."""
     root = root.expanduser().absolute()
     edits = edits or FlagEdits()
-    names, override, has_thinlto = _read_description(root)
-    links = read_links(root)
+    description, links = _read_description(root), read_links(root)
+    names = list(dict.fromkeys([*description.modules, *links.lto_sources]))
+    _check_names(names, root)
+    _check_edits_reach(links, edits)
     programs: dict[str, tuple[str, ...]] = collections.defaultdict(tuple)
     for program in links.programs:
-        for name in program.modules:
+        pieces = program.link.pieces if program.link else ()
+        for name in {*program.modules, *(piece.module for piece in pieces)}:
             programs[name] += (program.name,)
-    is_large = len(names) > LARGE_CORPUS
-    reader = _Reader(root, override, has_thinlto, edits, links, is_trusted, is_large)
-    modules, unusable = [], collections.defaultdict(list)
+    reader = _Reader(root, description, edits, links, is_trusted)
+    found, unusable, damaged = [], collections.defaultdict(list), []
     for name in names:
         try:
-            modules.append(reader.module(name, programs.get(name, (NO_PROGRAM,))))
+            found.append(reader.module(name, programs.get(name, (NO_PROGRAM,))))
         except _UnusableModule as problem:
             unusable[str(problem)].append(name)
+            damaged += [] if isinstance(problem, _NotForSize) else [name]
     problems = [
         f"{len(bad)} of {len(names)} modules ({some_of(bad)}) {problem}"
         for problem, bad in unusable.items()
     ]
+    modules = tuple(module for module in found if not module.is_lto_source)
     if not modules:
         raise UserError("\n".join([f"No module in {root} can be used.", *problems]))
     for line in problems:
         warn(f"skipped: {line}")
+    linked = [p.link.arguments for p in links.programs if p.link]
     for flag in edits.replace:
-        if not any(a.partition("=")[0] == flag for m in modules for a in m.command):
+        commands = [*(module.command for module in found), *linked]
+        wanted = flag.removeprefix("-Wl,")
+        if not any(a.partition("=")[0] == wanted for each in commands for a in each):
             warn(f"flags_to_replace: no command line in the corpus has {flag}.")
-    return Corpus(root, tuple(modules), links.programs, is_trusted)
+    sources = tuple(module for module in found if module.is_lto_source)
+    return Corpus(
+        root,
+        modules,
+        links.programs,
+        is_trusted,
+        sources,
+        edits,
+        links.unrecorded,
+        tuple(damaged),
+    )
 
 
-def _read_description(root: Path) -> tuple[list[str], Command | None, bool]:
+def _check_edits_reach(links: Links, edits: FlagEdits) -> None:
+    has_lto = any(program.link and program.link.lto for program in links.programs)
+    if links.version == 1 and has_lto and (flags := edits.beyond_the_link()):
+        raise UserError(
+            f"flags_to_add and the other edits cannot apply {some_of(flags)}: this "
+            f"corpus has an LTO link, and not the sources of its bitcode. {_REMAKE}"
+        )
+
+
+def _check_names(names: list[str], root: Path) -> None:
+    if len(names) > _MOST_MODULES:
+        raise UserError(f"{root} has more than {_MOST_MODULES:,} modules. Split it.")
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise UserError(
+                f"{root} lists {name!r}, which is outside the corpus. Module paths "
+                "must be relative to its folder, with no '..'."
+            )
+
+
+def _read_description(root: Path) -> _Description:
     path = root / DESCRIPTION
     if not path.exists():
         raise UserError(
             f"{path} does not exist. --data_path must name the folder that holds "
             f"{DESCRIPTION}; `compiler-opt capture` makes one."
         )
-    description = read_json(path, _REMAKE, limit_mb=256)
-    names = description.get("modules") if isinstance(description, dict) else None
-    if not _is_string_list(names):
-        raise UserError(f"{path} needs 'modules', a list of paths. {_REMAKE}")
-    if not names:
+    fields = typed(read_json(path, _REMAKE, limit_mb=256), _Description, path, _REMAKE)
+    if not fields.modules:
         raise UserError(
             f"{path} lists no modules. Were the objects built with "
             f"'-Xclang -fembed-bitcode=all'? {_REMAKE}"
         )
-    if len(names) > _MOST_MODULES:
-        raise UserError(f"{path} lists more than {_MOST_MODULES:,} modules. Split it.")
-    for name in names:
-        if name.startswith("/") or ".." in name.split("/") or "\0" in name:
-            raise UserError(
-                f"{path} lists {name!r}, which is outside the corpus. Module paths "
-                "must be relative to its folder, with no '..'."
-            )
-    override = description.get("global_command_override")
-    if override is not None and (
-        not _is_string_list(override) or "<UNSPECIFIED>" in override
-    ):
+    if "<UNSPECIFIED>" in (override := fields.global_command_override or ()):
         raise UserError(
             f"'global_command_override' in {path} is not filled in: it is "
             f"{json.dumps(override)}. Set it to a list of the clang flags that "
             'compile these modules, such as ["-c", "-Oz"].'
         )
-    has_thinlto = description.get("has_thinlto", False)
-    if not isinstance(has_thinlto, bool):
-        raise UserError(f"'has_thinlto' in {path} must be true or false.")
-    return list(dict.fromkeys(names)), tuple(override or ()) or None, has_thinlto
-
-
-def _is_string_list(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return fields
 
 
 @dataclasses.dataclass
 class _Reader:
     root: Path
-    override: Command | None
-    has_thinlto: bool
+    description: _Description
     edits: FlagEdits
     links: Links
     is_trusted: bool
-    is_large: bool
 
     def __post_init__(self) -> None:
+        self.is_large = len(self.description.modules) > LARGE_CORPUS
+        self._sources = set(self.links.lto_sources)
+        self._distributed = set(self.links.distributed_modules)
         # Most modules differ only in flags that a replay drops.
         self._replayed = functools.lru_cache(maxsize=1024)(self._replay)
         self._level = functools.lru_cache(maxsize=1024)(optimization_level)
@@ -145,13 +174,13 @@ class _Reader:
         level = self._level(command)
         # A build that mixes ThinLTO with other code has an index for only some modules.
         index_name = f"{self.root}/{name}.thinlto.bc"
-        index = (
-            Path(index_name) if self.has_thinlto or os.path.exists(index_name) else None
-        )
+        is_source = name in self._sources
+        has_index = self.description.has_thinlto or os.path.exists(index_name)
+        index = Path(index_name) if has_index and not is_source else None
         is_merged = name in self.links.merged_modules
         # A linker optimises at -O2, with -Oz recorded on each function.
         if level == "-O0" or not (index or is_merged or optimizes_for_size([level])):
-            raise _UnusableModule(
+            raise _NotForSize(
                 f"are compiled at {level}, where a size policy makes no inlining "
                 "decisions. Build them at -Oz or -Os."
             )
@@ -169,6 +198,8 @@ class _Reader:
             is_merged=is_merged,
             programs=programs,
             profiles=profiles,
+            is_lto_source=is_source,
+            is_distributed=name in self._distributed,
         )
 
     def _read_bitcode(self, path: Path, suffix: str) -> tuple[int, bytes]:
@@ -178,7 +209,7 @@ class _Reader:
             return size, file.read(_HEAD_BYTES if self.is_large else -1)
 
     def _recorded(self, name: str) -> Command:
-        recorded = self.override
+        recorded = tuple(self.description.global_command_override or ())
         if not recorded:
             _size_of(path := self.root / f"{name}.cmd", ".cmd")
             recorded = parse_cmd(read_limited(path, _COMMAND_MB))

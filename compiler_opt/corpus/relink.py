@@ -1,114 +1,225 @@
-"""Repeats a captured link, with modules compiled anew."""
+"""Repeats a captured link in a copy of the build's tree, with modules compiled anew."""
 
 import dataclasses
+import functools
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from compiler_opt.corpus.corpus import Corpus
-from compiler_opt.corpus.link_line import rerooted, under
-from compiler_opt.corpus.links import KEPT_DIR, LinkStep, Piece
+from compiler_opt.base.files import digest
+from compiler_opt.corpus.link_line import dependencies, rerooted, sysroot, under
+from compiler_opt.corpus.linker_script import rerooted_script, script_words
+from compiler_opt.corpus.links import LinkStep, Piece
 from compiler_opt.corpus.trust import OPT_IN, unsafe_link_flag
 from compiler_opt.llvm.driver import format_response_file
-from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.elf import DAMAGED, ElfFile, is_elf
+from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.toolchain import Clang
 
-_LINK_SECONDS = 4 * 3600
 _LINKER_NAME = re.compile(r"(.*-)?(ld|mold)(\.[a-z]+)?(-\d+)?")
+_SNIFFED_BYTES = 512
+
+# Runs a command in a folder, or raises ToolError.
+Run = Callable[[list[str], Path], object]
 
 
 @dataclasses.dataclass(frozen=True)
-class Linker:
-    """Links the programs of a corpus."""
+class Link:
+    """A captured link with a file for each piece. A worker runs it, like a module."""
 
-    corpus: Corpus
+    name: str
+    step: LinkStep
+    inputs: Mapping[Piece, Path]
+    # Of the step and the inputs' contents: all that decides the program.
+    digest: str
+    corpus_root: Path
+    is_trusted: bool = False
+    # The user's own, which are not checked.
+    added_arguments: tuple[str, ...] = ()
+    # How many compiles it counts as: ThinLTO makes one for each module.
+    cost: int = 1
+    bitcode_bytes: int = 0
+    # The corpus's lld is not of the release that its modules are now compiled with.
+    needs_clangs_lld: bool = False
+    # For a program to run: where it finds its libraries, from its own folder.
+    library_folders: tuple[str, ...] | None = None
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(self.inputs.values()))
+
+    def relocated(self, moved: Mapping[Path, Path]) -> "Link":
+        inputs = {piece: moved[path] for piece, path in self.inputs.items()}
+        return dataclasses.replace(self, inputs=inputs)
+
+    def for_running(self, library_folders: Sequence[str]) -> "Link":
+        """Its search path makes it a few bytes larger, so it is not for measuring."""
+        return dataclasses.replace(
+            self,
+            library_folders=tuple(library_folders),
+            digest=digest(self.digest, "to run", *library_folders),
+        )
+
+
+def relink(
+    link: Link, clang: Clang, scratch: Path, run: Run, extra: Sequence[str] = ()
+) -> Path:
+    """Returns the program, written under `scratch`, or raises ToolError."""
+    tree = _Tree(link, clang, scratch, run)
+    tree.fill()
+    arguments = tree.arguments()
+    if not link.is_trusted and (
+        flag := unsafe_link_flag(arguments, tree.cwd, tree.root)
+    ):
+        raise ToolError(
+            f"its link has '{flag}', which could run code or write files. {OPT_IN}"
+        )
+    output, listing = under(scratch / "output", link.step.output), scratch / "inputs.d"
+    output.parent.mkdir(parents=True, exist_ok=True)
+    search = [f"-rpath=$ORIGIN/{folder}" for folder in link.library_folders or ()]
+    arguments = [*search, *arguments, *link.added_arguments, *extra]
+    arguments += [f"--dependency-file={listing}", "-o", str(output)]
+    tree.run(_linker(link, clang), arguments, tree.cwd)
+    if not output.exists():
+        raise ToolError("the linker wrote no program")
+    for path in dependencies(os.fsdecode(listing.read_bytes()), tree.cwd):
+        is_copy = Path(os.path.normpath(path)).is_relative_to(scratch)
+        # The user's own arguments may name any file.
+        if not is_copy and not link.added_arguments:
+            raise ToolError(f"the linker read {path}, and not the corpus's copy")
+    return output
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tree:
+    """A link's inputs, each at its own path under `root`."""
+
+    link: Link
     clang: Clang
+    scratch: Path
+    run_command: Run
 
-    def link(
-        self,
-        step: LinkStep,
-        objects: Mapping[str, Path],
-        scratch: Path,
-        extra: Sequence[str] = (),
-    ) -> Path:
-        """Returns the program, written under `scratch`, or raises ToolError."""
-        tree, output = scratch / "root", under(scratch / "output", step.output)
-        output.parent.mkdir(parents=True)
+    @property
+    def root(self) -> Path:
+        return self.scratch / "root"
+
+    @property
+    def cwd(self) -> Path:
+        return under(self.root, self.link.step.directory)
+
+    @functools.cached_property
+    def paths(self) -> set[str]:
+        step = self.link.step
+        return {*step.archives, *(piece.name for piece in step.files)}
+
+    def run(self, tool: str, arguments: Sequence[str], cwd: Path) -> None:
+        # A large program's arguments do not fit on a command line.
+        response = self.scratch / "arguments.rsp"
+        response.write_bytes(format_response_file(arguments))
+        self.run_command([tool, f"@{response}"], cwd)
+
+    def fill(self) -> None:
+        step = self.link.step
+        self.cwd.mkdir(parents=True, exist_ok=True)
+        self._make_detours(step.arguments)
         for piece in step.files:
-            self._place(piece, objects, under(tree, piece.name))
+            self._reroot_if_script(piece, self._place(piece, piece.name))
         for number, (path, members) in enumerate(step.archives.items()):
             # Members may share a name, so each gets a folder.
             files = [
-                scratch / f"members/{number}/{index}/{os.path.basename(member.name)}"
-                for index, member in enumerate(members)
+                self._place(m, f"/.members/{number}/{index}/{os.path.basename(m.name)}")
+                for index, m in enumerate(members)
             ]
-            for member, file in zip(members, files, strict=True):
-                self._place(member, objects, file)
-            under(tree, path).parent.mkdir(parents=True, exist_ok=True)
-            arguments = ["qcsD", str(under(tree, path)), *map(str, files)]
-            _run(self._archiver(), arguments, scratch, scratch)
-        cwd = under(tree, step.directory)
-        cwd.mkdir(parents=True, exist_ok=True)
-        _make_detours(step, tree)
-        inputs = {*step.archives, *(piece.name for piece in step.files)}
-        arguments = rerooted(step.arguments, inputs, tree)
-        if not self.corpus.is_trusted and (
-            flag := unsafe_link_flag(arguments, cwd, tree)
-        ):
-            raise ToolError(
-                f"its link has '{flag}', which could run code or write files. {OPT_IN}"
-            )
-        _run(self._linker(step), [*arguments, *extra, "-o", str(output)], cwd, scratch)
-        return output
+            under(self.root, path).parent.mkdir(parents=True, exist_ok=True)
+            arguments = ["qcsD", str(under(self.root, path)), *map(str, files)]
+            self.run(_archiver(self.clang), arguments, self.scratch)
 
-    def _place(self, piece: Piece, objects: Mapping[str, Path], path: Path) -> None:
-        if piece.module and piece.module not in objects:
-            raise ToolError(f"its module {piece.module} could not be compiled")
-        source = (
-            objects[piece.module]
-            if piece.module
-            else self.corpus.root / KEPT_DIR / piece.file
-        )
-        if not source.is_file():
-            raise ToolError(f"the corpus has lost {source}, its copy of {piece.name}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, path)
+    def arguments(self) -> list[str]:
+        arguments = [
+            word for arg in self.link.step.arguments for word in self._by_name(arg)
+        ]
+        return rerooted(arguments, self.paths, self.root)
 
-    def _archiver(self) -> str:
-        if found := self.clang.tool("llvm-ar") or shutil.which("ar"):
-            return found
-        raise ToolError(f"llvm-ar is missing (apt-get install llvm-{self.clang.major})")
+    def _place(self, piece: Piece, path: str) -> Path:
+        copy = under(self.root, path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(self.link.inputs[piece], copy)
+        return copy
 
-    def _linker(self, step: LinkStep) -> str:
-        """The build's own linker if this machine has it, or else one of its name."""
-        name = os.path.basename(step.linker)
-        # A corpus must not be able to name just any program, nor bring its own.
-        own = shutil.which(step.linker)
-        homes = (Path("/usr"), Path("/opt"), self.clang.prefix)
-        real = Path(own or "/").resolve()
-        is_installed = any(map(real.is_relative_to, homes)) and not real.is_relative_to(
-            self.corpus.root.resolve()
-        )
-        usable = own if is_installed or self.corpus.is_trusted else None
-        if _LINKER_NAME.fullmatch(name) and (found := usable or self.clang.tool(name)):
-            return found
-        advice = f". {OPT_IN}" if own and not usable else ""
-        raise ToolError(f"its linker, {name}, is not installed here{advice}")
+    def _reroot_if_script(self, piece: Piece, copy: Path) -> None:
+        with copy.open("rb") as file:
+            head = file.read(_SNIFFED_BYTES)
+            if piece.module or b"\0" in head or head.startswith(b"!<arch>"):
+                return
+        step, script = self.link.step, os.fsdecode(copy.read_bytes())
+        home = os.path.join(step.directory, sysroot(step.arguments) or "/")
+        is_in_sysroot = copy.is_relative_to(under(self.root, home))
+        self._make_detours(script_words(script))
+        script = rerooted_script(script, self.paths, self.root, is_in_sysroot)
+        copy.write_bytes(os.fsencode(script))
 
+    def _by_name(self, arg: str) -> list[str]:
+        """A program names a library with no soname by the path that it was given."""
+        path = os.path.normpath(os.path.join(self.link.step.directory, arg))
+        copy = under(self.root, path)
+        if "/" not in arg or path not in self.paths or not lacks_soname(copy):
+            return [arg]
+        if self.link.library_folders is not None:
+            return [f"-L{os.path.dirname(path)}", f"-l:{copy.name}"]
+        if not arg.startswith("/"):
+            return [arg]
+        # A relative path of the same length gives a program of the same size.
+        stand_in = "_" + arg[1:]
+        self._make_detours([stand_in])
+        (self.cwd / stand_in).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(copy, self.cwd / stand_in)
+        return [stand_in]
 
-def _make_detours(step: LinkStep, tree: Path) -> None:
-    """Creates the folders that relative paths such as `a/../b.o` pass through."""
-    for arg in step.arguments:
-        for match in re.finditer(r"/\.\.", arg):
-            detour = re.sub(r"^(-L|-T|--?[\w-]+=)", "", arg[: match.start()])
-            folder = under(tree, os.path.join(step.directory, detour))
-            folder.mkdir(parents=True, exist_ok=True)
+    def _make_detours(self, words: Iterable[str]) -> None:
+        """Creates the folders that relative paths such as `a/../b.o` pass through."""
+        for word in words:
+            for match in re.finditer(r"/\.\.", word):
+                detour = re.sub(r"^(-L|-T|--?[\w-]+=)", "", word[: match.start()])
+                folder = os.path.join(self.link.step.directory, detour)
+                under(self.root, folder).mkdir(parents=True, exist_ok=True)
 
 
-def _run(tool: str, arguments: Sequence[str], cwd: Path, scratch: Path) -> None:
-    # A large program's arguments do not fit on a command line.
-    response = scratch / "arguments.rsp"
-    response.write_bytes(format_response_file(arguments))
-    run([tool, f"@{response}"], _LINK_SECONDS, cwd=cwd)
+def lacks_soname(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(_SNIFFED_BYTES)
+    try:
+        is_shared = is_elf(head) and ElfFile.is_shared(head)
+        return is_shared and not ElfFile(path.read_bytes()).has_soname
+    except DAMAGED:
+        return False  # The linker will say what is wrong with it.
+
+
+def _archiver(clang: Clang) -> str:
+    if found := clang.tool("llvm-ar") or shutil.which("ar"):
+        return found
+    raise ToolError(f"llvm-ar is missing (apt-get install llvm-{clang.major})")
+
+
+def _linker(link: Link, clang: Clang) -> str:
+    """The build's own linker if this machine has it, or else one of its name."""
+    name = os.path.basename(link.step.linker)
+    if link.needs_clangs_lld and (lld := clang.tool("ld.lld")):
+        return lld
+    # A corpus must not be able to name just any program, nor bring its own.
+    own = shutil.which(link.step.linker)
+    homes = (Path("/usr"), Path("/opt"), clang.prefix)
+    real = Path(own or "/").resolve()
+    is_installed = any(map(real.is_relative_to, homes)) and not real.is_relative_to(
+        link.corpus_root.resolve()
+    )
+    usable = own if is_installed or link.is_trusted else None
+    if _LINKER_NAME.fullmatch(name) and (found := usable or clang.tool(name)):
+        return found
+    advice = f". {OPT_IN}" if own and not usable else ""
+    raise ToolError(f"its linker, {name}, is not installed here{advice}")

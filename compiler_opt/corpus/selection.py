@@ -4,49 +4,77 @@ import dataclasses
 import fnmatch
 import functools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.corpus.corpus import Corpus, Module
+from compiler_opt.corpus.flag_edits import FlagEdits
+from compiler_opt.corpus.links import Piece, Program
+from compiler_opt.corpus.loading import load_corpus
+from compiler_opt.llvm.driver import optimization_level
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    # Each corpus, by the prefix that keeps its names apart from the others'.
-    corpora: dict[str, Corpus]
+    # Where there are several, a prefix keeps the names of each apart.
+    corpora: tuple[Corpus, ...]
     patterns: tuple[str, ...] = ()
+    # The programs that no pattern matches.
+    left_out: frozenset[str] = frozenset()
 
     @functools.cached_property
     def modules(self) -> tuple[Module, ...]:
-        return tuple(
-            dataclasses.replace(
-                module,
-                name=prefix + module.name,
-                programs=tuple(prefix + name for name in module.programs),
-            )
-            if prefix
-            else module
-            for prefix, corpus in self.corpora.items()
-            for module in corpus.modules
-        )
+        return tuple(module for corpus in self.corpora for module in corpus.modules)
 
     @property
     def llvm_major(self) -> int | None:
         """The newest LLVM among those that wrote most of each corpus's bitcode."""
         majors = (
             statistics.mode(module.llvm_major for module in corpus.modules)
-            for corpus in self.corpora.values()
+            for corpus in self.corpora
         )
         return max(filter(None, majors), default=None)
 
     @property
-    def is_estimated(self) -> bool:
-        """Whether a program that counts has no link to repeat."""
-        corpora = self.corpora.values()
-        return not all(p.link for corpus in corpora for p in corpus.counted_programs)
+    def has_links(self) -> bool:
+        return any(p.link for corpus in self.corpora for p in corpus.programs)
+
+    @property
+    def is_edited(self) -> bool:
+        return any(corpus.edits != FlagEdits() for corpus in self.corpora)
+
+    @functools.cached_property
+    def baseline_name(self) -> str:
+        """What to call the user's own build, such as '-Os'."""
+        if any(module.is_link_time for module in self.modules):
+            return "the LTO build"
+        levels = set(map(optimization_level, {m.command for m in self.modules}))
+        return min(levels) if len(levels) == 1 else "the plain build"
+
+    def unedited(self) -> "Selection | None":
+        """The same without the user's flag edits, if it has any and loads so."""
+        if not self.is_edited:
+            return None
+        try:
+            corpora = [load_corpus(c.root, None, c.is_trusted) for c in self.corpora]
+            return select(corpora, self.patterns)
+        except UserError:
+            return None
+
+    def as_estimate(self, names: Collection[str]) -> "Selection":
+        """Only these modules, and none of the links."""
+
+        def unlinked(corpus: Corpus) -> Corpus:
+            modules = tuple(m for m in corpus.modules if m.name in names)
+            programs = tuple(dataclasses.replace(p, link=None) for p in corpus.programs)
+            return dataclasses.replace(
+                corpus, modules=modules, programs=programs, lto_sources=()
+            )
+
+        return Selection(tuple(c for c in map(unlinked, self.corpora) if c.modules))
 
     def __str__(self) -> str:
-        return ", ".join(str(corpus.root) for corpus in self.corpora.values())
+        return ", ".join(str(corpus.root) for corpus in self.corpora)
 
 
 def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection:
@@ -56,9 +84,6 @@ def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection
     if len(set(names)) < len(names):
         names = [f"{name}{number}" for number, name in enumerate(names, start=1)]
     prefixes = [f"{name}:" for name in names] if len(names) > 1 else [""]
-    by_prefix = dict(zip(prefixes, distinct, strict=True))
-    if not patterns:
-        return Selection(by_prefix)
     programs = [program.name for corpus in distinct for program in corpus.programs]
     for pattern in patterns:
         if not any(_matches(name, pattern) for name in programs):
@@ -67,13 +92,19 @@ def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection
                 f"No program matches --program={pattern}. There are: {known}."
             )
     wanted = {name for name in programs if any(_matches(name, p) for p in patterns)}
-    # A corpus that recorded no link has no programs to choose among.
-    narrowed = {p: _only(c, wanted) if c.programs else c for p, c in by_prefix.items()}
-    if not any(corpus.modules for corpus in narrowed.values()):
+    chosen, left_out = [], set[str]()
+    for prefix, corpus in zip(prefixes, distinct, strict=True):
+        # A corpus that recorded no link has no programs to choose among.
+        if patterns and corpus.programs:
+            left_out |= {
+                prefix + p.name for p in corpus.programs if p.name not in wanted
+            }
+            corpus = _only(corpus, wanted)
+        if corpus.modules:
+            chosen.append(_prefixed(corpus, prefix) if prefix else corpus)
+    if not chosen:
         raise UserError(f"No module of {some_of(sorted(wanted))} can be used.")
-    return Selection(
-        {prefix: c for prefix, c in narrowed.items() if c.modules}, tuple(patterns)
-    )
+    return Selection(tuple(chosen), tuple(patterns), frozenset(left_out))
 
 
 def _matches(program: str, pattern: str) -> bool:
@@ -84,10 +115,43 @@ def _matches(program: str, pattern: str) -> bool:
 
 
 def _only(corpus: Corpus, wanted: set[str]) -> Corpus:
-    modules = tuple(
-        dataclasses.replace(module, programs=programs)
-        for module in corpus.modules
-        if (programs := tuple(name for name in module.programs if name in wanted))
+    def narrowed(modules: Sequence[Module]) -> tuple[Module, ...]:
+        return tuple(
+            dataclasses.replace(module, programs=programs)
+            for module in modules
+            if (programs := tuple(name for name in module.programs if name in wanted))
+        )
+
+    return dataclasses.replace(
+        corpus,
+        modules=narrowed(corpus.modules),
+        lto_sources=narrowed(corpus.lto_sources),
+        programs=tuple(p for p in corpus.programs if p.name in wanted),
     )
-    kept = tuple(p for p in corpus.programs if p.name in wanted)
-    return dataclasses.replace(corpus, modules=modules, programs=kept)
+
+
+def _prefixed(corpus: Corpus, prefix: str) -> Corpus:
+    def named(name: str) -> str:
+        return name and prefix + name
+
+    def module(old: Module) -> Module:
+        programs = tuple(map(named, old.programs))
+        return dataclasses.replace(old, name=named(old.name), programs=programs)
+
+    def piece(old: Piece) -> Piece:
+        return Piece(old.name, named(old.module), old.file, named(old.program))
+
+    return dataclasses.replace(
+        corpus,
+        prefix=prefix,
+        modules=tuple(map(module, corpus.modules)),
+        lto_sources=tuple(map(module, corpus.lto_sources)),
+        programs=tuple(
+            Program(
+                named(p.name),
+                tuple(map(named, p.modules)),
+                p.link and p.link.with_pieces(piece),
+            )
+            for p in corpus.programs
+        ),
+    )

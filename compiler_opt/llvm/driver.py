@@ -44,7 +44,7 @@ def optimizes_for_size(args: Sequence[str]) -> bool:
 def lto_kind(job: Sequence[str]) -> str | None:
     """'thin' or 'full', if a -cc1 command makes bitcode for the linker."""
     kinds = [arg.partition("=")[2] for arg in job if arg.startswith("-flto=")]
-    return kinds[-1] if kinds and "-ffat-lto-objects" not in job else None
+    return kinds[-1] if kinds else None
 
 
 def expand_response_files(argv: Sequence[str], cwd: Path, depth: int = 20) -> list[str]:

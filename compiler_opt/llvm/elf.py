@@ -10,11 +10,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 SHT_SYMTAB, SHT_RELA, SHT_REL, SHT_GROUP = 2, 4, 9, 17
+EM_ARM, EM_RISCV = 40, 243
+SHT_ARM_EXIDX = 0x70000001
+_SHT_DYNAMIC, _SHT_NOBITS = 6, 8
+_ET_DYN, _DT_SONAME = 3, 14
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 1, 2, 4, 16, 32
 _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
 _GRP_COMDAT = 1
-_STT_FUNC = 2
+_STT_FUNC, _STT_FILE = 2, 4
 
 # What reading a cut or damaged file raises.
 DAMAGED = (struct.error, IndexError, ValueError)
@@ -38,6 +42,12 @@ class Section(NamedTuple):
         return bool(self.flags & SHF_ALLOC) and (
             bool(self.flags & SHF_EXECINSTR) or not self.flags & SHF_WRITE
         )
+
+    @property
+    def is_data(self) -> bool:
+        """Whether llvm-size counts it in the `data` column."""
+        is_stored = self.flags & SHF_ALLOC and self.type != _SHT_NOBITS
+        return bool(is_stored) and not self.is_text
 
 
 class Symbol(NamedTuple):
@@ -63,6 +73,7 @@ class ElfFile:
         self._data = data
         self.is_wide = data[4] == 2
         self.byte_order = "<" if data[5] == 1 else ">"
+        (self.machine,) = struct.unpack_from(self.byte_order + "H", data, 18)
         layout = self._layout("32xI12xHH", "40xQ12xHH")
         table, count, names = layout.unpack_from(data)
         header = self._layout("10I", "IIQQQQIIQQ")
@@ -72,13 +83,32 @@ class ElfFile:
         self.sections = list(map(Section._make, header.iter_unpack(data[table:end])))
         self._names = self.sections[first.link if names == _SHN_XINDEX else names]
 
+    @staticmethod
+    def is_shared(head: bytes) -> bool:
+        return (
+            int.from_bytes(head[16:18], "little" if head[5] == 1 else "big") == _ET_DYN
+        )
+
+    @property
+    def has_soname(self) -> bool:
+        dynamic = self._section_of_type(_SHT_DYNAMIC)
+        table = self.contents(dynamic) if dynamic else b""
+        return any(
+            t == _DT_SONAME for t, _ in self._layout("II", "QQ").iter_unpack(table)
+        )
+
+    @property
+    def source_file(self) -> bytes:
+        files = (s for s in self.symbols if s.info & 0xF == _STT_FILE)
+        return next(map(self.symbol_name, files), b"")
+
     def _layout(self, narrow: str, wide: str) -> struct.Struct:
         return struct.Struct(self.byte_order + (wide if self.is_wide else narrow))
 
     def contents(self, section: Section) -> bytes:
         return self._data[section.offset : section.offset + section.size]
 
-    def _words(self, section: Section) -> tuple[int, ...]:
+    def words(self, section: Section) -> tuple[int, ...]:
         data = self.contents(section)
         return struct.unpack(f"{self.byte_order}{len(data) // 4}I", data)
 
@@ -107,7 +137,7 @@ class ElfFile:
             rows = ((row[0], row[3], row[4], row[1], row[2]) for row in rows)
         symbols = list(map(Symbol._make, rows))
         if overflow := self._section_of_type(_SHT_SYMTAB_SHNDX):
-            for index, section in enumerate(self._words(overflow)):
+            for index, section in enumerate(self.words(overflow)):
                 if symbols[index].section == _SHN_XINDEX:
                     symbols[index] = symbols[index]._replace(section=section)
         return symbols
@@ -116,7 +146,7 @@ class ElfFile:
         """Each group's signature and the indices of its sections."""
         for section in self.sections:
             if section.type == SHT_GROUP:
-                flags, *members = self._words(section)
+                flags, *members = self.words(section)
                 if flags & _GRP_COMDAT:
                     yield self.symbol_name(self.symbols[section.info]), members
 
@@ -128,10 +158,19 @@ class ElfFile:
             SHT_REL: self._layout("II", "QQ"),
             SHT_RELA: self._layout("II4x", "QQ8x"),
         }
-        for section in self.sections:
-            if section.info == target and (layout := layouts.get(section.type)):
-                for offset, info in layout.iter_unpack(self.contents(section)):
-                    # MIPS64 packs `info` its own way; those entries are left out.
-                    if info >> shift < len(self.symbols):
-                        found[offset] = self.symbols[info >> shift]
+        for section in self._relocation_tables.get(target, ()):
+            for offset, info in layouts[section.type].iter_unpack(
+                self.contents(section)
+            ):
+                # MIPS64 packs `info` its own way; those entries are left out.
+                if info >> shift < len(self.symbols):
+                    found[offset] = self.symbols[info >> shift]
         return found
+
+    @functools.cached_property
+    def _relocation_tables(self) -> dict[int, list[Section]]:
+        tables: dict[int, list[Section]] = {}
+        for section in self.sections:
+            if section.type in (SHT_REL, SHT_RELA):
+                tables.setdefault(section.info, []).append(section)
+        return tables

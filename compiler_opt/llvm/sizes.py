@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,24 @@ from compiler_opt.llvm import elf as _elf
 from compiler_opt.llvm.process import ToolError, run
 
 _EXCEPTION_TABLE = b".gcc_except_table."
+_CANNOT_UNWIND, _IS_INLINE = 1, 1 << 31  # Second words of Arm's unwind entries.
 _UNWIND_INDEX_ENTRY_BYTES = 8  # The linker's .eh_frame_hdr has one per function.
+
+
+class Size(NamedTuple):
+    """The first two columns of llvm-size."""
+
+    text: int = 0
+    data: int = 0
+
+    @property
+    def flash(self) -> int:
+        """What is stored, and what we minimise."""
+        return self.text + self.data
+
+    @classmethod
+    def total(cls, sizes: Iterable["Size"]) -> "Size":
+        return cls(*map(sum, zip(*sizes, strict=True)))
 
 
 class FunctionSize(NamedTuple):
@@ -43,6 +60,15 @@ class ObjectSize:
     functions: dict[str, FunctionSize] = dataclasses.field(
         default_factory=dict, compare=False
     )
+    # The `data` column, and the part of it that is in each comdat group.
+    data: int = 0
+    shared_data: dict[int, int] = dataclasses.field(default_factory=dict)
+    # Whether its linker shortens instructions, which no estimate can see.
+    is_relaxed: bool = False
+
+    @property
+    def whole(self) -> Size:
+        return Size(self.text, self.data)
 
 
 def measure(
@@ -62,10 +88,10 @@ def measure(
         )
     report = run([llvm_size, str(path)], timeout=60)
     try:
-        text = int(report.splitlines()[-1].split()[0])
+        text, data_bytes = map(int, report.splitlines()[-1].split()[:2])
     except (ValueError, IndexError):
         raise ToolError(f"llvm-size gave no size: {report}") from None
-    return ObjectSize(text, text, {})
+    return ObjectSize(text, text, {}, data=data_bytes)
 
 
 def measure_elf(data: bytes, *, functions: bool = False) -> ObjectSize:
@@ -86,14 +112,22 @@ class _Owners:
         # Outside groups: by the code's section, and by the function's name.
         self._unwind_bytes: dict[int, int] = collections.defaultdict(int)
         self._table_bytes: dict[bytes, int] = {}
-        self._text = 0
+        self._text = self._data = 0
+        self._shared_data: dict[int, int] = collections.defaultdict(int)
+        self._last_arm_entry: int | None = _CANNOT_UNWIND
         for index, section in enumerate(elf.sections):
             if section.is_text:
                 self._text += section.size
                 self._add(index, section)
+            elif section.is_data:
+                self._data += section.size
+                if index in self._group_of:
+                    self._shared_data[_key(self._group_of[index])] += section.size
 
     def _add(self, index: int, section: _elf.Section) -> None:
-        if index in self._group_of:
+        if (self._elf.machine, section.type) == (_elf.EM_ARM, _elf.SHT_ARM_EXIDX):
+            self._add_arm_unwind_entries(index, section)
+        elif index in self._group_of:
             self._owned[self._group_of[index]] += _padded(section)
         elif section.flags & _elf.SHF_MERGE and section.entry_size:
             for constant in _merged_constants(self._elf, section):
@@ -104,6 +138,17 @@ class _Owners:
             self._owned[None] += _padded(section)
             if name.startswith(_EXCEPTION_TABLE):
                 self._table_bytes[name.removeprefix(_EXCEPTION_TABLE)] = section.size
+
+    def _add_arm_unwind_entries(self, index: int, section: _elf.Section) -> None:
+        """lld drops a section whose entries all repeat the one before them."""
+        entries = [
+            word if word == _CANNOT_UNWIND or word & _IS_INLINE else None
+            for word in self._elf.words(section)[1::2]
+        ]
+        if any(entry is None or entry != self._last_arm_entry for entry in entries):
+            self._last_arm_entry = entries[-1]
+            self._owned[self._group_of.get(index)] += section.size
+            self._unwind_bytes[section.link] += section.size
 
     def _add_unwind_records(self, index: int, section: _elf.Section) -> None:
         functions = self._elf.relocations(index)
@@ -118,7 +163,15 @@ class _Owners:
 
     def size(self, functions: dict[str, FunctionSize]) -> ObjectSize:
         shared = {_key(name): n for name, n in self._owned.items() if name is not None}
-        return ObjectSize(self._text, self._owned[None], shared, functions)
+        return ObjectSize(
+            self._text,
+            self._owned[None],
+            shared,
+            functions,
+            self._data,
+            dict(self._shared_data),
+            is_relaxed=self._elf.machine == _elf.EM_RISCV,
+        )
 
     def functions(self) -> dict[str, FunctionSize]:
         symbols = [s for s in self._elf.symbols if s.is_function and s.size]

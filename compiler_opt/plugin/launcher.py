@@ -11,9 +11,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError
-from compiler_opt.llvm.driver import optimizes_for_size, parse_jobs, with_flags
+from compiler_opt.llvm.driver import (
+    lto_kind,
+    optimizes_for_size,
+    parse_jobs,
+    with_flags,
+)
 from compiler_opt.llvm.process import Child, ToolError, become, exit_like, run
+from compiler_opt.recipe.tuning import STACK_BYTES
 
 _FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _OPTIMIZING_ACTIONS = {"-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"}
@@ -21,46 +28,68 @@ _OPTIMIZING_ACTIONS = {"-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"}
 
 def launch(policy_path: str, argv: Sequence[str]) -> NoReturn:
     """Ends this process as the command ends."""
-    if not _optimizes_code_for_size(argv):
+    if not (job := _compile_for_size(argv)):
         become(argv)
-    exit_like(_run_under_policy(policy_path, argv))
+    exit_like(_run_under_policy(policy_path, argv, job))
 
 
-def _optimizes_code_for_size(argv: Sequence[str]) -> bool:
+def stack_flags(command: Sequence[str]) -> list[str]:
+    """The channel shows no frames, but LLVM can refuse a callee with a large one."""
+    if any("inline-max-stacksize" in arg for arg in command):
+        return []
+    return ["-mllvm", f"-inline-max-stacksize={STACK_BYTES}"]
+
+
+def _compile_for_size(argv: Sequence[str]) -> Sequence[str] | None:
+    """The command's job that optimises for size, if it has one."""
     # The level may also come from a response file, a configuration or a wrapper.
     hints = ("-O", "@", "--config", "-c")
     if "-###" in argv or not any(arg.startswith(hints) for arg in argv):
-        return False
+        return None
     try:
         listing = run(with_flags(argv, ["-###"]), timeout=60)
     except ToolError:
         # The same command is about to fail in the compiler's own words, unless it
         # reads a pipe that only it inherits.
-        return optimizes_for_size(argv) and any("/fd/" in arg for arg in argv)
+        reads_pipe = any("/fd/" in arg for arg in argv)
+        return argv if reads_pipe and optimizes_for_size(argv) else None
     if "clang version" not in listing and optimizes_for_size(argv):
         raise UserError(
             f"{argv[0]} is not clang, so no policy can apply. Build with clang, or "
             "without the launcher."
         )
-    return any(
-        "-cc1" in job[:3] and _OPTIMIZING_ACTIONS & set(job) and optimizes_for_size(job)
-        for job in parse_jobs(listing)
+    jobs = (job for job in parse_jobs(listing) if "-cc1" in job[:3])
+    return next(
+        (j for j in jobs if _OPTIMIZING_ACTIONS & set(j) and optimizes_for_size(j)),
+        None,
     )
 
 
-def _run_under_policy(policy_path: str, argv: Sequence[str]) -> int:
+def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str]) -> int:
     environment = dict(os.environ)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its threads take long to start.
     from compiler_opt.llvm.channel import Channel
     from compiler_opt.recipe.advisors import follow_policy
-    from compiler_opt.recipe.storage import load_policy
+    from compiler_opt.recipe.folder import load_recipe
 
-    policy = load_policy(policy_path)
-    policy.check_untuned("the launcher")
-    advisor = follow_policy(policy)
+    recipe = load_recipe(policy_path)
+    recipe.check_untuned("the launcher")
+    if lto_kind(job) and not recipe.before_link.changes_code:
+        warn(
+            "this policy acts in the LTO link, so it needs `compiler-opt flags --link`."
+        )
+        os.environ.clear()
+        os.environ.update(environment)
+        become(argv)
+    assert recipe.policy
+    advisor = follow_policy(recipe.policy)
     with tempfile.TemporaryDirectory() as scratch, Channel(Path(scratch)) as channel:
         # -Xclang keeps the channel from the assembler and the linker.
-        flags = [arg for flag in channel.flags() for arg in ("-Xclang", flag)]
+        flags = [
+            arg
+            for flag in (*channel.flags(), *stack_flags(job))
+            for arg in ("-Xclang", flag)
+        ]
         try:
             clang = Child(with_flags(argv, flags), None, inherit=True, env=environment)
             with contextlib.closing(clang):

@@ -20,13 +20,15 @@ from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.plugin.model_file import encode_model
-from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace
 
 _SOURCE_DIR = Path(__file__).parent / "source"
 _LOADER, _FEATURES = "loader.so", "features.txt"
-# No -march, and no fused multiply-add: every host must get the same sums.
+# No -march, and no fused multiply-add: every host must get the same sums. LLVM keeps
+# its advisor's count of growth private, and we must correct it.
 _FLAGS = """-std=c++17 -O2 -ffp-contract=off -DNDEBUG -fno-exceptions -fno-rtti
+    -fno-access-control
     -fvisibility-inlines-hidden -fPIC -shared -s""".split()
 _BUILD_SECONDS = 600
 
@@ -52,13 +54,14 @@ class Plugin:
         """All that `stage` needs from `folder`."""
         return self.folder / self.advisor_file, self.folder / _LOADER
 
-    def install(self, policy: Policy, folder: Path | None = None) -> Path:
+    def install(self, recipe: Recipe, folder: Path | None = None) -> Path:
         """Writes a self-contained plugin, and returns the library to load.
 
         The name changes with the policy and the plugin, so that builds notice.
         """
-        policy.normalizer.columns_in(self.features)
-        model = encode_model(policy)
+        if recipe.policy:
+            recipe.policy.normalizer.columns_in(self.features)
+        model = encode_model(recipe)
         version = digest(model, self.advisor_file)[:16]
         folder = (folder or self.folder).absolute()
         stem = folder / f"policy-{version}-llvm{self.llvm_major}"
@@ -74,12 +77,12 @@ class Plugin:
         return stem.with_suffix(".so")
 
     def stage(
-        self, scratch: Path, policy: Policy | None, seed: int | None, logs: bool
+        self, scratch: Path, recipe: Recipe, seed: int | None, logs: bool
     ) -> Path:
         """Sets up one compile in an empty folder, and returns the library to load."""
         (scratch / self.advisor_file).symlink_to(self.folder / self.advisor_file)
         (scratch / "job.so").symlink_to(self.folder / _LOADER)
-        (scratch / "job.model").write_bytes(encode_model(policy, seed=seed, logs=logs))
+        (scratch / "job.model").write_bytes(encode_model(recipe, seed=seed, logs=logs))
         return scratch / "job.so"
 
 
@@ -164,7 +167,7 @@ def _try_out(clang: Clang, plugin: Plugin) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "probe.c").write_text(PROBE_SOURCE)
-        library = plugin.stage(scratch, None, None, logs=True)
+        library = plugin.stage(scratch, Recipe(), None, logs=True)
         argv = [clang.path, "-Oz", "-c", "probe.c", *compile_flags(library)]
         run(argv, timeout=60, cwd=scratch)
         trace = read_trace(library)

@@ -1,4 +1,4 @@
-"""Encodes a policy for the plugin (plugin/model.h).
+"""Encodes a recipe for the plugin (source/model.h).
 
 Parsing policy.json would add milliseconds to every compile. This encoding is private:
 a file in it only ever travels with the plugin that reads it.
@@ -13,9 +13,11 @@ import numpy as np
 
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Tuning
 
 _HEURISTIC = Policy(Normalizer(()), layers=())
+_PRELINK = {"all": 0, "policy": 1, "heuristic": 2}
 
 
 def _whole(*numbers: int) -> bytes:
@@ -46,13 +48,17 @@ def _rules(tuning: Tuning) -> bytes:
 
 
 def encode_model(
-    policy: Policy | None, *, seed: int | None = None, logs: bool = False
+    recipe: Recipe, *, seed: int | None = None, logs: bool = False
 ) -> bytes:
-    """No policy follows the heuristic, and no seed decides greedily."""
-    tuning = (policy and policy.tuning) or Tuning()
-    policy = policy if policy and not tuning.over_heuristic else _HEURISTIC
+    """With no seed, the network decides greedily."""
+    used = recipe.policy if recipe.prelink == "policy" else recipe.network
+    policy = used or _HEURISTIC
     normalizer, scaler = policy.normalizer, policy.standardizer
-    parts = [_whole(logs, seed is not None, seed or 0, len(normalizer.features))]
+    parts = [
+        _whole(logs, seed is not None, seed or 0),
+        _whole(not recipe.network, _PRELINK[recipe.prelink], recipe.stack_bytes),
+        _whole(len(normalizer.features)),
+    ]
     for feature in normalizer.features:
         parts += [
             _text(feature.name),
@@ -73,5 +79,5 @@ def encode_model(
             _sequence(layer.weights),
             _sequence(layer.bias),
         ]
-    body = b"".join(parts) + _rules(tuning)
+    body = b"".join(parts) + _rules(recipe.tuning or Tuning())
     return _whole(zlib.crc32(body)) + body

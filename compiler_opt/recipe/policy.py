@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.base.errors import UserError
 from compiler_opt.recipe.normalizer import Normalizer
-from compiler_opt.recipe.tuning import Tuning
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda values: values,
@@ -48,8 +46,8 @@ class Policy:
     normalizer: Normalizer
     layers: tuple[Layer, ...]
     standardizer: Standardizer | None = None
-    # Only the plugin can apply it. `logits` and the hash are the network's alone.
-    tuning: Tuning | None = None
+    # It was trained in LTO links, and leaves the compiles before them to the heuristic.
+    link_only: bool = False
 
     @functools.cached_property
     def _steps(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
@@ -71,14 +69,6 @@ class Policy:
         for weights, bias, activation in self._steps:
             state = ACTIVATIONS[activation](state.dot(weights) + bias)
         return state
-
-    def check_untuned(self, route: str) -> None:
-        if self.tuning:
-            raise UserError(
-                f"This policy has a tuning, which {route} cannot apply: it names "
-                "functions, and only the plugin sees their names. Use `compiler-opt "
-                "flags`, or name the folder's policy.json to do without the tuning."
-            )
 
     def perturbed(self, noise: Noise) -> "Policy":
         rng = np.random.default_rng(noise.seed)

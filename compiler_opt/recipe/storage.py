@@ -5,22 +5,22 @@ import functools
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from compiler_opt.base.documents import Format, read_json, typed
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import Format, digest, read_json, write_atomically
+from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.recipe.normalizer import VALUE_LIMIT, FeatureScale, Normalizer
-from compiler_opt.recipe.policy import ACTIVATIONS, Layer, Policy, Standardizer
-from compiler_opt.recipe.tuning import TUNING_FILE, read_tuning
+from compiler_opt.recipe.policy import Layer, Policy, Standardizer
 
 POLICY_FILE = "policy.json"
 POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
     "saved_policy",
     "saved_collect_policy",
 )
-_FORMAT = Format("compiler_opt policy", 1)
+_FORMAT = Format("compiler_opt policy", 2)
 _BUILTIN_DIR = Path(__file__).parent / "builtin"
 _FIX = "Restore it from a copy, or train the policy again."
 
@@ -32,7 +32,7 @@ def _compact(document: Any) -> str:
 @functools.lru_cache(maxsize=8)
 def to_document(policy: Policy) -> dict[str, Any]:
     scaler = policy.standardizer
-    document = {
+    document: dict[str, Any] = {
         **_FORMAT.header,
         "features": [vars(feature) for feature in policy.normalizer.features],
         "with_sqrt": policy.normalizer.with_sqrt,
@@ -52,6 +52,10 @@ def to_document(policy: Policy) -> dict[str, Any]:
             for layer in policy.layers
         ],
     }
+    if policy.link_only:
+        document["link_only"] = True
+    else:  # What version 1 can say stays in version 1, and so keeps its hash.
+        document["version"] = 1
     return {**document, "hash": digest(_compact(document))}
 
 
@@ -63,15 +67,40 @@ def to_text(policy: Policy) -> str:
     return _compact(to_document(policy)) + "\n"
 
 
+@dataclasses.dataclass(frozen=True)
+class _Layer:
+    weights: list[list[float]]
+    bias: list[float]
+    activation: Literal["linear", "relu", "tanh"]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Standardizer:
+    scale: list[float]
+    shift: list[float]
+    limit: float
+
+
+@dataclasses.dataclass(frozen=True)
+class _Document:
+    features: tuple[FeatureScale, ...]
+    with_sqrt: bool
+    with_z_score: bool
+    standardizer: _Standardizer | None
+    layers: list[_Layer]
+    hash: str
+    link_only: bool = False
+
+
 def from_document(document: Any, source: Path) -> Policy:
     _FORMAT.check(document, source)
+    fields = typed(document, _Document, source, _FIX)
     content = {key: value for key, value in document.items() if key != "hash"}
     try:
-        policy = _build(content)
-        _require(document["hash"] == digest(_compact(content)), "its hash is wrong")
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise UserError(f"The policy {source} is damaged: {cause}. {_FIX}") from None
+        policy = _build(fields)
+        _require(fields.hash == digest(_compact(content)), "its hash is wrong")
+    except ValueError as error:
+        raise UserError(f"The policy {source} is damaged: {error}. {_FIX}") from None
     return policy
 
 
@@ -88,64 +117,59 @@ def _floats(values: Any, *shape: int) -> np.ndarray:
     return array
 
 
-def _feature(fields: dict[str, Any]) -> FeatureScale:
-    feature = FeatureScale(**fields)
-    thresholds, ranks = tuple(feature.thresholds), tuple(feature.ranks)
+def _check_quantiles(feature: FeatureScale) -> None:
+    thresholds, ranks = feature.thresholds, feature.ranks
     _require(
-        isinstance(feature.name, str)
-        and len(thresholds) == len(ranks) > 0
-        and all(type(n) is int and abs(n) <= VALUE_LIMIT for n in thresholds + ranks)
+        len(thresholds) == len(ranks) > 0
+        and all(abs(n) <= VALUE_LIMIT for n in thresholds + ranks)
         and (np.diff([-VALUE_LIMIT, *thresholds]) > 0).all()
         and (np.diff([0, *ranks]) > 0).all()
         and math.isfinite(feature.mean + feature.inverse_std),
         f"the quantiles of {feature.name} are invalid",
     )
-    return dataclasses.replace(feature, thresholds=thresholds, ranks=ranks)
 
 
-def _build(content: dict[str, Any]) -> Policy:
-    normalizer = Normalizer(
-        tuple(map(_feature, content["features"])),
-        bool(content["with_sqrt"]),
-        bool(content["with_z_score"]),
-    )
-    width = normalizer.width
-    standardizer = None
-    if scaler := content["standardizer"]:
-        standardizer = Standardizer(
-            _floats(scaler["scale"], width),
-            _floats(scaler["shift"], width),
-            float(scaler["limit"]),
-        )
+def _build(fields: _Document) -> Policy:
+    for feature in fields.features:
+        _check_quantiles(feature)
+    normalizer = Normalizer(fields.features, fields.with_sqrt, fields.with_z_score)
+    width, standardizer = normalizer.width, None
+    if scaler := fields.standardizer:
+        scale, shift = _floats(scaler.scale, width), _floats(scaler.shift, width)
+        standardizer = Standardizer(scale, shift, scaler.limit)
     layers = []
-    for layer in content["layers"]:
-        _require(layer["activation"] in ACTIVATIONS, "an activation is unknown")
-        outputs = len(layer["bias"])
-        weights = _floats(layer["weights"], width, outputs)
-        bias = _floats(layer["bias"], outputs)
-        layers.append(Layer(weights, bias, layer["activation"]))
+    for layer in fields.layers:
+        outputs = len(layer.bias)
+        weights = _floats(layer.weights, width, outputs)
+        layers.append(Layer(weights, _floats(layer.bias, outputs), layer.activation))
         width = outputs
     _require(layers and width == 2, "it does not end in two logits")
-    return Policy(normalizer, tuple(layers), standardizer)
+    return Policy(normalizer, tuple(layers), standardizer, fields.link_only)
 
 
 def save_policy(policy: Policy, folder: Path) -> None:
     write_atomically(folder / POLICY_FILE, to_text(policy))
 
 
-def load_policy(location: str | Path) -> Policy:
-    """Reads a saved policy's folder, a run's folder, the file itself, or 'builtin'."""
+def find_policy(location: str | Path) -> Path:
+    """Takes a saved policy's folder, a run's folder, the file itself, or 'builtin'."""
     if not location:
         raise UserError("The policy's path is empty. Name a folder, or 'builtin'.")
     path = _BUILTIN_DIR if location == "builtin" else Path(location).expanduser()
     for file in (path, path / POLICY_FILE, path / GREEDY_POLICY_DIR / POLICY_FILE):
         if file.is_file():
-            policy = from_document(read_json(file, _FIX), file)
-            if file != path and (tuning := file.with_name(TUNING_FILE)).exists():
-                return dataclasses.replace(policy, tuning=read_tuning(tuning))
-            return policy
+            return file
     problem = f"has no {POLICY_FILE}" if path.exists() else "does not exist"
     raise UserError(
         f"The policy '{location}' {problem}. Name a saved_policy folder or a run "
         "folder that compiler_opt wrote, or 'builtin'."
     )
+
+
+def read_policy(file: Path) -> Policy:
+    return from_document(read_json(file, _FIX), file)
+
+
+def load_policy(location: str | Path) -> Policy:
+    """The network alone, whatever is beside it."""
+    return read_policy(find_policy(location))

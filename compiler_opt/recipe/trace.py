@@ -57,3 +57,8 @@ def applied_rules(traces: Iterable[Trace]) -> list[int]:
         if trace.call_sites and trace.call_sites.rules is not None:
             used.update(trace.call_sites.rules.tolist())
     return sorted(used - {-1})
+
+
+def plain_name(name: str) -> str:
+    """A function's name less the file of a rule's, and less ThinLTO's suffix."""
+    return name.partition("@")[0].partition(".llvm.")[0]

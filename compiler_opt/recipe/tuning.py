@@ -5,19 +5,24 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
+from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import Format, read_limited
+from compiler_opt.base.files import read_limited
 
 TUNING_FILE = "tuning.txt"
-_FORMAT = Format("compiler_opt tuning", 1)
+_FORMAT = Format("compiler_opt tuning", 2)
+# The bytes of locals that inlining may add to a frame, beyond the heuristic's.
+STACK_BYTES = 256
 _ACTIONS = {"keep": False, "inline": True}
 _STARTS = {"policy": False, "heuristic": True}
 _PREAMBLE = """\
 # Written by `compiler-opt tune`. The most specific line decides a call, and lines
 # that match no call do nothing.
 """
+# What acts in a compile for LTO: the network and the rules, the network, or neither.
+Prelink = Literal["all", "policy", "heuristic"]
 
 
 class Calls(NamedTuple):
@@ -45,6 +50,9 @@ class Tuning:
     rules: Rules = dataclasses.field(default_factory=dict)
     # Whether LLVM's heuristic, and not the network, decides the other calls.
     over_heuristic: bool = False
+    # None leaves it to the policy.
+    prelink: Prelink | None = None
+    stack_bytes: int = STACK_BYTES
 
     def sorted_rules(self) -> list[tuple[Calls, bool]]:
         return sorted(self.rules.items())
@@ -64,9 +72,30 @@ def format_rule(calls: Calls, inlines: bool) -> str:
 
 
 def format_tuning(tuning: Tuning) -> str:
-    start = "heuristic" if tuning.over_heuristic else "policy"
-    rules = "".join(f"{format_rule(*rule)}\n" for rule in tuning.sorted_rules())
-    return f"{_PREAMBLE}{_FORMAT.name} {_FORMAT.version}\nstart {start}\n{rules}"
+    settings = [f"prelink {tuning.prelink}"] * bool(tuning.prelink)
+    settings += [f"stack {tuning.stack_bytes}"] * (tuning.stack_bytes != STACK_BYTES)
+    lines = [
+        # What version 1 can say stays in version 1, whose text resumes a search.
+        f"{_FORMAT.name} {_FORMAT.version if settings else 1}",
+        f"start {'heuristic' if tuning.over_heuristic else 'policy'}",
+        *settings,
+        *(format_rule(*rule) for rule in tuning.sorted_rules()),
+    ]
+    return _PREAMBLE + "".join(f"{line}\n" for line in lines)
+
+
+def _parse_setting(line: str) -> dict[str, Any]:
+    """Empty for a line that is not a setting. Raises ValueError."""
+    match line.partition("#")[0].split():
+        case ["prelink", choice] if choice in get_args(Prelink):
+            return {"prelink": choice}
+        case ["prelink", *_]:
+            raise ValueError("expected 'prelink', then 'all', 'policy' or 'heuristic'")
+        case ["stack", count] if re.fullmatch(r"[0-9]{1,12}", count):
+            return {"stack_bytes": int(count)}
+        case ["stack", *_]:
+            raise ValueError("expected 'stack', then a number of bytes")
+    return {}
 
 
 def parse_rule(line: str) -> tuple[Calls, bool]:
@@ -105,8 +134,13 @@ def parse_tuning(text: str, source: Path) -> Tuning:
             f"{source} needs 'start policy' or 'start heuristic' after its version."
         )
     rules: dict[Calls, bool] = {}
+    settings: dict[str, Any] = {}
     for number, line in lines[2:]:
         try:
+            if setting := _parse_setting(line):
+                if any(settings.setdefault(k, v) != v for k, v in setting.items()):
+                    raise ValueError("an earlier line says otherwise")
+                continue
             calls, inlines = parse_rule(line)
             if rules.setdefault(calls, inlines) != inlines:
                 raise ValueError("an earlier line says the opposite")
@@ -114,7 +148,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
             raise UserError(
                 f"{source}:{number}: {error}. Correct or delete the line."
             ) from None
-    return Tuning(rules, _STARTS[start[1]])
+    return Tuning(rules, _STARTS[start[1]], **settings)
 
 
 def read_tuning(path: Path) -> Tuning:

@@ -1,235 +1,187 @@
-"""Compiles a corpus with and without a policy, and relinks its programs."""
+"""Builds a selection with and without a recipe, and compares every part."""
 
 import collections
-import concurrent.futures
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from compiler_opt.base.command import available_cores
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.build.baseline import build_baseline
+from compiler_opt.build.borrowing import lost_functions
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
-from compiler_opt.build.jobs import Job
-from compiler_opt.corpus.corpus import Corpus, Module
-from compiler_opt.corpus.link_line import under
+from compiler_opt.build.comparison import Comparison
+from compiler_opt.build.runnable import write_programs
+from compiler_opt.corpus.corpus import NO_PROGRAM
+from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.sizes import ObjectSize
-from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.recipe.policy import Policy
+from compiler_opt.llvm.sizes import Size
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import applied_rules
-from compiler_opt.recipe.tuning import TUNING_FILE, Calls, Tuning, format_tuning
+from compiler_opt.recipe.tuning import TUNING_FILE, Calls, format_tuning
 from compiler_opt.report.demangle import demangled
 from compiler_opt.report.measurement import Measurement, ProgramSizes, TuningUse
-from compiler_opt.report.variant import Variant
-from compiler_opt.rl.evaluator import Comparison
-
-_MODULES_AT_ONCE = 256  # Bounds the objects held in memory.
 
 
-def measure_policy(
+def measure_recipe(
     selection: Selection,
     collector: Collector,
-    policy: Policy,
+    recipe: Recipe,
     output_dir: Path | None = None,
 ) -> Measurement:
     """`output_dir` gets the relinked programs, under baseline/ and policy/."""
-    with tempfile.TemporaryDirectory(prefix="compiler_opt.") as scratch:
-        return Measurer(selection, collector, Path(scratch)).measure(policy, output_dir)
-
-
-class Measurer:
-    """Measures any number of policies against one baseline, kept in `scratch`."""
-
-    def __init__(
-        self, selection: Selection, collector: Collector, scratch: Path
-    ) -> None:
-        self._corpora, self._collector = selection.corpora, collector
-        self._scratch = scratch
-        self._baselines = {
-            prefix: Variant(
-                corpus, collector.compiler, None, Path(tempfile.mkdtemp(dir=scratch))
-            )
-            for prefix, corpus in self._corpora.items()
-        }
-
-    def measure(self, policy: Policy, output_dir: Path | None = None) -> Measurement:
-        compiler = self._collector.compiler
-        compiler.check_policy(policy)
-        tally = _Tally(self._collector, output_dir)
-        for prefix, corpus in self._corpora.items():
-            with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-                guided = Variant(corpus, compiler, policy, Path(scratch))
-                tally.add(prefix, corpus, [self._baselines[prefix], guided])
-        return _measurement(tally, compiler.capabilities.clang, policy)
-
-
-def _measurement(tally: "_Tally", clang: Clang, policy: Policy) -> Measurement:
-    before, after = tally.function_bytes
-    changed = _by_saving(
-        {
-            name: Comparison(before[name], after[name])
-            for name in before | after
-            if before[name] != after[name]
-        }
+    builder = Builder(selection, collector, keeps_programs=bool(output_dir))
+    builder.check_recipe(recipe)
+    note(
+        f"Compiling {len(builder.plan.modules)} modules with and without the policy..."
     )
-    names = demangled(list(changed), clang)
+    baseline = build_baseline(builder)
+    before = baseline.built
+    after = builder.build(recipe, before, record=bool(recipe.rules), cached=True)
+    if isinstance(after, Failed):
+        raise _fails_with_recipe(after, before)
+    if output_dir:
+        write_programs(builder, before, output_dir / "baseline")
+        write_programs(builder, after, output_dir / "policy")
+    caveats = [*baseline.caveats, *_unreached(builder, recipe)]
+    rows = [(program, before, after, True) for program in after.programs]
+    rows += _uncounted(builder, recipe, caveats)
+    tuning = None
+    if recipe.tuning:
+        traces = (episode.trace for episode in after.episodes.values())
+        tuning = TuningUse(len(recipe.rules), len(applied_rules(traces)))
+        if tuning.lines and not tuning.applied:
+            caveats.append("No line of the tuning applies. Is it another program's?")
+    clang, changed = (
+        collector.compiler.capabilities.clang,
+        _changed_functions(before, after),
+    )
     return Measurement(
         compiler=clang.identity,
-        policy=policy_hash(policy),
-        programs=tally.programs,
-        modules=_by_saving(tally.modules),
-        functions=dict(zip(names, changed.values(), strict=True)),
-        caveats=sorted(tally.caveats),
-        tuning=TuningUse(len(policy.tuning.rules), len(tally.applied_rules))
-        if policy.tuning
-        else None,
+        policy=policy_hash(recipe.policy) if recipe.policy else "",
+        programs=[_program_sizes(*row) for row in rows],
+        modules=_by_saving({n: c for row in rows for n, c in _module_sizes(*row[:3])}),
+        functions=dict(
+            zip(demangled(list(changed), clang), changed.values(), strict=True)
+        ),
+        caveats=caveats,
+        tuning=tuning,
+        is_faithful=baseline.is_faithful,
+        is_by_lld=all(is_lld(p.link.linker) for p in after.programs if p.link),
     )
 
 
-def _broken_link(name: str, error: ToolError, lost: Sequence[str]) -> UserError:
-    message = f"{name} links without the policy, but not with it:\n{error}"
-    if lost:
-        keeps = Tuning({Calls(function): False for function in lost})
-        message += (
-            "\nThe policy inlines away a template instance that other files call and "
-            "cannot instantiate. Instantiate it explicitly, or use `compiler-opt tune`,"
-            f" or put this {TUNING_FILE} beside the policy:\n\n{format_tuning(keeps)}"
+def _fails_with_recipe(failed: Failed, before: Built) -> UserError:
+    message = f"The programs build without the policy, but not with it. {failed}"
+    if lost := lost_functions(before.compiles, failed.compiles):
+        mended = failed.recipe.with_rules({Calls(function): False for function in lost})
+        assert mended.tuning
+        return UserError(
+            f"{message}\nThe policy inlines away a template instance that other files "
+            "call and cannot instantiate. Instantiate it explicitly, or use "
+            f"`compiler-opt tune`, or put this {TUNING_FILE} beside the policy:\n\n"
+            f"{format_tuning(mended.tuning)}"
         )
-    return UserError(message)
+    return UserError(
+        f"{message}\nIf it timed out, raise --compilation_timeout. Otherwise, "
+        "`compiler-opt tune` searches only among builds that work."
+    )
+
+
+def _unreached(builder: Builder, recipe: Recipe) -> Iterator[str]:
+    """Where the figure is not that of the two lists of flags."""
+    plan = builder.plan
+    if any(module.is_distributed for module in plan.modules):
+        yield (
+            "clang ignores plugins in distributed ThinLTO. These sizes are for "
+            "`compiler-opt launch` on each -fthinlto-index compile, with no flag on "
+            "the compiles that make their bitcode."
+        )
+    bare = [p.name for p in plan.lto_programs if not plan.has_sources(p)]
+    if bare and recipe.before_link.changes_code:
+        yield (
+            f"The corpus lacks the sources of the bitcode in {some_of(bare)}, so these "
+            "sizes are for no flag on its LTO compiles. Capture again to measure that."
+        )
+
+
+def _uncounted(
+    builder: Builder, recipe: Recipe, caveats: list[str]
+) -> list[tuple[Program, Built, Built, bool]]:
+    """The modules that no link took in. Their failure spoils no figure that counts."""
+    selection, counted = builder.selection, builder.plan.programs
+    programs = [
+        p for c in selection.corpora for p in c.all_programs if p not in counted
+    ]
+    if not programs:
+        return []
+    loose = selection.as_estimate({name for p in programs for name in p.modules})
+    builds = Builder(loose, builder.collector).build_all(
+        [Recipe(), recipe], cached=True
+    )
+    before, after = builds
+    if isinstance(before, Built) and isinstance(after, Built):
+        return [(program, before, after, False) for program in programs]
+    failed = next(build for build in builds if isinstance(build, Failed))
+    caveats.append(f"There is no row for {NO_PROGRAM}, since {failed}")
+    return []
+
+
+def _program_sizes(
+    program: Program, before: Built, after: Built, counted: bool
+) -> ProgramSizes:
+    def objects(built: Built) -> Size:
+        return Size.total(part.size.whole for part in built.parts_of(program).values())
+
+    linked = Comparison.of(before.size_of(program), after.size_of(program))
+    return ProgramSizes(
+        program.name,
+        objects=Comparison.of(objects(before), objects(after)),
+        estimate=Comparison.of(before.estimate_of(program), after.estimate_of(program)),
+        linked=linked if program.link else None,
+        counted=counted,
+    )
+
+
+def _module_sizes(
+    program: Program, before: Built, after: Built
+) -> Iterator[tuple[str, Comparison]]:
+    old, new = (
+        {name: part.size.whole for name, part in built.parts_of(program).items()}
+        for built in (before, after)
+    )
+    for name in old | new:
+        yield name, Comparison.of(old.get(name, Size()), new.get(name, Size()))
+
+
+def _changed_functions(before: Built, after: Built) -> dict[str, Comparison]:
+    old, new = _function_bytes(before), _function_bytes(after)
+    names = (name for name in old | new if old[name] != new[name])
+    return _by_saving({name: Comparison(old[name], new[name]) for name in names})
+
+
+def _function_bytes(built: Built) -> collections.Counter[str]:
+    found: collections.Counter[str] = collections.Counter()
+    for program in built.programs:
+        functions = built.functions_of(program)
+        files = (
+            [functions]
+            if program.link
+            else [p.size.functions for p in built.parts_of(program).values()]
+        )
+        # Of a function's several names, the last in order stands for it.
+        names = {
+            n
+            for each in files
+            for n in {each[n].place: n for n in sorted(each)}.values()
+        }
+        for name in names:
+            found[name.partition(".llvm.")[0]] += functions[name].bytes
+    return found
 
 
 def _by_saving(sizes: Mapping[str, Comparison]) -> dict[str, Comparison]:
     return dict(sorted(sizes.items(), key=lambda item: (-item[1].saved_bytes, item[0])))
-
-
-def _function_bytes(files: Sequence[ObjectSize]) -> collections.Counter[str]:
-    """The functions of one program, given as its objects or as itself."""
-    found: collections.Counter[str] = collections.Counter()
-    for file in files:
-        # Of a function's several names, the last in order stands for it.
-        by_place = {f.place: (name, f) for name, f in sorted(file.functions.items())}
-        for name, function in by_place.values():
-            if function.shared_key is None or name not in found:
-                found[name] += function.bytes
-    return found
-
-
-class _Tally:
-    """Gathers the figures. `variants` is always the baseline, then the policy."""
-
-    def __init__(self, collector: Collector, output_dir: Path | None) -> None:
-        self._collector, self._output_dir = collector, output_dir
-        self.programs: list[ProgramSizes] = []
-        self.modules: dict[str, Comparison] = {}
-        self.function_bytes = [collections.Counter[str]() for _ in range(2)]
-        self.caveats: set[str] = set()
-        self.applied_rules: set[int] = set()
-
-    def add(self, prefix: str, corpus: Corpus, variants: Sequence[Variant]) -> None:
-        self._compile(corpus.modules, variants)
-        compiled = variants[0].sizes
-        for name in compiled:
-            self.modules[prefix + name] = Comparison(
-                *(v.sizes[name].text for v in variants)
-            )
-        programs, counted = (
-            corpus.all_programs,
-            {p.name for p in corpus.counted_programs},
-        )
-        # Links run here, however large the cluster that compiles.
-        links_at_once = min(self._collector.pool.num_workers, available_cores())
-        with concurrent.futures.ThreadPoolExecutor(max(links_at_once, 1)) as pool:
-            links = [
-                pool.submit(self._relink, prefix + p.name, p, variants)
-                for p in programs
-            ]
-        for program, link in zip(programs, links, strict=True):
-            modules, linked = (
-                [m for m in program.modules if m in compiled],
-                link.result(),
-            )
-            sizes = ProgramSizes(
-                prefix + program.name,
-                objects=Comparison(*(each.object_sum(modules) for each in variants)),
-                estimate=Comparison(*(each.estimate(modules) for each in variants)),
-                linked=Comparison(*(size.text for size in linked)) if linked else None,
-                counted=program.name in counted,
-            )
-            self.programs.append(sizes)
-            for way, variant in enumerate(variants if sizes.counted else ()):
-                files = [linked[way]] if linked else [variant.sizes[m] for m in modules]
-                self.function_bytes[way].update(_function_bytes(files))
-
-    def _compile(self, modules: Sequence[Module], variants: Sequence[Variant]) -> None:
-        baseline, guided = variants
-        for start in range(0, len(modules), _MODULES_AT_ONCE):
-            batch = modules[start : start + _MODULES_AT_ONCE]
-            note(f"Compiling modules {start + 1} to {start + len(batch)}...")
-            wanted = [(m, v) for m in batch for v in variants if m.name not in v.sizes]
-            jobs = [
-                Job(
-                    m,
-                    v.policy,
-                    record=bool(v.policy and v.policy.tuning),
-                    keep_object=True,
-                )
-                for m, v in wanted
-            ]
-            episodes = self._collector.run(jobs)
-            for (module, variant), episode in zip(wanted, episodes, strict=True):
-                if variant is baseline and episode:
-                    baseline.add(episode)
-                elif variant is guided and module.name in baseline.sizes:
-                    if not episode:
-                        raise UserError(
-                            f"{module.name} compiles without the policy but not with "
-                            "it. If it timed out, raise --compilation_timeout."
-                        )
-                    guided.add(episode)
-                    self.applied_rules.update(applied_rules([episode.trace]))
-        failed = [
-            module.name for module in modules if module.name not in baseline.sizes
-        ]
-        if not baseline.sizes:
-            raise self._collector.too_many_failed(failed[0], len(failed), len(failed))
-        if failed:
-            self.caveats.add(
-                f"These fail to compile, and are left out: {some_of(failed)}."
-            )
-
-    def _relink(
-        self, name: str, program: Program, variants: Sequence[Variant]
-    ) -> list[ObjectSize]:
-        """The program's size each way, or nothing if it cannot be linked."""
-        step, folder = program.link, self._output_dir
-        if not step:
-            return []
-        sizes = []
-        try:
-            for each in variants:
-                sizes.append(
-                    each.link(step, folder and under(folder / each.name, name))
-                )
-        except ToolError as error:
-            if sizes and not step.lto:
-                lost = variants[1].lost_since(variants[0], program.modules)
-                raise _broken_link(name, error, lost) from None
-            self.caveats.add(
-                f"{name} is estimated, since it cannot be relinked: {error}"
-            )
-            return []
-        if step.lto:
-            self.caveats.add(
-                "Under LTO, this is the effect of `compiler-opt flags --link` alone."
-            )
-        if sizes[0].text != step.built_bytes:
-            self.caveats.add(
-                f"{name} has {sizes[0].text:,} bytes without the policy, and had "
-                f"{step.built_bytes:,} when it was captured. The toolchain or the "
-                "flags differ, or that build used a policy."
-            )
-        return sizes

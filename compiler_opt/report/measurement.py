@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from compiler_opt.base.files import Format
-from compiler_opt.rl.evaluator import Comparison, total_of
+from compiler_opt.base.documents import Format
+from compiler_opt.build.comparison import Comparison, total_of
 
 _FORMAT = Format("compiler_opt evaluation", 1)
 
@@ -15,7 +15,7 @@ class ProgramSizes:
     # The sum of the objects, and that sum with each shared function counted once.
     objects: Comparison
     estimate: Comparison
-    # The `text` size after a real link, where there was one.
+    # The size after a real link, where there was one.
     linked: Comparison | None
     # False for the modules that no link took in, in a corpus that has links.
     counted: bool = True
@@ -52,6 +52,10 @@ class Measurement:
     # What a reader must know to trust the figures.
     caveats: list[str]
     tuning: TuningUse | None = None
+    # Whether a relink without the policy is the user's own build.
+    is_faithful: bool = True
+    # False where the programs have another linker, which `flags --link` would replace.
+    is_by_lld: bool = True
 
     @property
     def _counted(self) -> list[ProgramSizes]:
@@ -72,6 +76,8 @@ class Measurement:
     @property
     def verdict(self) -> str:
         what = "estimated linked size" if self.is_estimate else "linked size"
+        if not self.is_faithful:
+            return "No saving can be given, since these relinks differ from your build."
         advice = (
             "" if self.total.saved_bytes > 0 else " This policy does not help here."
         )
@@ -80,12 +86,9 @@ class Measurement:
     @property
     def method(self) -> str:
         relinked = sum(bool(program.linked) for program in self._counted)
-        parts = []
+        parts = ["A size is text + data, as llvm-size gives them."]
         if relinked:
-            parts.append(
-                f"Relinked {relinked} of {len(self._counted)} programs, and took the "
-                "text column of llvm-size."
-            )
+            parts.append(f"Relinked {relinked} of {len(self._counted)} programs.")
         if self.is_estimate:
             parts.append(
                 "An estimate counts each comdat function once. It cannot see section "
@@ -95,16 +98,26 @@ class Measurement:
             parts.append(str(self.tuning))
         return " ".join(parts)
 
+    @property
+    def instructions(self) -> str:
+        start = "To get it, add `compiler-opt flags` to every compile line"
+        if self.is_by_lld:
+            return f"{start}, and `compiler-opt flags --link` to the link line."
+        return (
+            f"{start}. Leave out `flags --link`, which would change your linker to lld."
+        )
+
     def to_json(self) -> dict[str, Any]:
         def rows(sizes: dict[str, Comparison]) -> list[dict[str, Any]]:
-            return [{"name": name, **vars(size)} for name, size in sizes.items()]
+            return [{"name": name, **size.fields()} for name, size in sizes.items()]
 
         return {
             **_FORMAT.header,
-            **vars(self.total),
-            "saved_percent": self.total.saved_percent,
+            **self.total.fields(),
+            **self.total.percentages(),
+            "is_faithful": self.is_faithful,
             "is_estimate": self.is_estimate,
-            "objects": vars(self.objects),
+            "objects": self.objects.fields(),
             "compiler": self.compiler,
             "policy": self.policy,
             "caveats": self.caveats,
@@ -112,11 +125,11 @@ class Measurement:
             "programs": [
                 {
                     "name": program.name,
-                    **vars(program.size),
+                    **program.size.fields(),
                     "relinked": bool(program.linked),
                     "counted": program.counted,
-                    "estimate": vars(program.estimate),
-                    "objects": vars(program.objects),
+                    "estimate": program.estimate.fields(),
+                    "objects": program.objects.fields(),
                 }
                 for program in self.programs
             ],

@@ -2,25 +2,34 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jinja2
 
 from compiler_opt.base.files import write_atomically
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.report.measurement import Measurement
-from compiler_opt.rl.evaluator import Comparison
-from compiler_opt.rl.run_history import RunHistory
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _ROWS = 1000  # A browser sorts this many at once.
 
 
+class History(Protocol):
+    """A training run, as its page shows it."""
+
+    @property
+    def summary(self) -> Any: ...
+
+    @property
+    def evaluations(self) -> Sequence[tuple[int, float, float]]: ...
+
+
 def write_page(
     path: Path,
     measurement: Measurement,
-    history: RunHistory | None = None,
+    history: History | None = None,
     reliance: Mapping[str, float] | None = None,
 ) -> None:
     render_page(
@@ -50,16 +59,12 @@ def _largest_changes(sizes: Mapping[str, Comparison]) -> dict[str, Comparison]:
     return {name: size for name, size in sizes.items() if name in kept}
 
 
-def _learning_curve(history: RunHistory) -> str:
+def _learning_curve(history: History) -> str:
     def draw(axes: Any) -> None:
-        series = {"saved_percent": "all evaluated modules"}
-        if history.summary["held_out"]["modules"]:
-            series["held_out_saved_percent"] = "held-out modules"
-        compiles = [metrics["compiles"] for metrics in history.evaluations]
-        for key, label in series.items():
-            axes.plot(
-                compiles, [m[key] for m in history.evaluations], "o-", label=label
-            )
+        compiles, *savings = zip(*history.evaluations, strict=True)
+        axes.plot(compiles, savings[0], "o-", label="all that is evaluated")
+        if history.summary.held_out.modules:
+            axes.plot(compiles, savings[1], "o-", label="held-out modules")
 
     return chart(draw)
 
@@ -71,9 +76,7 @@ def chart(draw: Callable[[Any], None]) -> str:
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     draw(axes := figure.subplots())
     axes.axhline(0, color="grey", linewidth=0.8)
-    axes.set(
-        xlabel="compiles", ylabel="estimated linked size saved (%)", xlim=(0, None)
-    )
+    axes.set(xlabel="compiles", ylabel="size saved (%)", xlim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     image = io.BytesIO()

@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.report.measurement import Measurement
-from compiler_opt.rl.evaluator import Comparison
 
 _ROWS = 5
 _NAME_LIMIT = 160
@@ -23,9 +23,7 @@ def _table(subject: str, *more: str) -> Table:
 
 
 def _cells(size: Comparison) -> list[str]:
-    return [
-        f"{n:,}" for n in (size.baseline_bytes, size.policy_bytes, size.saved_bytes)
-    ]
+    return [f"{n:,}" for n in (size.before, size.after, size.saved_bytes)]
 
 
 def _extremes(subject: str, sizes: dict[str, Comparison]) -> Iterable[Table]:
@@ -49,8 +47,10 @@ def show_measurement(measurement: Measurement) -> None:
         console.width = 120
     total = measurement.total
     print(measurement.verdict)
-    print(f"  {total.baseline_bytes:,} bytes without it, {total.policy_bytes:,} with.")
+    print(f"  {total.before:,} bytes without it, {total.after:,} with.")
     print(f"  {measurement.method}")
+    if measurement.is_faithful and total.saved_bytes > 0:
+        print(f"  {measurement.instructions}")
     print(f"  The sum of the objects is {measurement.objects}.")
     programs = _table("program", "%", "size is", "objects %")
     for program in measurement.programs:

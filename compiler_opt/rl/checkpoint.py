@@ -1,23 +1,29 @@
 """`checkpoint.npz`: all of a run's state in one file (docs/formats.md)."""
 
+import collections
 import dataclasses
 import io
+import itertools
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError, some_of
-from compiler_opt.base.files import Format, check_size, digest, write_atomically
+from compiler_opt.base.files import check_size, digest, write_atomically
 from compiler_opt.corpus.corpus import LARGE_CORPUS, Module
 from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import from_document, to_document
-from compiler_opt.rl.evaluator import Comparison, Evaluation
+from compiler_opt.rl.evaluator import Evaluation
+from compiler_opt.rl.units import Units
 
-_FORMAT = Format("compiler_opt checkpoint", 1)
+_FORMAT = Format("compiler_opt checkpoint", 2)
 _POLICIES = ("policy", "averaged", "best")
 _ERRANDS = ("rounds_ahead", "evaluations_ahead")
 
@@ -99,6 +105,44 @@ class State:
     kept: dict[str, frozenset[int]] = dataclasses.field(default_factory=dict)
     arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
+    @property
+    def best_recipe(self) -> Recipe:
+        return self.best_evaluation.recipe(self.best)
+
+    def follow(self, units: Units) -> None:
+        """Goes over to these units, from the modules or links of an earlier part."""
+        parts = collections.defaultdict[str, list[str]](list)
+        for program in units.builder.plan.lto_programs:
+            parts[program.lto_name] += program.modules
+
+        def renamed(names: Sequence[str]) -> list[str]:
+            found = (
+                [name]
+                if name in units.by_name
+                else [units.merged_into.get(name, ""), *parts[name]]
+                for name in names
+            )
+            return [
+                n for n in dict.fromkeys(itertools.chain(*found)) if n in units.by_name
+            ]
+
+        def rescoped(errand: Errand) -> Errand:
+            return Errand(
+                units.scoped(errand.policy),
+                errand.policy_version,
+                renamed(errand.modules),
+            )
+
+        self.held_out = [name for name in self.held_out if name in units.by_name]
+        self.evaluated = units.counted if units.baseline else renamed(self.evaluated)
+        self.kept = {n: keys for n, keys in self.kept.items() if n in units.by_name}
+        self.rounds_ahead = list(map(rescoped, self.rounds_ahead))
+        self.evaluations_ahead = list(map(rescoped, self.evaluations_ahead))
+        # They were of sizes that were counted in another way.
+        self.moving_averages = {}
+        for name in _POLICIES:
+            setattr(self, name, units.scoped(getattr(self, name)))
+
 
 def save_checkpoint(path: Path, state: State) -> None:
     document = {
@@ -146,25 +190,17 @@ def load_checkpoint(path: Path) -> State:
 
 
 def _state_from(fields: dict[str, Any], archive: Any, path: Path) -> State:
-    del fields["format"], fields["version"]
     for name in _POLICIES:
         fields[name] = from_document(fields[name], path)
     for name in _ERRANDS:
         fields[name] = [
-            Errand(**{**errand, "policy": from_document(errand["policy"], path)})
+            {**errand, "policy": from_document(errand["policy"], path)}
             for errand in fields.get(name, ())
         ]
-    fields["identity"] = Identity(**fields["identity"])
-    best = fields["best_evaluation"]
-    fields["best_evaluation"] = Evaluation(
-        Comparison(**best["total"]),
-        Comparison(**best["held_out"]),
-        tuple(best["failed"]),
-    )
     groups = np.split(archive["kept"], np.cumsum([0, *fields["kept"].values()]))[1:]
     fields["kept"] = {
         name: frozenset(keys.tolist())
         for name, keys in zip(fields["kept"], groups, strict=False)
     }
     fields["arrays"] = {name: archive[f"learner/{name}"] for name in fields["arrays"]}
-    return State(**fields)
+    return msgspec.convert(fields, State)

@@ -1,12 +1,10 @@
 """A run's evaluations, which decide the policy that it keeps."""
 
-from collections.abc import Mapping
-
 from compiler_opt.build.collector import Collector
-from compiler_opt.corpus.corpus import Module
 from compiler_opt.rl.checkpoint import Errand, State
 from compiler_opt.rl.errands import Errands
 from compiler_opt.rl.evaluator import Evaluation, Evaluator
+from compiler_opt.rl.units import Units
 
 
 class Evaluations:
@@ -15,13 +13,13 @@ class Evaluations:
     def __init__(
         self,
         state: State,
-        modules: Mapping[str, Module],
+        units: Units,
         collector: Collector,
         baselines_on: Collector,
     ) -> None:
         self._state = state
         self._evaluator = Evaluator(
-            baselines_on, [modules[n] for n in state.evaluated], set(state.held_out)
+            units, baselines_on, state.evaluated, set(state.held_out)
         )
         self._errands = Errands(
             collector,
@@ -29,10 +27,10 @@ class Evaluations:
             state.evaluations_ahead,
         )
 
-    def evaluate_the_start(self, collector: Collector) -> None:
+    def evaluate_the_best(self, collector: Collector) -> None:
         """Also drops the modules that have no baseline."""
         state = self._state
-        state.evaluated = [e.module.name for e in self._evaluator.baselines]
+        state.evaluated = self._evaluator.names
         state.held_out = [name for name in state.held_out if name in state.evaluated]
         state.best_evaluation = self._evaluator(collector, state.best)
 

@@ -1,91 +1,108 @@
-"""Sizes a set of modules under a greedy policy, beside the heuristic."""
+"""Sizes the programs under a greedy policy, beside the user's own build."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
+from compiler_opt.build.borrowing import borrowed_functions
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
-from compiler_opt.build.jobs import Episode, Job
-from compiler_opt.build.sharing import linked_shares
-from compiler_opt.corpus.corpus import Module
+from compiler_opt.build.comparison import Comparison
+from compiler_opt.llvm.sizes import Size
 from compiler_opt.recipe.policy import Policy
-
-
-@dataclasses.dataclass(frozen=True)
-class Comparison:
-    baseline_bytes: int
-    policy_bytes: int
-
-    @property
-    def saved_bytes(self) -> int:
-        return self.baseline_bytes - self.policy_bytes
-
-    @property
-    def saved_percent(self) -> float:
-        return 100 * self.saved_bytes / max(self.baseline_bytes, 1)
-
-    def __str__(self) -> str:
-        if not self.saved_bytes:
-            return "the same size"
-        change = "smaller" if self.saved_bytes > 0 else "LARGER"
-        count = abs(self.saved_bytes)
-        unit = "byte" if count == 1 else "bytes"
-        return f"{count:,} {unit} ({abs(self.saved_percent):.2f}%) {change}"
-
-    def versus(self, baseline: str) -> str:
-        return f"{self} {'than' if self.saved_bytes else 'as'} {baseline}"
-
-
-def total_of(comparisons: Iterable[Comparison]) -> Comparison:
-    parts = list(comparisons)
-    return Comparison(
-        sum(part.baseline_bytes for part in parts),
-        sum(part.policy_bytes for part in parts),
-    )
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.tuning import Calls
+from compiler_opt.rl.units import Units
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """Estimated linked sizes, with each shared function counted once a program."""
-
     total: Comparison
-    # The held-out modules, as if they were linked alone.
+    # An estimate of the held-out modules, as if they were linked alone.
     held_out: Comparison
-    # Modules that failed under the policy. They count at their baseline size.
+    # What failed under the policy. It then has no size, and the baseline's stands in.
     failed: tuple[str, ...] = ()
+    is_estimate: bool = True
+    # Whether it is of whole builds, and not of a sample of the modules.
+    by_builds: bool = False
+    # The functions that the policy must leave, or else a link fails.
+    kept: tuple[str, ...] = ()
 
     def beats(self, other: "Evaluation") -> bool:
         # The total decides: in a small corpus, the held-out modules are too few to
         # rank policies, and the trained ones are code that the user ships.
-        return self.total.policy_bytes < other.total.policy_bytes
+        is_smaller = self.total.after < other.total.after
+        return not self.failed and (is_smaller or bool(other.failed))
+
+    def recipe(self, policy: Policy) -> Recipe:
+        """What gives this size."""
+        keeps = {Calls(name): False for name in self.kept}
+        return Recipe(policy).with_rules(keeps) if keeps else Recipe(policy)
 
     def metrics(self) -> dict[str, float]:
+        if self.failed:
+            return {}
         return {
-            **vars(self.total),
-            "saved_percent": self.total.saved_percent,
-            "held_out_saved_percent": self.held_out.saved_percent,
+            **self.total.fields(),
+            **self.total.percentages(),
+            **self.held_out.percentages("held_out_"),
         }
 
 
 class Evaluator:
+    """By the real links, or else by an estimate of some of the modules."""
+
     def __init__(
-        self, collector: Collector, modules: Sequence[Module], held_out: Collection[str]
+        self,
+        units: Units,
+        collector: Collector,
+        sample: Sequence[str],
+        held_out: Collection[str],
     ) -> None:
         self._held_out = held_out
-        self.baselines = collector.run_some([Job(module) for module in modules])
-
-    def __call__(self, collector: Collector, policy: Policy) -> Evaluation:
-        results = collector.run([Job(e.module, policy) for e in self.baselines])
-        pairs = list(zip(self.baselines, results, strict=True))
-        sized = [(baseline, result or baseline) for baseline, result in pairs]
-        return Evaluation(
-            _compare(sized),
-            _compare([pair for pair in sized if pair[0].module.name in self._held_out]),
-            tuple(baseline.module.name for baseline, result in pairs if not result),
+        if units.baseline:
+            self._builder, self._baseline = units.builder, units.baseline
+            self.names = units.counted
+        else:
+            self._builder, self._baseline = _estimated(units, collector, sample)
+            self.names = [name for name in sample if name in self._baseline.compiles]
+        # With their decisions, only the few modules that a mend touches are redone.
+        self._records = bool(
+            units.baseline and borrowed_functions(self._baseline.compiles)
         )
 
+    def __call__(self, collector: Collector, policy: Policy) -> Evaluation:
+        builder, before = self._builder.on(collector), self._baseline
+        result = builder.build_mending(Recipe(policy), before, record=self._records)
+        after, failed = (
+            (before, result.units) if isinstance(result, Failed) else (result, ())
+        )
+        for failure in result.failures if isinstance(result, Failed) else ():
+            collector.report(failure)
+        return Evaluation(
+            Comparison.of(before.size, after.size),
+            Comparison.of(self._held_out_size(before), self._held_out_size(after)),
+            failed,
+            before.is_estimate,
+            bool(before.links),
+            tuple(sorted(calls.callee for calls in after.recipe.rules)),
+        )
 
-def _compare(pairs: Sequence[tuple[Episode, Episode]]) -> Comparison:
-    return Comparison(
-        round(sum(linked_shares([baseline for baseline, _ in pairs]))),
-        round(sum(linked_shares([result for _, result in pairs]))),
-    )
+    def _held_out_size(self, built: Built) -> Size:
+        return Size.total(built.estimate_of(p, self._held_out) for p in built.programs)
+
+
+def _estimated(
+    units: Units, collector: Collector, sample: Sequence[str]
+) -> tuple[Builder, Built]:
+    """The sample is of the modules that compile, since no link needs the others."""
+    builder = Builder(units.builder.selection.as_estimate(set(sample)), collector)
+    result = builder.build(Recipe())
+    if isinstance(result, Built):
+        return builder, result
+    for failure in result.failures:
+        collector.report(failure)
+    if not result.compiles:
+        raise collector.too_many_failed(result.units[0], len(sample), len(sample))
+    # These are in the cache by now, and have been counted.
+    return _estimated(units, collector.branch(), list(result.compiles))

@@ -11,9 +11,11 @@ from compiler_opt.build.collector import Collector
 from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.problems.inlining.probes import Findings, Plan, Planner
+from compiler_opt.problems.inlining.probes import Findings, Planner, Probes
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.rewards import Rewards, Rollout
 from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.survivors import RoundLinker, Survivors, run_groups
 
 # Keeps a few huge functions from drowning out the other moves.
 _LIMIT_BYTES = 300
@@ -25,7 +27,11 @@ class Explorer(Protocol):
         """The most that one module can cost in a round."""
 
     def explore(
-        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+        self,
+        collector: Collector,
+        linker: RoundLinker,
+        greedy: Sequence[Job],
+        rng: np.random.Generator,
     ) -> list[list[Episode]]:
         """Each module's episodes, given the job that would compile it greedily.
 
@@ -40,16 +46,9 @@ class Explorer(Protocol):
         groups: Sequence[Sequence[Episode]],
         rewards: Rewards,
         collector: Collector,
+        linker: RoundLinker,
     ) -> list[Rollout]:
         """Turns what `explore` found into experience, one round after another."""
-
-
-def run_groups(
-    collector: Collector, groups: Sequence[Sequence[Job]]
-) -> list[list[Episode]]:
-    """Runs all the jobs as one batch, and returns each group's successes."""
-    results = iter(collector.run([job for group in groups for job in group]))
-    return [[episode for _ in group if (episode := next(results))] for group in groups]
 
 
 def new_seed(rng: np.random.Generator) -> int:
@@ -70,17 +69,21 @@ class Sampling:
         return max(self.repeats, 2)  # A lone rollout may need a baseline.
 
     def explore(
-        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+        self,
+        collector: Collector,
+        linker: RoundLinker,
+        greedy: Sequence[Job],
+        rng: np.random.Generator,
     ) -> list[list[Episode]]:
         def rollout(job: Job) -> Job:
             seed = None if self.is_greedy else new_seed(rng)
             return dataclasses.replace(job, seed=seed, record=True)
 
-        if self.epsilon and (policy := greedy[0].policy):
+        if self.epsilon and (policy := greedy[0].recipe.policy):
             policy = policy.epsilon_greedy(self.epsilon(greedy[0].policy_version))
-            greedy = [dataclasses.replace(job, policy=policy) for job in greedy]
+            greedy = [dataclasses.replace(job, recipe=Recipe(policy)) for job in greedy]
         groups = [[rollout(job) for _ in range(self.repeats)] for job in greedy]
-        return run_groups(collector, groups)
+        return linker.run(collector, groups)
 
     def has_decisions(self, first: Episode) -> bool:
         return bool(first.trace)
@@ -90,6 +93,7 @@ class Sampling:
         groups: Sequence[Sequence[Episode]],
         rewards: Rewards,
         collector: Collector,
+        linker: RoundLinker,
     ) -> list[Rollout]:
         episodes = [group[0] for group in groups]
         if self.repeats > 1:
@@ -97,10 +101,10 @@ class Sampling:
             rollouts = [rollout for group in scored for rollout in group]
         else:
             known = rewards.averages
-            new = [Job(e.module) for e in episodes if e.module.name not in known]
-            rewards.start_averages(list(filter(None, collector.run(new))))
+            new = [[Job(e.unit)] for e in episodes if e.unit.name not in known]
+            rewards.start_averages([e for g in linker.run(collector, new) for e in g])
             rollouts = [
-                rewards.against_average(e) for e in episodes if e.module.name in known
+                rewards.against_average(e) for e in episodes if e.unit.name in known
             ]
         rewards.note_sharing(episodes)
         return rollouts
@@ -115,7 +119,11 @@ class Probing:
     epsilon: Callable[[int], float] | None = None
 
     def explore(
-        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+        self,
+        collector: Collector,
+        linker: RoundLinker,
+        greedy: Sequence[Job],
+        rng: np.random.Generator,
     ) -> list[list[Episode]]:
         def planning(job: Job) -> Job:
             share = self.epsilon(job.policy_version) if self.epsilon else 1
@@ -124,15 +132,21 @@ class Probing:
 
         def probes(job: Job, base: Episode | None) -> list[Job]:
             return [
-                dataclasses.replace(job, record=True, tuning=p.tuning, analysis=p)
+                dataclasses.replace(job, record=True, variation=p, analysis=p)
                 for p in (base.finding.probes if base else ())
             ]
 
+        greedy = list(map(linker.prepared, greedy))
         bases = collector.run(list(map(planning, greedy)))
         trials = run_groups(collector, list(map(probes, greedy, bases)))
-        return [
+        groups = [
             [base, *group] if base else []
             for base, group in zip(bases, trials, strict=True)
+        ]
+        if not (links := linker.link(collector, groups)):
+            return groups
+        return [
+            [_as_linked(e, i, links) for i, e in enumerate(group)] for group in groups
         ]
 
     def has_decisions(self, first: Episode) -> bool:
@@ -143,6 +157,7 @@ class Probing:
         groups: Sequence[Sequence[Episode]],
         rewards: Rewards,
         collector: Collector,
+        linker: RoundLinker,
     ) -> list[Rollout]:
         rewards.note_sharing([group[0] for group in groups])
         return [
@@ -152,16 +167,34 @@ class Probing:
         ]
 
 
-def _measured_moves(trial: Episode, plan: Plan, rewards: Rewards) -> Rollout:
+def _as_linked(episode: Episode, index: int, links: Sequence[Survivors]) -> Episode:
+    """A probe's changes, as the greedy compiles' link and its own have them."""
+    finding = episode.finding
+    if index and episode.job.keep_output:
+        changes = []
+        for change in finding.changes:
+            was, now = (
+                links[i].weight(episode.unit, change.function) for i in (0, index)
+            )
+            # A policy treats twins alike, and so would keep them folded.
+            now = was if was and now else now
+            changes.append(
+                change._replace(before=was * change.before, after=now * change.after)
+            )
+        finding = dataclasses.replace(finding, changes=changes)
+    return dataclasses.replace(episode, finding=finding, output=b"")
+
+
+def _measured_moves(trial: Episode, plan: Probes, rewards: Rewards) -> Rollout:
     findings: Findings = trial.finding
     saved = np.zeros(len(findings.trace))
-    for move, shared_key, saved_bytes in findings.changes:
-        saved[move] += saved_bytes * rewards.share(trial.module, shared_key)
+    for move, _, shared_key, before, after in findings.changes:
+        saved[move] += (before - after) * rewards.share(trial.unit, shared_key)
     rows = np.flatnonzero(np.abs(saved) >= 0.5)
     return Rollout(
         findings.trace.at(rows),
         np.clip(saved[rows], -_LIMIT_BYTES, _LIMIT_BYTES),
-        trial.policy_version,
+        trial.job.policy_version,
         plan.visited,
     )
 
@@ -170,7 +203,7 @@ def configured_explorer(
     settings: Settings, corpus: Selection, compiler: Compiler
 ) -> Sampling | Probing:
     if settings.credit == "move":
-        samples = (each.modules[0] for each in corpus.corpora.values())
+        samples = (each.modules[0] for each in corpus.corpora)
         if all(map(compiler.can_size_functions, samples)):
             return Probing(settings.rollouts_per_module)
         warn(

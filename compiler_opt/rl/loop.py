@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.console import note
+from compiler_opt.build.builder import Builder
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.budget import Budget
 from compiler_opt.rl.checkpoint import Errand, Identity, State
 from compiler_opt.rl.errands import Errands
@@ -19,13 +22,15 @@ from compiler_opt.rl.learner import Learner
 from compiler_opt.rl.rewards import Rewards, Rollout
 from compiler_opt.rl.roster import Roster
 from compiler_opt.rl.run_directory import (
+    SUBFOLDERS,
     RunDirectory,
-    claim_directory,
     save_operative_config,
 )
 from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.summary import show_round, show_verdict, summarize
 from compiler_opt.rl.survey import survey
+from compiler_opt.rl.survivors import RoundLinker
+from compiler_opt.rl.units import evaluation_cost, units_of
 
 # The separate streams of a round's randomness.
 _CHOOSING, _EXPLORING, _LEARNING = range(3)
@@ -39,7 +44,10 @@ def train(
     root: Path,
 ) -> None:
     """Starts or resumes the run in `root`, and exports its best policy."""
-    with claim_directory(root), contextlib.closing(RunDirectory(root)) as directory:
+    with (
+        claim_directory(root, subfolders=SUBFOLDERS),
+        contextlib.closing(RunDirectory(root)) as directory,
+    ):
         run = _Run(corpus, collector, learner, settings, directory)
         try:
             while not (reason := run.stop_reason()):
@@ -63,23 +71,41 @@ class _Run:
         self._corpus, self._collector, self._learner = corpus, collector, learner
         self._settings, self._directory = settings, directory
         self._clock = time.monotonic()
-        self._modules = {module.name: module for module in corpus.modules}
+        builder = Builder(corpus, collector)
         self._explorer = learner.explorer(settings, corpus, collector.compiler)
         identity = Identity.of(
             corpus.modules,
             {
                 "compiler": collector.compiler.capabilities.clang.identity,
+                "links": builder.plan.links_digest,
                 "train_eval.seed": str(settings.seed),
                 "train_eval.reward": settings.reward,
                 **learner.identity,
             },
         )
         saved = directory.load(identity)
+        self._units = units = units_of(builder, settings)
+        self._linker = RoundLinker(units if settings.reward == "linked" else None)
         self._state = state = self._resume(saved) if saved else self._start(identity)
-        self._budget = Budget(
-            settings, state, collector, self._explorer.compiles_per_module
+        state.identity = identity  # An earlier release's has fewer settings.
+        best = state.best_evaluation
+        # The budget now allows real links, or the sizes are of the text alone.
+        is_outdated = saved and (
+            best.total.baseline_flash_bytes is None
+            or best.by_builds != bool(units.baseline)
         )
-        self._roster = Roster(corpus.modules, collector, state, directory.root)
+        if is_outdated:
+            state.follow(units)
+        self._budget = Budget(
+            settings,
+            state,
+            collector,
+            units.by_name,
+            self._linker,
+            self._explorer.compiles_per_module,
+            evaluation_cost(builder) if units.baseline else len(state.evaluated),
+        )
+        self._roster = Roster(units.by_name, collector, state, directory.root)
         self._rewards = self._restored_rewards()
         self._rounds = Errands(
             collector, self._explore, state.rounds_ahead, state.round + 1
@@ -88,12 +114,14 @@ class _Run:
         if saved:
             # The checkpoint has counted these baselines already.
             self._evaluations = self._new_evaluations(collector.branch())
+            if is_outdated:
+                self._evaluations.evaluate_the_best(collector.branch())
         else:
             self._evaluate_the_start()
         self._checkpoint()
         save_operative_config(directory.root)
         if not saved:
-            show_round(self._state, self._state.best_evaluation)
+            show_round(state, corpus, state.best_evaluation)
 
     def train_one_round(self) -> None:
         state, settings, collector = self._state, self._settings, self._collector
@@ -105,7 +133,7 @@ class _Run:
         rng = self._rng(state.round + 1, _LEARNING)
         metrics = self._learner.learn(rollouts, rng) if rollouts else {}
         lag = max((state.round - each.policy_version for each in rollouts), default=0)
-        state.policy = self._learner.policy()
+        state.policy = self._units.scoped(self._learner.policy())
         state.round += 1
         # The first rounds move far, so the average starts as their plain mean.
         share = max(1 - settings.weight_averaging, 1 / state.round)
@@ -137,7 +165,7 @@ class _Run:
         elapsed = time.monotonic() - started
         state.worker_seconds += elapsed * collector.pool.num_workers
         self._checkpoint()
-        show_round(state, evaluation)
+        show_round(state, self._corpus, evaluation)
 
     def stop_reason(self) -> str | None:
         self._update_counters()
@@ -147,14 +175,17 @@ class _Run:
         """Covers a limit that was reached, or lowered, between two rounds."""
         if evaluation := self._evaluate_now():
             self._checkpoint()
-            show_round(self._state, evaluation)
+            show_round(self._state, self._corpus, evaluation)
 
     def finish(self, reason: str) -> None:
         state = self._state
         note(f"Stopped: {reason}. Exporting the best policy...")
+        self._directory.withdraw_tuning()
         self._learner.export(state.best, self._directory.root)
         self._update_counters()
-        self._directory.publish(state.best, summarize(state, self._corpus, reason))
+        self._directory.publish(
+            state.best_recipe, summarize(state, self._corpus, reason)
+        )
         show_verdict(state, self._corpus, self._directory.root)
 
     def _rng(self, round_number: int, stream: int) -> np.random.Generator:
@@ -167,8 +198,11 @@ class _Run:
             state.round + 1 + settings.policy_lag, settings.num_policy_iterations
         )
         for number in range(state.round + len(state.rounds_ahead) + 1, last + 1):
-            if count := self._budget.affordable_modules():
-                names = self._roster.choose(count, self._rng(number, _CHOOSING))
+            if self._budget.can_begin_round():
+                rng = self._rng(number, _CHOOSING)
+                names = self._budget.affordable(
+                    self._roster.choose(settings.num_modules, rng)
+                )
                 self._rounds.add(Errand(state.policy, state.round, names))
 
     def _collect(self) -> list[Rollout]:
@@ -177,7 +211,9 @@ class _Run:
         verdicts = [self._explorer.has_decisions(g[0]) if g else None for g in groups]
         self._roster.review(dict(zip(errand.modules, verdicts, strict=True)))
         groups = list(filter(None, groups))
-        rollouts = self._explorer.score(groups, self._rewards, self._collector)
+        rollouts = self._explorer.score(
+            groups, self._rewards, self._collector, self._linker
+        )
         return [rollout for rollout in rollouts if rollout.rewards.size]
 
     def _explore(
@@ -185,11 +221,15 @@ class _Run:
     ) -> list[list[Episode]]:
         greedy = [
             Job(
-                self._modules[name], errand.policy, policy_version=errand.policy_version
+                self._units.by_name[name],
+                Recipe(errand.policy),
+                policy_version=errand.policy_version,
             )
             for name in errand.modules
         ]
-        return self._explorer.explore(branch, greedy, self._rng(number, _EXPLORING))
+        return self._explorer.explore(
+            branch, self._linker, greedy, self._rng(number, _EXPLORING)
+        )
 
     def _restored_rewards(self) -> Rewards:
         state, settings = self._state, self._settings
@@ -197,31 +237,32 @@ class _Run:
             settings.reward == "linked", settings.moving_average_decay_rate
         )
         for name, keys in state.kept.items():
-            rewards.shared.record(self._modules[name], keys)
+            rewards.shared.record(self._units.by_name[name], keys)
         # Both now change in place, so that the state always holds the latest.
         state.kept, rewards.averages = rewards.shared.kept, state.moving_averages
         return rewards
 
     def _start(self, identity: Identity) -> State:
-        found = survey(self._corpus, self._settings, self._collector)
+        found = survey(self._units, self._settings, self._collector)
         traces = [episode.trace for episode in found.episodes if episode.trace]
         self._learner.start(traces, self._rng(0, _LEARNING))
-        return found.first_state(identity, self._learner.policy())
+        return found.first_state(identity, self._units.scoped(self._learner.policy()))
 
     def _evaluate_the_start(self) -> None:
         """The first round begins now, and need not wait for the baselines."""
-        state, collector = self._state, self._collector
-        branch, expected = collector.branch(), 2 * len(state.evaluated)
+        collector = self._collector
+        branch = collector.branch()
+        expected = self._budget.evaluation_cost * (1 if self._units.baseline else 2)
         collector.compiles += expected
         if not self.stop_reason():
             self._begin_rounds()
-            note(f"Round 1 has begun. Evaluating {len(state.evaluated)} modules too...")
+            note("Round 1 has begun. Evaluating the start too...")
         self._evaluations = self._new_evaluations(branch)
-        self._evaluations.evaluate_the_start(branch)
+        self._evaluations.evaluate_the_best(branch)
         collector.compiles += branch.compiles - expected
 
     def _new_evaluations(self, baselines_on: Collector) -> Evaluations:
-        return Evaluations(self._state, self._modules, self._collector, baselines_on)
+        return Evaluations(self._state, self._units, self._collector, baselines_on)
 
     def _resume(self, state: State) -> State:
         note(f"Resuming {self._directory.root} after round {state.round}.")
@@ -247,4 +288,4 @@ class _Run:
         state.arrays = self._learner.arrays()
         is_best, self._saved_best = state.best is not self._saved_best, state.best
         self._directory.save(state, is_best, self._settings.keep_checkpoints)
-        self._directory.publish(state.best, summarize(state, self._corpus, None))
+        self._directory.publish(state.best_recipe, summarize(state, self._corpus, None))

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt.build.jobs import Episode
-from compiler_opt.build.sharing import SharedCode
-from compiler_opt.corpus.corpus import Module
+from compiler_opt.build.jobs import Episode, Unit
 from compiler_opt.recipe.policy import Noise
 from compiler_opt.recipe.trace import Trace
+from compiler_opt.rl.sharing import SharedCode
 
 # Keeps memory and checkpoints flat. Widely shared code shows in any such sample.
 _REMEMBERED_MODULES = 1000
@@ -51,17 +50,17 @@ class Rewards:
 
     def cost(self, episode: Episode) -> float:
         if self._count_shared_once:
-            return self.shared.cost(episode.module, episode.size)
+            return self.shared.cost(episode.unit, episode.size)
         return episode.size.text
 
     def note_sharing(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
-            self.shared.record(episode.module, episode.size.shared)
+            self.shared.record(episode.unit, episode.size.shared)
 
     def start_averages(self, baselines: Sequence[Episode]) -> None:
         """Starts these modules' moving averages at the heuristic's size."""
         self.note_sharing(baselines)
-        self.averages.update({e.module.name: self.cost(e) for e in baselines})
+        self.averages.update({e.unit.name: self.cost(e) for e in baselines})
 
     def against_each_other(self, episodes: Sequence[Episode]) -> list[Rollout]:
         """Scores two or more rollouts of one module."""
@@ -71,12 +70,12 @@ class Rewards:
             for episode, cost in zip(episodes, costs, strict=True)
         ]
 
-    def share(self, module: Module, shared_key: int | None) -> float:
+    def share(self, module: Unit, shared_key: int | None) -> float:
         """How much of a function's size counts against `module`."""
         return self.shared.share(module, shared_key) if self._count_shared_once else 1
 
     def against_average(self, episode: Episode) -> Rollout:
-        name, cost = episode.module.name, self.cost(episode)
+        name, cost = episode.unit.name, self.cost(episode)
         baseline = self.averages[name]
         self.averages[name] = self._decay * baseline + (1 - self._decay) * cost
         return _score(episode, cost, baseline)
@@ -86,4 +85,4 @@ def _score(episode: Episode, cost: float, baseline: float) -> Rollout:
     # The extra byte keeps an empty object from dividing by zero.
     reward = 1 - (cost + 1) / (baseline + 1)
     rewards = np.full(len(episode.trace), reward)
-    return Rollout(episode.trace, rewards, episode.policy_version)
+    return Rollout(episode.trace, rewards, episode.job.policy_version)

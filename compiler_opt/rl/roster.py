@@ -1,6 +1,6 @@
 """Which modules train, and which are set aside."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,6 @@ from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.collector import Collector
-from compiler_opt.corpus.corpus import Module
 from compiler_opt.rl.checkpoint import State
 
 NOTHING_TO_LEARN = "it has no inlining decisions"
@@ -20,10 +19,10 @@ _FEWEST_JUDGED, _MOST_JUDGED = 16, 64
 
 class Roster:
     def __init__(
-        self, modules: Sequence[Module], collector: Collector, state: State, root: Path
+        self, names: Iterable[str], collector: Collector, state: State, root: Path
     ) -> None:
         self._collector, self._state, self._root = collector, state, root
-        self._names = [module.name for module in modules]
+        self._names = list(names)
 
     def choose(self, count: int, rng: np.random.Generator) -> list[str]:
         left_out = {*self._state.held_out, *self._state.set_aside}
@@ -56,8 +55,9 @@ class Roster:
         state.failed_rounds[name] = state.failed_rounds.get(name, 0) + 1
         if state.failed_rounds[name] < _FAILED_ROUNDS_ALLOWED:
             return
-        job, message = self._collector.failures[name]
+        failure = self._collector.failures[name]
         folder = self._root.absolute() / "failures" / digest(name)[:12]
-        advice = f"To reproduce it: {self._collector.compiler.reproducer(job, folder)}"
-        state.set_aside[name] = f"{message}\n{advice}"
+        command = self._collector.compiler.reproducer(failure.job, folder)
+        advice = f"To reproduce it: {command}"
+        state.set_aside[name] = f"{failure.message}\n{advice}"
         warn(f"{name} keeps failing, and is left out from now on. {advice}")

@@ -1,20 +1,19 @@
 """What a run's folder says about how its training went."""
 
 import dataclasses
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import read_json, read_limited
+from compiler_opt.base.documents import Count, Text, parse_json, typed
+from compiler_opt.base.files import read_limited
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Job
+from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.corpus.split import shuffled
 from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import joined
 from compiler_opt.rl.checkpoint import (
     DamagedCheckpoint,
@@ -34,45 +33,79 @@ _PHASES = {
     "learn_seconds": "learning",
     "evaluate_seconds": "evaluating",
 }
-_SUMMARY_FIELDS = frozenset(
-    """best_round compiles data_paths held_out measured_on programs rounds seconds
-    stop_reason workers_busy""".split()
-)
 _TRACED_MODULES, _SAMPLED_DECISIONS = 16, 20_000
 
 
 @dataclasses.dataclass(frozen=True)
+class _HeldOut:
+    modules: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """What other commands read of `summary.json`."""
+
+    measured_on: str
+    held_out: _HeldOut
+    data_paths: list[Text]
+    programs: list[Text]
+    policy_hash: str
+    best_round: Count
+    rounds: Count
+    compiles: Count
+    seconds: float
+    workers_busy: float
+    stop_reason: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Round:
+    compiles: Count
+    collect_seconds: float
+    learn_seconds: float
+    evaluate_seconds: float
+    saved_percent: float | None = None
+    held_out_saved_percent: float = 0
+    flash_saved_percent: float | None = None
+    held_out_flash_saved_percent: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
 class RunHistory:
-    summary: dict[str, Any]
-    rounds: list[dict[str, float]]
+    summary: Summary
+    rounds: list[_Round]
 
     @classmethod
     def read(cls, root: Path) -> "RunHistory":
-        summary = read_json(root / SUMMARY_FILE, _FIX)
-        SUMMARY_FORMAT.check(summary, root / SUMMARY_FILE)
+        summary = SUMMARY_FORMAT.read(root / SUMMARY_FILE, Summary, _FIX)
         path = root / METRICS_FILE
         # A run that is going on may be in the middle of its last line.
         lines = read_limited(path, 512).split(b"\n")[:-1] if path.exists() else []
-        try:
-            rounds = [json.loads(line) for line in lines]
-        except ValueError as error:
-            raise UserError(f"{path} is damaged ({error}). {_FIX}") from None
-        if not all(isinstance(r, dict) and _PHASES.keys() <= r.keys() for r in rounds):
-            raise UserError(f"{path} has a line that is not a round's. {_FIX}")
-        if missing := _SUMMARY_FIELDS - summary.keys():
-            raise UserError(f"{root / SUMMARY_FILE} lacks {min(missing)}. {_FIX}")
-        return cls(summary, rounds)
+        rounds = [parse_json(line, path, _FIX) for line in lines]
+        return cls(summary, typed(rounds, list[_Round], path, _FIX))
 
     @property
-    def evaluations(self) -> list[dict[str, float]]:
-        return [metrics for metrics in self.rounds if "saved_percent" in metrics]
+    def evaluations(self) -> list[tuple[int, float, float]]:
+        """The compiles so far, and the percentage saved on all and on the held out."""
+        return [
+            (r.compiles, r.saved_percent, r.held_out_saved_percent)
+            if r.flash_saved_percent is None
+            else (
+                r.compiles,
+                r.flash_saved_percent,
+                r.held_out_flash_saved_percent or 0,
+            )
+            for r in self.rounds
+            if r.saved_percent is not None
+        ]
 
     @property
     def seconds(self) -> dict[str, float]:
         spent = {
-            name: sum(r[key] for r in self.rounds) for key, name in _PHASES.items()
+            name: sum(getattr(r, key) for r in self.rounds)
+            for key, name in _PHASES.items()
         }
-        rest = max(self.summary["seconds"] - sum(spent.values()), 0)
+        rest = max(self.summary.seconds - sum(spent.values()), 0)
         return {**spent, "start-up, checkpoints and export": rest}
 
 
@@ -82,7 +115,11 @@ def changes_since_training(root: Path, selection: Selection, clang: Clang) -> li
         trained = load_checkpoint(root / CHECKPOINT_FILE).identity
     except DamagedCheckpoint:  # Or deleted: it is only needed for resuming.
         return []
-    settings = {**trained.settings, "compiler": clang.identity}
+    settings = {
+        **trained.settings,
+        "compiler": clang.identity,
+        "links": Plan(selection, clang.major).links_digest,
+    }
     return [
         f"This is not what the run trained on ({difference}). If it had --clang or "
         "flag edits, pass them again."
@@ -91,15 +128,15 @@ def changes_since_training(root: Path, selection: Selection, clang: Clang) -> li
 
 
 def feature_reliance(
-    policy: Policy, selection: Selection, collector: Collector
+    recipe: Recipe, selection: Selection, collector: Collector
 ) -> dict[str, float]:
     """The share of real decisions that change when one feature is shuffled."""
     modules = shuffled(selection.modules)[:_TRACED_MODULES]
     episodes = collector.run_some(
-        [Job(module, policy, record=True) for module in modules]
+        [Job(module, recipe, record=True) for module in modules]
     )
     traces = [episode.trace for episode in episodes if episode.trace]
-    if not traces:
+    if not (traces and (policy := recipe.policy)):
         return {}
     trace, rng = joined(traces), np.random.default_rng(0)
     values = trace.features[:, policy.normalizer.columns_in(trace.names)]

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.base.console import note, progress
+from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import some_of
-from compiler_opt.base.files import Format
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR, policy_hash
 from compiler_opt.rl.checkpoint import State
@@ -15,6 +15,10 @@ SUMMARY_FORMAT = Format("compiler_opt summary", 1)
 
 
 def _measured_on(state: State, corpus: Selection) -> str:
+    best = state.best_evaluation
+    if best.by_builds:
+        kind = "partly estimated" if best.is_estimate else "real"
+        return f"size of the programs, by {kind} links"
     return (
         f"estimated linked size of {len(state.evaluated)} of the corpus's "
         f"{len(corpus.modules)} modules, {len(state.held_out)} of them held out from "
@@ -28,10 +32,11 @@ def summarize(
     best = state.best_evaluation
     return {
         **SUMMARY_FORMAT.header,
-        **vars(best.total),
+        **best.total.fields(),
+        "is_estimate": best.is_estimate,
         "measured_on": _measured_on(state, corpus),
-        "held_out": {**vars(best.held_out), "modules": state.held_out},
-        "data_paths": [str(each.root) for each in corpus.corpora.values()],
+        "held_out": {**best.held_out.fields(), "modules": state.held_out},
+        "data_paths": [str(each.root) for each in corpus.corpora],
         "programs": corpus.patterns,
         "compiler": state.identity.settings["compiler"],
         "policy_hash": policy_hash(state.best),
@@ -46,10 +51,12 @@ def summarize(
     }
 
 
-def show_round(state: State, evaluation: Evaluation | None) -> None:
+def show_round(state: State, corpus: Selection, evaluation: Evaluation | None) -> None:
     line = progress(state.round, state.compiles, state.seconds)
-    if evaluation:
-        line += f"  {evaluation.total.versus('-Oz')}"
+    if evaluation and evaluation.failed:
+        line += f"  no size, since {some_of(evaluation.failed)} failed"
+    elif evaluation:
+        line += f"  {evaluation.total.versus(corpus.baseline_name)}"
         if state.held_out:
             line += f"; held out: {evaluation.held_out.saved_percent:.2f}% saved"
         if evaluation is state.best_evaluation:
@@ -58,19 +65,25 @@ def show_round(state: State, evaluation: Evaluation | None) -> None:
 
 
 def show_verdict(state: State, corpus: Selection, root: Path) -> None:
-    best = state.best_evaluation
+    best, plain = state.best_evaluation, corpus.baseline_name
+    if best.failed:
+        print(
+            f"No policy has a size: {some_of(best.failed)} failed under each one. Keep "
+            f"{plain} for this code, or see the warnings above."
+        )
+        return
     if best.total.saved_bytes > 0:
         print(f"The best policy, from round {state.best_round}, is {best.total}.")
     else:
         print(
-            f"Nothing beat -Oz: the best policy is {best.total}. Keep plain -Oz for "
+            f"Nothing beat {plain}: the best policy is {best.total}. Keep {plain} for "
             "this code, or train for longer."
         )
-    print(f"  -Oz:      {best.total.baseline_bytes:11,} bytes")
-    print(f"  policy:   {best.total.policy_bytes:11,} bytes")
-    print(f"  This is the {_measured_on(state, corpus)}.")
+    print(f"  without it: {best.total.before:11,} bytes")
+    print(f"  with it:    {best.total.after:11,} bytes")
+    print(f"  This is text + data: the {_measured_on(state, corpus)}.")
     if state.held_out:
-        print(f"  The held-out modules alone are {best.held_out}.")
-    if best.failed:
-        print(f"  Failed under the policy, and counted as -Oz: {some_of(best.failed)}")
+        print(f"  The held-out modules alone are estimated to be {best.held_out}.")
+    if best.kept:
+        print(f"  A link needs {some_of(best.kept)}, which a tuning beside it keeps.")
     print(f"Policy: {root / GREEDY_POLICY_DIR}")

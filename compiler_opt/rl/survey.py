@@ -1,19 +1,21 @@
 """The start of a new run: which modules do what, and the heuristic's decisions."""
 
 import dataclasses
+import itertools
 
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.collector import Collector
-from compiler_opt.build.jobs import Episode, Job
-from compiler_opt.corpus.corpus import LARGE_CORPUS, Module
-from compiler_opt.corpus.selection import Selection
+from compiler_opt.build.comparison import Comparison
+from compiler_opt.build.jobs import Episode, Job, Unit
+from compiler_opt.corpus.corpus import LARGE_CORPUS
 from compiler_opt.corpus.split import hold_out, shuffled
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.rl.checkpoint import Identity, State
-from compiler_opt.rl.evaluator import Comparison, Evaluation
+from compiler_opt.rl.evaluator import Evaluation
 from compiler_opt.rl.roster import NOTHING_TO_LEARN
 from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.units import Units
 
 # A few dozen are enough for a vocabulary and a clone. More show which code is shared,
 # which is worth the wait only where they are a good part of the corpus.
@@ -23,9 +25,9 @@ _SECOND_CHANCES = 2
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    held_out: list[Module]
+    held_out: list[Unit]
     # The held-out modules, and a sample of the rest.
-    evaluated: list[Module]
+    evaluated: list[Unit]
     # The heuristic's traces of a sample of the training modules.
     episodes: list[Episode]
 
@@ -39,14 +41,13 @@ class Survey:
             averaged=policy,
             best=policy,
             best_evaluation=Evaluation(nothing, nothing),
-            set_aside={
-                e.module.name: NOTHING_TO_LEARN for e in episodes if not e.trace
-            },
-            kept={e.module.name: frozenset(e.size.shared) for e in episodes},
+            set_aside={e.unit.name: NOTHING_TO_LEARN for e in episodes if not e.trace},
+            kept={e.unit.name: frozenset(e.size.shared) for e in episodes},
         )
 
 
-def survey(corpus: Selection, settings: Settings, collector: Collector) -> Survey:
+def survey(units: Units, settings: Settings, collector: Collector) -> Survey:
+    corpus, every = units.builder.selection, list(units.by_name.values())
     num_evaluated, num_surveyed = settings.num_eval_modules, _SURVEYED_MODULES
     if len(corpus.modules) > LARGE_CORPUS:
         num_surveyed = _SURVEYED_IF_LARGE
@@ -54,11 +55,20 @@ def survey(corpus: Selection, settings: Settings, collector: Collector) -> Surve
         # Most of a small budget should still go to learning.
         num_evaluated = min(num_evaluated, max(settings.max_compiles // 10, 2))
         num_surveyed = min(num_surveyed, max(settings.max_compiles // 10, 1))
-    held_out = hold_out(corpus.modules, settings.held_out_fraction, num_evaluated // 2)
+    judged = (
+        [units.by_name[name] for name in units.counted] if units.baseline else every
+    )
+    held_out = hold_out(judged, settings.held_out_fraction, num_evaluated // 2)
     held_out_names = {module.name for module in held_out}
-    rest = [m for m in shuffled(corpus.modules) if m.name not in held_out_names]
+    rest = [m for m in shuffled(every) if m.name not in held_out_names]
+    # One ThinLTO link is many compiles.
+    spent = itertools.accumulate((unit.cost for unit in rest), initial=0)
+    num_surveyed = min(sum(cost < num_surveyed for cost in spent), len(rest))
     sample = rest[:num_surveyed]
-    note(f"Recording the heuristic's decisions in {len(sample)} modules...")
+    note(
+        f"Recording the heuristic's decisions in {sum(unit.cost for unit in sample)} "
+        "modules..."
+    )
     episodes = collector.run_some([Job(module, record=True) for module in sample])
     failed = [module.name for module in sample if module.name in collector.failures]
     if len(failed) > max(len(episodes), 2):
@@ -76,6 +86,7 @@ def survey(corpus: Selection, settings: Settings, collector: Collector) -> Surve
             f"from {corpus}, so there is nothing to learn. Build the corpus at "
             "-Oz or -Os, without -fno-inline, from code whose functions make calls."
         )
-    trained = [episode.module for episode in episodes]
+    trained = [episode.unit for episode in episodes]
     trained += [m for m in rest[num_surveyed:][:num_evaluated] if m not in trained]
-    return Survey(held_out, (held_out + trained)[:num_evaluated], episodes)
+    evaluated = judged if units.baseline else (held_out + trained)[:num_evaluated]
+    return Survey(held_out, evaluated, episodes)

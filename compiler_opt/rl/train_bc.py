@@ -8,13 +8,13 @@ from pathlib import Path
 import gin
 import numpy as np
 
+from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.command import new_parser, path, run_command
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import add_gin_flags, blaming_gin, parse_gin
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR
 from compiler_opt.rl.run_directory import (
     CHECKPOINT_FILE,
-    claim_directory,
     save_operative_config,
 )
 from compiler_opt.rl.tf.start import start_tensorflow

@@ -8,7 +8,9 @@ import gin
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import check_choice
 from compiler_opt.build.workload import Workload
-from compiler_opt.recipe.storage import COLLECT_POLICY_DIR, load_policy
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.storage import COLLECT_POLICY_DIR
 from compiler_opt.rl.learner import Learner
 from compiler_opt.rl.loop import train
 from compiler_opt.rl.run_directory import TENSORBOARD_DIR
@@ -96,15 +98,15 @@ def train_eval(
         use_random_network_distillation=use_random_network_distillation,
     )
     warm_start = (
-        load_policy(str(warmstart_policy_dir)) if warmstart_policy_dir else None
+        load_recipe(str(warmstart_policy_dir)) if warmstart_policy_dir else Recipe()
     )
-    if warm_start and warm_start.tuning:
+    if warm_start.tuning:
         note("The warm start takes the network alone, without its tuning.")
     corpus, compiler = workload.open()
     agent = learners[learner](
         learner_settings,
         compiler.capabilities.features,
-        warm_start,
+        warm_start.policy,
         root_dir / TENSORBOARD_DIR / "agent",
     )
     if only_check:

@@ -3,19 +3,21 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.effects import Effect, effects
 from compiler_opt.problems.inlining.trials import Move, Result, causes
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Calls, Tuning
-from compiler_opt.search.build import Build, Builder
 
 _CONFIRMATIONS = 5
 # Another build is worth its time if it may win back this share of the round's saving.
 _WORTH_REPAIRING = 0.15
 
 
-def with_moves(base: Build, moves: Sequence[Move]) -> Tuning:
-    return (base.tuning or Tuning()).updated(dict(move.rule for move in moves))
+def with_moves(base: Built, moves: Sequence[Move]) -> Recipe:
+    return base.recipe.with_rules(dict(move.rule for move in moves))
 
 
 def choose(results: Sequence[Result]) -> tuple[list[Result], list[Result]]:
@@ -34,11 +36,11 @@ def choose(results: Sequence[Result]) -> tuple[list[Result], list[Result]]:
 
 def confirm(
     builder: Builder,
-    base: Build,
+    base: Built,
     chosen: Sequence[Result],
     namer: Namer,
     can_afford: Callable[[int, bool], bool],
-) -> Build:
+) -> Built:
     """The smallest real build of these moves, less any culprits; else `base`.
 
     `can_afford` gets a number of compiles, and whether the round has a result already.
@@ -46,18 +48,22 @@ def confirm(
     moves = [move for result in chosen for move in result.moves]
     best, latest, pins = base, base, dict[Calls, bool]()
     for attempt in range(_CONFIRMATIONS):
-        tuning = with_moves(base, moves)
-        tuning = dataclasses.replace(tuning, rules={**tuning.rules, **pins})
-        if not moves or not can_afford(
-            len(builder.touched(latest, tuning)), best is not base
-        ):
+        recipe = with_moves(base, moves)
+        tuning = dataclasses.replace(
+            recipe.tuning or Tuning(), rules={**recipe.rules, **pins}
+        )
+        recipe = dataclasses.replace(recipe, tuning=tuning)
+        cost = builder.cost(builder.stale_modules(recipe, latest, record=True))
+        if not moves or not can_afford(cost, best is not base):
             break
-        (built,) = builder.variations(latest, [tuning])
+        built = builder.build(recipe, latest, record=True)
         culprits, repairs, lost = set[Calls](), dict[Calls, bool](), 0.0
-        if built:
-            latest, best = built, min(best, built, key=lambda build: build.total)
+        if isinstance(built, Built):
+            latest, best = built, min(best, built, key=lambda build: build.size.flash)
             culprits, repairs, lost = _blame(effects(base, built, namer), moves)
-        if best is not base and lost <= _WORTH_REPAIRING * (base.total - best.total):
+        if best is not base and lost <= _WORTH_REPAIRING * (
+            base.size.flash - best.size.flash
+        ):
             break
         if (culprits or repairs.keys() - pins.keys()) and (
             attempt < 2 or best is not base

@@ -6,13 +6,19 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
+
+from compiler_opt.base.console import note
+from compiler_opt.base.documents import Count, Format, parse_json, typed
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import Format, digest, read_json, write_atomically
+from compiler_opt.base.files import digest
+from compiler_opt.build.built import Built
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.problems.inlining.trials import Result, Rule
-from compiler_opt.recipe.policy import Policy
-from compiler_opt.recipe.storage import save_policy
+from compiler_opt.recipe.folder import keep_copy, save_recipe
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import (
     TUNING_FILE,
     Tuning,
@@ -21,13 +27,14 @@ from compiler_opt.recipe.tuning import (
     parse_rule,
     read_tuning,
 )
-from compiler_opt.search.build import Build
 
 _SEARCH_FILE, _MOVES_FILE = "search.json", "moves.jsonl"
-_OLD_TUNING_FILE = "tuning.old.txt"
-_SEARCH_FORMAT = Format("compiler_opt search", 1)
+_SEARCH_FORMAT = Format("compiler_opt search", 2)
 _MOVES_FORMAT = Format("compiler_opt moves", 1)
 _SITES_KEPT = 8  # Of a move's call sites, which are much alike.
+_Tally = Annotated[
+    list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=2, max_length=2)
+]
 _FIX = "Delete it; `tune` then carries on from tuning.txt."
 
 
@@ -35,24 +42,46 @@ _FIX = "Delete it; `tune` then carries on from tuning.txt."
 class Search:
     """A search between two rounds."""
 
-    # A digest of the corpus, the policy, the compiler and the seed.
+    # A digest of the modules, the policy, the compiler and the seed.
     subject: str
-    baseline_bytes: int
-    untuned_bytes: int
-    policy_bytes: int
+    # These three are of `text`. The policy alone has no size if it fails to build.
+    baseline_bytes: Count
+    untuned_bytes: Count | None
+    policy_bytes: Count
     is_estimate: bool
-    rounds: int = 0
-    compiles: int = 0
+    # Version 1 has none of these four.
+    links: str | None = None
+    baseline_flash_bytes: Count | None = None
+    untuned_flash_bytes: Count | None = None
+    policy_flash_bytes: Count | None = None
+    rounds: Count = 0
+    compiles: Count = 0
     seconds: float = 0
-    # The compiles and the size after each round.
-    history: list[list[int]] = dataclasses.field(default_factory=list)
-    experience: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    # The compiles and the `text` size after each round.
+    history: list[tuple[Count, Count]] = dataclasses.field(default_factory=list)
+    experience: dict[str, _Tally] = dataclasses.field(default_factory=dict)
     # Moves that saved bytes but clashed with a better one, to be tried again first.
     promising: list[str] = dataclasses.field(default_factory=list)
     # Where this search's part of moves.jsonl begins and ends.
-    tried_from: int = 0
-    tried_to: int = 0
+    tried_from: Count = 0
+    tried_to: Count = 0
     tuning_digest: str = ""
+
+    @property
+    def saving(self) -> Comparison:
+        flash = self.baseline_flash_bytes, self.policy_flash_bytes
+        return Comparison(self.baseline_bytes, self.policy_bytes, *flash)
+
+
+@dataclasses.dataclass(frozen=True)
+class _TriedMove:
+    rule: str
+    situation: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tried:
+    moves: list[_TriedMove]
 
 
 class TuningFolder:
@@ -70,22 +99,17 @@ class TuningFolder:
             )
         return None
 
-    def search_to_resume(self, subject: str, tuning: Tuning) -> Search | None:
+    def search_to_resume(
+        self, subject: str, links: str, tuning: Tuning
+    ) -> Search | None:
         """The search, if nothing has changed since it wrote `tuning`."""
         path = self.root / _SEARCH_FILE
         if not path.exists():
             return None
-        fields = read_json(path, _FIX)
-        _SEARCH_FORMAT.check(fields, path)
-        del fields["format"], fields["version"]
-        try:
-            search = Search(**fields)
-        except TypeError as error:
-            raise UserError(f"{path} is damaged ({error}). {_FIX}") from None
-        same = (search.subject, search.tuning_digest) == (
-            subject,
-            digest(format_tuning(tuning)),
-        )
+        search = _SEARCH_FORMAT.read(path, Search, _FIX)
+        _parsed_rules(search.promising, path)
+        found = search.subject, search.links or links, search.tuning_digest
+        same = found == (subject, links, digest(format_tuning(tuning)))
         if not (
             same
             and self._moves.exists()
@@ -95,19 +119,20 @@ class TuningFolder:
         os.truncate(self._moves, search.tried_to)  # Drops an unfinished round.
         return search
 
-    def save(self, policy: Policy, tuning: Tuning, search: Search) -> None:
-        text = format_tuning(tuning)
-        write_atomically(self.root / TUNING_FILE, text)
-        save_policy(policy, self.root)
-        search.tuning_digest = digest(text)
-        document = _SEARCH_FORMAT.header
-        write_atomically(
-            self.root / _SEARCH_FILE, json.dumps(document | vars(search)) + "\n"
-        )
+    def save(self, recipe: Recipe, search: Search) -> None:
+        save_recipe(recipe, self.root)
+        search.tuning_digest = digest(format_tuning(recipe.tuning or Tuning()))
+        _SEARCH_FORMAT.write(self.root / _SEARCH_FILE, search)
 
-    def set_aside(self, tuning: Tuning) -> Path:
-        write_atomically(self.root / _OLD_TUNING_FILE, format_tuning(tuning))
-        return self.root / _OLD_TUNING_FILE
+    def keep_tuning_unless(self, text: str) -> None:
+        """Keeps a copy of the folder's tuning, if `text` differs from it."""
+        if (
+            path := self.root / TUNING_FILE
+        ).exists() and path.read_bytes() != os.fsencode(text):
+            note(
+                "The earlier tuning is kept as "
+                f"{keep_copy(path.read_bytes(), self.root)}."
+            )
 
     def begin_moves(self, features: Sequence[str]) -> int:
         """Starts a search's part of the file. Returns the offset of its end."""
@@ -116,7 +141,7 @@ class TuningFolder:
         return self._append([{**_MOVES_FORMAT.header, "features": features}])
 
     def add_moves(
-        self, base: Build, results: Sequence[Result], measured: bool = True
+        self, base: Built, results: Sequence[Result], measured: bool = True
     ) -> int:
         def record(result: Result) -> dict[str, Any]:
             moves = [
@@ -146,13 +171,20 @@ class TuningFolder:
         situations = collections.defaultdict(set)
         with self._moves.open("rb") as file:
             file.seek(search.tried_from)
-            try:
-                for move in (
-                    move for line in file for move in json.loads(line)["moves"]
-                ):
-                    situations[parse_rule(move["rule"])].add(move["situation"])
-            except (ValueError, KeyError, TypeError) as error:
-                raise UserError(
-                    f"{self._moves} is damaged ({error!r}). {_FIX}"
-                ) from None
+            lines = [parse_json(line, self._moves, _FIX) for line in file]
+        moves = [
+            m
+            for line in typed(lines, list[_Tried], self._moves, _FIX)
+            for m in line.moves
+        ]
+        rules = _parsed_rules([move.rule for move in moves], self._moves)
+        for rule, move in zip(rules, moves, strict=True):
+            situations[rule].add(move.situation)
         return dict(situations)
+
+
+def _parsed_rules(lines: Sequence[str], source: Path) -> list[Rule]:
+    try:
+        return list(map(parse_rule, lines))
+    except ValueError as error:
+        raise UserError(f"{source} is damaged: {error}. {_FIX}") from None

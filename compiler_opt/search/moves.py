@@ -9,11 +9,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from compiler_opt.problems.inlining.calls import Call, Namer, Reach, plain_name
+from compiler_opt.build.borrowing import borrowed_functions
+from compiler_opt.build.built import Built
+from compiler_opt.problems.inlining.calls import Call, Namer, Reach
 from compiler_opt.problems.inlining.trials import Move, Rule, pack
 from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.trace import plain_name
 from compiler_opt.recipe.tuning import Calls
-from compiler_opt.search.build import Build, borrowed_functions
 
 # The situations in which each rule has been tried.
 Tried = Mapping[Rule, Collection[int]]
@@ -60,7 +62,7 @@ class Moves:
     """Every move from one build: for a callee, one of its callers, or one call."""
 
     def __init__(
-        self, build: Build, policy: Policy, namer: Namer, tried: Tried
+        self, build: Built, policy: Policy, namer: Namer, tried: Tried
     ) -> None:
         self._sizes, self._tried = build.function_bytes, tried
         calls = namer.all_calls(build.episodes.values())
@@ -76,7 +78,7 @@ class Moves:
                     :, trace.names.index("cost_estimate")
                 ].tolist()
         by_callee = _grouped(list(filter(self._reach.matters, calls)), "callee")
-        borrowed = borrowed_functions(build)
+        borrowed = borrowed_functions(build.compiles)
         moves = (
             self._move(*found)
             for sites in by_callee

@@ -7,23 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.console import note, progress, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
+from compiler_opt.build.baseline import build_baseline
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.sizes import Size
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.trials import Move, Result, results_of
-from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
-from compiler_opt.recipe.trace import applied_rules
-from compiler_opt.recipe.tuning import Tuning, format_rule, parse_rule
-from compiler_opt.rl.evaluator import Comparison
-from compiler_opt.rl.run_directory import claim_directory
-from compiler_opt.search.build import Build, Builder
+from compiler_opt.recipe.tuning import Tuning, format_rule, format_tuning, parse_rule
 from compiler_opt.search.confirming import choose, confirm, with_moves
 from compiler_opt.search.folder import Search, TuningFolder
 from compiler_opt.search.moves import Experience, Moves
+from compiler_opt.search.start import choose_start, in_links_only
 
 # Trials share a confirmation, but more of their savings clash the more there are.
 _TRIALS_A_ROUND = 4
@@ -31,7 +33,7 @@ _BUILDS_TO_CONFIRM = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class Budget:
+class Limits:
     max_minutes: float = math.inf
     max_compiles: float = math.inf
 
@@ -39,13 +41,13 @@ class Budget:
 def tune(
     selection: Selection,
     collector: Collector,
-    policy: Policy,
+    recipe: Recipe,
     root: Path,
-    budget: Budget,
+    budget: Limits,
     seed: int,
 ) -> None:
     with claim_directory(root, "--output_dir"):
-        tuner = _Tuner(selection, collector, policy, TuningFolder(root), budget, seed)
+        tuner = _Tuner(selection, collector, recipe, TuningFolder(root), budget, seed)
         try:
             while not (reason := tuner.run_one_round()):
                 pass
@@ -59,78 +61,94 @@ class _Tuner:
         self,
         selection: Selection,
         collector: Collector,
-        policy: Policy,
+        given: Recipe,
         folder: TuningFolder,
-        budget: Budget,
+        budget: Limits,
         seed: int,
     ) -> None:
         self._collector, self._folder = collector, folder
-        self._budget, self._seed = budget, seed
-        self._policy = dataclasses.replace(policy, tuning=None)
-        self._builder = Builder(selection, collector, self._policy)
-        self._clock = time.monotonic()
+        self._budget, self._seed, self._has_shown_failure = budget, seed, False
+        self._builder = builder = Builder(selection, collector)
+        builder.check_recipe(
+            dataclasses.replace(given, tuning=given.tuning or Tuning())
+        )
+        assert given.policy
+        self._policy, self._clock = given.policy, time.monotonic()
+        counted = {
+            name for program in builder.plan.programs for name in program.modules
+        }
+        modules = [module for module in selection.modules if module.name in counted]
         subject = digest(
             collector.compiler.capabilities.clang.identity,
-            policy_hash(policy),
+            policy_hash(given.policy),
             str(seed),
             *selection.patterns,
-            *(module.digest for module in self._builder.modules),
+            *(module.digest for module in modules),
         )
-        old = folder.old_tuning() or policy.tuning
-        if old and (search := folder.search_to_resume(subject, old)):
-            note(f"Resuming {folder.root} after round {search.rounds}.")
-            self._best, self._search = self._builder.first(old), search
-            self._build_seconds = time.monotonic() - self._clock
-            collector.compiles = search.compiles
-        else:
-            self._start(subject, old, policy.tuning)
-            self._save()  # First, so that a kill leaves a folder that is plainly ours.
-            end = folder.begin_moves(collector.compiler.capabilities.features)
-            self._search.tried_from = self._search.tried_to = end
+        old, links = folder.old_tuning(), builder.plan.links_digest
+        search = old and folder.search_to_resume(subject, links, old)
+        needed = (
+            3 + len({format_tuning(t) for t in (old, given.tuning) if t and t.rules})
+        ) * len(modules)
+        if not search and needed > budget.max_compiles:
+            raise UserError(
+                f"The start takes {needed} compiles or more. Raise --max_compiles."
+            )
+        note(f"Building {len(modules)} modules with and without the policy...")
+        baseline = build_baseline(builder)
+        for caveat in baseline.caveats:
+            warn(caveat)
+        self._baseline, self._is_faithful = baseline.built, baseline.is_faithful
+        if not (old and search and self._resume(search, old)):
+            self._start(subject, given, old)
         self._namer = Namer(self._best)
         self._tried = folder.tried(self._search)
         self._save()
 
-    def _start(self, subject: str, old: Tuning | None, given: Tuning | None) -> None:
-        """Begins from the smallest of the policy, the heuristic and an old tuning."""
-        builder = self._builder
-        tunings = [Tuning()]
-        for tuning in (old, given):
-            tunings += [tuning] if tuning and tuning not in tunings else []
-        needed = (len(tunings) + 2) * len(builder.modules)
-        if needed > self._budget.max_compiles:
-            raise UserError(
-                f"The start takes up to {needed} compiles. Raise --max_compiles."
-            )
-        note(f"Building {len(builder.modules)} modules with and without the policy...")
-        baseline = builder.first(None).total
-        builds = [builder.first(tuning) for tuning in tunings]
-        self._build_seconds = (time.monotonic() - self._clock) / (len(builds) + 1)
-        if builds[0].total > baseline:
-            note(
-                "The policy alone makes this code larger, so LLVM's heuristic is tried."
-            )
-            builds.append(builder.first(Tuning(over_heuristic=True)))
-        # Of equals, a tuning that the user already has stays.
-        self._best = min(reversed(builds), key=lambda build: build.total)
-        is_old = any(self._best is build for build in builds[1 : len(tunings)])
-        if old and old.rules and not is_old:
-            kept = self._folder.set_aside(old)
-            warn(f"the old tuning no longer helps, and is set aside as {kept}.")
-        elif old and old.rules:
-            self._drop_stale_rules()
-        total = self._best.total
-        self._search = Search(
-            subject, baseline, builds[0].total, total, builder.is_estimate
-        )
+    def _resume(self, search: Search, old: Tuning) -> bool:
+        """False if the tuning no longer builds."""
+        builder, started = self._builder, time.monotonic()
+        recipe = Recipe(self._policy, in_links_only(old, builder))
+        built = builder.build(recipe, self._baseline, record=True, cached=True)
+        if isinstance(built, Failed):
+            return False
+        note(f"Resuming {self._folder.root} after round {search.rounds}.")
+        self._build_seconds = time.monotonic() - started
+        self._folder.keep_tuning_unless(format_tuning(old))
+        if search.links is None:  # Version 1, whose sizes may be of another link.
+            alone = Recipe(self._policy, in_links_only(Tuning(), builder))
+            untuned = builder.build_mending(alone, self._baseline, cached=True)
+            self._note_start(search, untuned if isinstance(untuned, Built) else None)
+        self._best, self._search = built, search
+        self._collector.compiles = search.compiles
+        return True
 
-    def _drop_stale_rules(self) -> None:
-        tuning = self._best.tuning or Tuning()
-        rules = tuning.sorted_rules()
-        used = applied_rules(episode.trace for episode in self._best.episodes.values())
-        note(f"{len(used):,} of the old tuning's {len(rules):,} lines still apply.")
-        fresh = dataclasses.replace(tuning, rules=dict(rules[index] for index in used))
-        self._best = dataclasses.replace(self._best, tuning=fresh)
+    def _start(self, subject: str, given: Recipe, old: Tuning | None) -> None:
+        folder, started = self._folder, time.monotonic()
+        before = self._collector.compiles
+        start = choose_start(
+            self._builder, self._baseline, given, old, self._budget.max_compiles
+        )
+        builds = max((self._collector.compiles - before) / self._trial_cost, 1)
+        self._build_seconds = (time.monotonic() - started) / builds
+        self._best = start.built
+        self._search = Search(subject, 0, None, 0, self._baseline.is_estimate)
+        self._note_start(self._search, start.untuned)
+        folder.keep_tuning_unless(format_tuning(self._result()[0].tuning or Tuning()))
+        self._save()  # First, so that a kill leaves a folder that is plainly ours.
+        end = folder.begin_moves(self._collector.compiler.capabilities.features)
+        self._search.tried_from = self._search.tried_to = end
+
+    def _note_start(self, search: Search, untuned: Built | None) -> None:
+        search.links, plain = self._builder.plan.links_digest, self._baseline.size
+        search.baseline_bytes, search.baseline_flash_bytes = plain.text, plain.flash
+        search.untuned_bytes = untuned.size.text if untuned else None
+        search.untuned_flash_bytes = untuned.size.flash if untuned else None
+
+    @property
+    def _trial_cost(self) -> int:
+        builder = self._builder
+        return builder.cost([m for m in builder.plan.modules if not m.is_lto_source])
 
     def run_one_round(self) -> str | None:
         """Returns the reason to stop, if there is one."""
@@ -150,7 +168,8 @@ class _Tuner:
             return "no move helps any more"
 
         started = time.monotonic()
-        builds = builder.variations(base, [with_moves(base, trial) for trial in trials])
+        recipes = [with_moves(base, trial) for trial in trials]
+        builds = builder.build_all(recipes, base, record=True)
         results = [
             r for each in zip(trials, builds, strict=True) for r in self._measure(*each)
         ]
@@ -171,14 +190,18 @@ class _Tuner:
         self._show_round(sum(map(len, trials)))
         return None
 
-    def _measure(self, trial: list[Move], build: Build | None) -> list[Result]:
-        if build:
+    def _measure(self, trial: list[Move], build: Built | Failed) -> list[Result]:
+        measured = isinstance(build, Built)
+        if isinstance(build, Built):
             results = results_of(self._best, build, trial, self._namer)
         else:
+            if not self._has_shown_failure:
+                note(f"A trial is rejected, as any like it will be, since {build}")
+            self._has_shown_failure = True
             # The better half gets another chance, among other moves.
             trial = trial[len(trial) // 2 :]
             results = [Result(trial, 0, frozenset())]
-        self._search.tried_to = self._folder.add_moves(self._best, results, bool(build))
+        self._search.tried_to = self._folder.add_moves(self._best, results, measured)
         for move in trial:
             self._tried.setdefault(move.rule, set()).add(move.situation)
         return results
@@ -196,9 +219,12 @@ class _Tuner:
         seconds = 60 * budget.max_minutes - self._search.seconds
         compiles = budget.max_compiles - self._collector.compiles
         builds, limit = min(
-            (seconds / self._build_seconds, f"--max_minutes={budget.max_minutes:g}"),
             (
-                compiles / len(self._builder.modules),
+                seconds / max(self._build_seconds, 1e-3),
+                f"--max_minutes={budget.max_minutes:g}",
+            ),
+            (
+                compiles / self._trial_cost,
                 f"--max_compiles={budget.max_compiles:g}",
             ),
         )
@@ -209,29 +235,39 @@ class _Tuner:
         search.seconds += now - self._clock
         self._clock = now
         search.compiles = self._collector.compiles
-        search.policy_bytes = self._best.total
-        search.history[search.rounds :] = [[search.compiles, search.policy_bytes]]
-        tuning = self._best.tuning or Tuning()
-        if search.policy_bytes > search.baseline_bytes:
-            # With no rules over the heuristic, the plugin stands aside altogether.
-            tuning, search.policy_bytes = (
-                Tuning(over_heuristic=True),
-                search.baseline_bytes,
-            )
-        self._folder.save(self._policy, tuning, search)
+        recipe, size = self._result()
+        search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
+        search.history[search.rounds :] = [(search.compiles, self._best.size.text)]
+        self._folder.save(recipe, search)
+
+    def _result(self) -> tuple[Recipe, Size]:
+        """What the folder holds, which is never larger than the user's own build."""
+        best, plain = self._best, self._baseline.size
+        if best.recipe.changes_code and best.size.flash <= plain.flash:
+            return best.recipe, best.size
+        # With no rules over the heuristic, the plugin stands aside altogether.
+        stack_bytes = best.recipe.stack_bytes
+        return Recipe(
+            self._policy, Tuning(over_heuristic=True, stack_bytes=stack_bytes)
+        ), plain
 
     def _show_round(self, num_moves: int) -> None:
         search = self._search
-        saving = Comparison(search.baseline_bytes, search.policy_bytes).versus("-Oz")
+        saving = search.saving.versus(self._builder.selection.baseline_name)
         so_far = progress(search.rounds, search.compiles, search.seconds)
         note(f"{so_far}  {num_moves:6,} moves tried  {saving}")
 
     def show_verdict(self) -> None:
-        search = self._search
+        search, plain = self._search, self._builder.selection.baseline_name
         what = "estimated linked size" if search.is_estimate else "linked size"
-        saving = Comparison(search.baseline_bytes, search.policy_bytes)
-        print(f"The {what} is {saving.versus('-Oz')}.")
-        print(f"  -Oz:          {search.baseline_bytes:11,} bytes")
-        print(f"  policy alone: {search.untuned_bytes:11,} bytes")
-        print(f"  tuned:        {search.policy_bytes:11,} bytes")
+        if self._is_faithful:
+            print(f"The {what} is {search.saving.versus(plain)}.")
+        else:
+            print("No saving can be given, since these relinks differ from your build.")
+        untuned = search.untuned_flash_bytes
+        print(f"  no policy:    {search.saving.before:11,} bytes of text + data")
+        print(
+            f"  policy alone: {f'{untuned:11,} bytes' if untuned else 'does not build'}"
+        )
+        print(f"  tuned:        {search.saving.after:11,} bytes")
         print(f"Policy: {self._folder.root}")

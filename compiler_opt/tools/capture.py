@@ -15,10 +15,10 @@ from compiler_opt.base.command import (
     run_command,
     wrapped,
 )
-from compiler_opt.base.console import note, warn
+from compiler_opt.base.console import complain, note, warn
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
-from compiler_opt.corpus.capture.assembler import Assembler, Outcome
+from compiler_opt.corpus.capture.assembler import Assembler, Captured
 from compiler_opt.corpus.capture.build import run_build
 from compiler_opt.corpus.capture.database import read_database, replay_database
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
@@ -43,7 +43,7 @@ def _show_skipped(skipped: dict[str, list[str]]) -> None:
         print(f"Skipped {len(distinct or names)}: {reason}{examples}")
 
 
-def _show_outcome(outcome: Outcome, folder: Path) -> None:
+def _show_outcome(outcome: Captured, folder: Path) -> None:
     print(f"Kept {len(outcome.modules)} modules in {folder}")
     names = [program.name for program in outcome.programs]
     if names:
@@ -102,7 +102,7 @@ def _run(flags: argparse.Namespace) -> int:
             status = run_build(command, records)
         if not any(records.all("compile")):
             _show_skipped(_skipped(records))
-            note(f"error: {_why_empty(_skipped(records), status, bool(command))}")
+            complain(_why_empty(_skipped(records), status, bool(command)))
             return status or 1
         if not is_empty_or_absent(folder):
             folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
 from compiler_opt.base.console import note, warn
-from compiler_opt.base.errors import UserError
+from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_writable
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.flags import add_workload_flags, workload_from
-from compiler_opt.recipe.storage import load_policy
-from compiler_opt.report.measure import measure_policy
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.report.measure import measure_recipe
 from compiler_opt.report.page import write_page
 from compiler_opt.report.terminal import show_measurement
 
@@ -32,18 +32,24 @@ def _percentage(text: str) -> float:
 
 @private_scratch()
 def _run(flags: argparse.Namespace) -> int:
-    policy = load_policy(flags.policy_path)
+    recipe = load_recipe(flags.policy_path)
     parse_gin(flags.gin_files, flags.gin_bindings)
     workload = workload_from(flags)
     selection, compiler = workload.open()
+    damaged = [name for corpus in selection.corpora for name in corpus.damaged]
+    if damaged and flags.min_saving is not None:
+        raise UserError(
+            f"--min_saving cannot judge a corpus that has lost {some_of(damaged)}. "
+            "Make the corpus again."
+        )
     if flags.html:
         check_writable(flags.html)
     if flags.output_dir:
-        if not any(p.link for c in selection.corpora.values() for p in c.programs):
+        if not selection.has_links:
             raise UserError("--output_dir needs links, and this corpus recorded none.")
         flags.output_dir.mkdir(parents=True, exist_ok=True)
     with workload.collector(compiler) as collector:
-        measurement = measure_policy(selection, collector, policy, flags.output_dir)
+        measurement = measure_recipe(selection, collector, recipe, flags.output_dir)
     if flags.json:
         print(json.dumps(measurement.to_json(), indent=1))
     else:
@@ -53,6 +59,8 @@ def _run(flags: argparse.Namespace) -> int:
     if flags.html:
         write_page(flags.html, measurement)
         note(f"Wrote {flags.html}")
+    if flags.min_saving is not None and not measurement.is_faithful:
+        raise UserError("--min_saving needs the compiler and the flags of the capture.")
     saved = measurement.total.saved_percent
     if flags.min_saving is not None and saved < flags.min_saving:
         note(f"The saving, {saved:.2f}%, is below --min_saving={flags.min_saving:g}.")

@@ -9,7 +9,9 @@ from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
 from compiler_opt.llvm.probe import choose_clang
-from compiler_opt.recipe.storage import POLICY_FILE, load_policy
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.recipe.storage import POLICY_FILE
+from compiler_opt.recipe.tuning import STACK_BYTES
 from compiler_opt.rl.tf.start import start_tensorflow
 
 _OWN_FILES = {
@@ -20,8 +22,10 @@ _OWN_FILES = {
 
 
 def _run(flags: argparse.Namespace) -> None:
-    policy, folder = load_policy(flags.policy_path), flags.output_dir.resolve()
-    policy.check_untuned("a model built into LLVM")
+    recipe, folder = load_recipe(flags.policy_path), flags.output_dir.resolve()
+    recipe.check_untuned("a model built into LLVM")
+    policy = recipe.policy
+    assert policy
     target = choose_clang(flags.clang)
     # LLVM would feed a feature that it lacks from uninitialised memory.
     policy.normalizer.columns_in(target.features)
@@ -41,7 +45,8 @@ def _run(flags: argparse.Namespace) -> None:
     note(
         "The model compiles ahead of time, and decides as the policy does. Configure "
         "LLVM with the line below, and run its clang with "
-        "'-mllvm -enable-ml-inliner=release'."
+        "'-mllvm -enable-ml-inliner=release'. The model cannot see frames: add "
+        f"-finline-max-stacksize={STACK_BYTES} to keep large ones out of their callers."
     )
     options = {
         "LLVM_INLINER_MODEL_PATH": folder,

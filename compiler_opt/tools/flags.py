@@ -15,16 +15,16 @@ from compiler_opt.plugin.library import (
     link_flags,
     plugin_for,
 )
-from compiler_opt.recipe.storage import load_policy
+from compiler_opt.recipe.folder import load_recipe
 
 
 def _run(flags: argparse.Namespace) -> None:
-    policy = load_policy(flags.policy_path)
+    recipe = load_recipe(flags.policy_path)
     clang = identify(flags.clang) if flags.clang else choose_clang(None).clang
     if not flags.clang:
         note(f"These flags are for {clang.path}. Name another with --clang.")
     try:
-        library = plugin_for(clang).install(policy, flags.output_dir)
+        library = plugin_for(clang).install(recipe, flags.output_dir)
     except PluginUnavailable as problem:
         raise UserError(f"{problem}\n`compiler-opt launch` needs no plugin.") from None
     if shlex.quote(str(library)) != str(library):
@@ -40,7 +40,7 @@ def main(argv: Sequence[str], prog: str) -> int:
     add_policy_flag(parser)
     parser.add_argument("--clang", help="the build's compiler (default: one on PATH)")
     parser.add_argument(
-        "--link", action="store_true", help="print the flags for an LTO link instead"
+        "--link", action="store_true", help="print the flags for the link line instead"
     )
     parser.add_argument(
         "--output_dir",

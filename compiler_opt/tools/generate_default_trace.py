@@ -22,8 +22,8 @@ from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.split import shuffled
-from compiler_opt.recipe.policy import Policy
-from compiler_opt.recipe.storage import load_policy
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.rewards import Rollout
 from compiler_opt.rl.tf.start import start_tensorflow
 
@@ -49,16 +49,16 @@ def _select(modules: Sequence[Module], pattern: str, rate: float) -> list[Module
 
 
 def _trace(
-    collector: Collector, modules: Sequence[Module], policy: Policy | None
+    collector: Collector, modules: Sequence[Module], recipe: Recipe
 ) -> Iterator[tuple[int, Episode]]:
     """Each module's size under the heuristic, and its recorded compile."""
     for start in range(0, len(modules), _MODULES_AT_ONCE):
         batch = modules[start : start + _MODULES_AT_ONCE]
         baselines = collector.run_some([Job(module) for module in batch])
-        sizes = {episode.module.name: episode.size.text for episode in baselines}
-        jobs = [Job(episode.module, policy, record=True) for episode in baselines]
+        sizes = {episode.unit.name: episode.size.text for episode in baselines}
+        jobs = [Job(episode.unit, recipe, record=True) for episode in baselines]
         for episode in collector.run_some(jobs):
-            yield sizes[episode.module.name], episode
+            yield sizes[episode.unit.name], episode
 
 
 @private_scratch()
@@ -67,7 +67,7 @@ def _run(flags: argparse.Namespace) -> None:
         raise UserError("Give --output_path, --output_performance_path or both.")
     if flags.output_performance_path:
         check_writable(flags.output_performance_path)
-    policy = load_policy(flags.policy_path) if flags.policy_path else None
+    recipe = load_recipe(flags.policy_path) if flags.policy_path else Recipe()
     start_tensorflow()
     from compiler_opt.rl import train_eval  # noqa: F401  (for training's gin files)
     from compiler_opt.rl.tf.trace_file import write_traces
@@ -75,16 +75,15 @@ def _run(flags: argparse.Namespace) -> None:
     parse_gin(flags.gin_files, flags.gin_bindings)
     workload = workload_from(flags)
     corpus, compiler = workload.open()
-    if policy:
-        compiler.check_policy(policy)
+    compiler.check_recipe(recipe)
     modules = _select(corpus.modules, flags.module_filter, flags.sampling_rate)
     rows = []
 
     def rollouts(collector: Collector) -> Iterator[Rollout]:
         decisions = 0
-        for baseline, episode in _trace(collector, modules, policy):
+        for baseline, episode in _trace(collector, modules, recipe):
             size, trace = episode.size.text, episode.trace
-            rows.append((episode.module.name, "default", baseline, size))
+            rows.append((episode.unit.name, "default", baseline, size))
             decisions += len(trace)
             if trace:
                 yield Rollout(trace, np.full(len(trace), 1 - size / max(baseline, 1)))

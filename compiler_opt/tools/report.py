@@ -10,8 +10,8 @@ from compiler_opt.base.files import check_writable
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.flags import add_workload_flags, workload_from
-from compiler_opt.recipe.storage import load_policy
-from compiler_opt.report.measure import measure_policy
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.report.measure import measure_recipe
 from compiler_opt.report.page import write_page
 from compiler_opt.rl.run_history import (
     RunHistory,
@@ -22,19 +22,19 @@ from compiler_opt.rl.run_history import (
 
 @private_scratch()
 def _run(flags: argparse.Namespace) -> None:
-    history, policy = RunHistory.read(flags.run), load_policy(flags.run)
+    history, recipe = RunHistory.read(flags.run), load_recipe(flags.run)
     page = flags.html or flags.run / "report.html"
     check_writable(page)
     is_own_corpus = not (flags.data_path or flags.program)
     if not flags.data_path:
-        flags.data_path = list(map(Path, history.summary["data_paths"]))
-        flags.program = flags.program or history.summary["programs"]
+        flags.data_path = list(map(Path, history.summary.data_paths))
+        flags.program = flags.program or history.summary.programs
     parse_gin(flags.gin_files, flags.gin_bindings)
     workload = workload_from(flags)
     selection, compiler = workload.open()
     with workload.collector(compiler) as collector:
-        measurement = measure_policy(selection, collector, policy)
-        reliance = feature_reliance(policy, selection, collector)
+        measurement = measure_recipe(selection, collector, recipe)
+        reliance = feature_reliance(recipe, selection, collector)
     if is_own_corpus:
         clang = compiler.capabilities.clang
         measurement.caveats.extend(changes_since_training(flags.run, selection, clang))

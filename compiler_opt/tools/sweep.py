@@ -7,7 +7,9 @@ import argparse
 import contextlib
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
+from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.command import (
     new_parser,
     path,
@@ -24,17 +26,30 @@ from compiler_opt.build.flags import (
     workload_from,
 )
 from compiler_opt.build.workload import Workload
-from compiler_opt.rl.run_directory import claim_directory
+from compiler_opt.report.sweep import show_sweep, write_sweep_page
 from compiler_opt.rl.sweep.folder import bind_folder
 from compiler_opt.rl.sweep.grid import checked_settings
 from compiler_opt.rl.sweep.judge import judges_for
-from compiler_opt.rl.sweep.outcome import publish
-from compiler_opt.rl.sweep.sweeper import Sweeper
+from compiler_opt.rl.sweep.outcome import best_policy, method, table_row, write_winner
+from compiler_opt.rl.sweep.sweeper import Standing, Sweeper
 from compiler_opt.rl.sweep.trial import Allowance
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
 
 _FEWEST_COMPILES_A_PART = 10
+
+
+def publish(standings: Sequence[Standing], root: Path) -> None:
+    rows, page = list(map(table_row, standings)), root / "sweep.html"
+    curves = {s.setting.name: [result.curve for result in s.results] for s in standings}
+    failures = {s.setting.name: s.failures for s in standings}
+    write_sweep_page(page, rows, method(standings), curves, failures)
+    files = write_winner(standings[0].setting, root)
+    show_sweep(rows)
+    print(method(standings))
+    print(f"Best setting: {', then '.join(map(str, files))}")
+    print(best_policy(standings))
+    print(f"Page: {page}")
 
 
 @private_scratch()

@@ -20,8 +20,8 @@ from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.flags import add_workload_flags, workload_from
-from compiler_opt.recipe.storage import load_policy
-from compiler_opt.search.tuner import Budget, tune
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.search.tuner import Limits, tune
 
 _DEFAULT_MINUTES = 10
 
@@ -33,17 +33,16 @@ def _run(flags: argparse.Namespace) -> None:
         raise UserError(
             "Tuning needs the plugin, since the channel names no functions."
         )
-    policy = load_policy(flags.policy_path)
+    recipe = load_recipe(flags.policy_path)
     parse_gin(flags.gin_files, flags.gin_bindings)
     workload = dataclasses.replace(workload_from(flags), route="plugin")
     selection, compiler = workload.open()
-    compiler.check_policy(policy)
     minutes = flags.max_minutes or (
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )
-    budget = Budget(minutes, flags.max_compiles or math.inf)
+    budget = Limits(minutes, flags.max_compiles or math.inf)
     with workload.collector(compiler) as collector:
-        tune(selection, collector, policy, flags.output_dir, budget, flags.seed)
+        tune(selection, collector, recipe, flags.output_dir, budget, flags.seed)
 
 
 def main(argv: Sequence[str], prog: str) -> int:

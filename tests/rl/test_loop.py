@@ -9,6 +9,7 @@ import types
 
 import pytest
 
+from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.corpus import write_description
@@ -16,7 +17,6 @@ from compiler_opt.recipe.storage import load_policy, policy_hash
 from compiler_opt.rl.explorers import configured_explorer
 from compiler_opt.rl.history import History
 from compiler_opt.rl.loop import train
-from compiler_opt.rl.run_directory import claim_directory
 from compiler_opt.rl.run_history import RunHistory
 from compiler_opt.rl.settings import Settings
 from tests.support import constant_policy, local_collector, run, script

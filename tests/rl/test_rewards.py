@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from compiler_opt.build.jobs import Episode
-from compiler_opt.build.sharing import SharedCode, linked_shares
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.recipe.trace import Trace
 from compiler_opt.rl.rewards import Rewards
+from compiler_opt.rl.sharing import SharedCode, linked_shares
 
 ONE_DECISION = Trace(("a",), np.zeros((1, 1), np.int64), np.zeros(1, np.int64))
 

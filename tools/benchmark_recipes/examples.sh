@@ -5,6 +5,5 @@ for folder in "$RECIPES"/../../compiler_opt/examples/*/; do
   mkdir "$name.dir"
   make -j"$JOBS" -C "$name.dir" -f /dev/null VPATH="$(realpath "$folder")" \
     CFLAGS="-std=c11 $SIZE_FLAGS" CXXFLAGS="-std=c++17 $SIZE_FLAGS" $objects
-  $CXX -fuse-ld=lld "$name.dir"/*.o -o "$name.nogc"
-  $CXX -fuse-ld=lld -Wl,--gc-sections "$name.dir"/*.o -o "$name"
+  $CXX $SIZE_FLAGS $LINK_FLAGS "$name.dir"/*.o -o "$name"
 done

@@ -4,5 +4,4 @@ objects=$(cd "$source/src" && ls *.cpp cencode.c memory/*.cpp | sed 's,.*/,,; s,
 make -j"$JOBS" -f /dev/null VPATH="$source/src:$source/src/memory:$RECIPES" \
   CPPFLAGS="-I$source/include -w" CFLAGS="$SIZE_FLAGS" CXXFLAGS="-std=c++11 $SIZE_FLAGS" \
   $objects sass_driver.o
-$CXX -fuse-ld=lld $objects sass_driver.o -o sass.nogc
-$CXX -fuse-ld=lld -Wl,--gc-sections $objects sass_driver.o -o sass
+$CXX $SIZE_FLAGS $LINK_FLAGS $objects sass_driver.o -o sass

@@ -9,5 +9,4 @@ make -j"$JOBS"
 $CC $SIZE_FLAGS -I targ-include -I source/newlib/libc/include -c "$RECIPES/firmware.c"
 # Debian has no compiler-rt for bare-metal Arm, so soft floating point is libgcc's.
 libgcc=$(ls "$PACKAGES"/usr/lib/gcc/arm-none-eabi/*/thumb/v7-m/nofp/libgcc.a)
-"$LLVM_BIN/ld.lld" -e reset firmware.o libc.a libm.a "$libgcc" -o firmware.nogc
-"$LLVM_BIN/ld.lld" -e reset --gc-sections firmware.o libc.a libm.a "$libgcc" -o firmware
+$CC $SIZE_FLAGS $LINK_FLAGS -nostdlib -Wl,-e,reset firmware.o libc.a libm.a "$libgcc" -o firmware

@@ -13,6 +13,10 @@ def is_archive(data: bytes) -> bool:
     return data.startswith((_REGULAR, _THIN))
 
 
+def is_thin(data: bytes) -> bool:
+    return data.startswith(_THIN)
+
+
 def archive_members(data: bytes, folder: Path) -> Iterator[tuple[str, bytes]]:
     """Each member's name and content. A thin archive's are files under `folder`."""
     offset, long_names = len(_REGULAR), b""
@@ -21,7 +25,7 @@ def archive_members(data: bytes, folder: Path) -> Iterator[tuple[str, bytes]]:
         name, size = header[:16].rstrip(), header[48:58].strip()
         if not header.endswith(b"`\n") or not size.isdigit():
             raise ValueError("an archive is damaged")
-        is_elsewhere = data.startswith(_THIN) and name not in (*_INDEXES, b"//")
+        is_elsewhere = is_thin(data) and name not in (*_INDEXES, b"//")
         stored = 0 if is_elsewhere else int(size)
         offset += _HEADER_BYTES
         content = data[offset : offset + stored]

@@ -11,7 +11,8 @@ from typing import Any
 from compiler_opt.base.files import digest
 from compiler_opt.corpus.capture.lto import link_time_command, link_time_modules
 from compiler_opt.corpus.capture.records import Records, first_error
-from compiler_opt.corpus.corpus import Corpus, write_description, write_module
+from compiler_opt.corpus.command_line import without_lto
+from compiler_opt.corpus.corpus import write_description, write_module
 from compiler_opt.corpus.links import (
     KEPT_DIR,
     Links,
@@ -20,7 +21,7 @@ from compiler_opt.corpus.links import (
     Program,
     write_links,
 )
-from compiler_opt.corpus.relink import Linker
+from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.driver import optimization_level, optimizes_for_size
 from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.toolchain import identify
@@ -29,7 +30,7 @@ Record = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class Captured:
     modules: list[str]
     programs: list[Program]
     # The sources that are not compiled for size, by their level.
@@ -61,44 +62,68 @@ class Assembler:
         self._names: set[str] = set()
         self._thin: set[str] = set()
         self._merged: list[str] = []
-        self._linked_lto: set[str] = set()
+        self._sources: set[str] = set()
+        self._distributed: set[str] = set()
+        # Programs, by their content.
+        self._libraries: dict[str, str] = {}
+        # The outputs of LTO compiles that went on into a link or another compile.
+        self._taken = {r["continues"] for r in self._compiles} - {None}
 
-    def assemble(self) -> Outcome:
+    def assemble(self) -> Captured:
         for record in self._compiles:
             if not record["lto"]:
-                record["module"] = self._add_compile(record)
+                self._add_compile(record)
         # Of several links to one path, the last is the one that the build left.
-        links = sorted({r["output"]: r for r in self._records.all("link")}.items())
-        links = [(path, link) for path, link in links if self._compiles_in(link)]
-        names = _shortened([path for path, _ in links])
-        found = [
-            self._program(n, link) for n, (_, link) in zip(names, links, strict=True)
-        ]
-        programs = [program for program in found if program and program.modules]
+        last = {r["output"]: r for r in self._records.all("link")}
+        links = [link for _, link in sorted(last.items()) if self._compiles_in(link)]
+        named = dict(zip(_shortened([r["output"] for r in links]), links, strict=True))
+        self._libraries = {link["made"]: name for name, link in named.items()}
+        programs = [self._program(name, link) for name, link in named.items()]
+        programs = [program for program in programs if program.modules]
         unlinked = [
-            r
-            for r in self._compiles
-            if r["lto"] and r["object"] not in self._linked_lto
+            r for r in self._compiles if r["lto"] and r["object"] not in self._taken
         ]
         for record in unlinked:
-            self._add_compile(record)
+            self._add_compile({**record, "command": without_lto(record["command"])})
         profiles = {
             path: key for r in self._compiles for path, key in r["profiles"].items()
         }
         self._keep(profiles.values())
 
-        modules = sorted(self._names)
-        write_description(self._root, modules, has_thinlto=self._thin == self._names)
-        write_links(self._root, Links(tuple(programs), tuple(self._merged), profiles))
+        modules = sorted(self._names - self._sources)
+        write_description(self._root, modules, has_thinlto=self._thin == set(modules))
+        lost = {r["output"] for r in self._records.all("unrecorded")} - last.keys()
+        write_links(
+            self._root,
+            Links(
+                tuple(programs),
+                tuple(self._merged),
+                profiles,
+                lto_sources=tuple(sorted(self._sources)),
+                distributed_modules=tuple(sorted(self._distributed)),
+                unrecorded=tuple(sorted(map(os.path.basename, lost))),
+            ),
+        )
         levels = collections.defaultdict(list)
         for record in self._compiles:
             if not optimizes_for_size(record["command"]):
                 levels[optimization_level(record["command"])].append(record["name"])
-        return Outcome(modules, programs, levels, [r["name"] for r in unlinked])
+        return Captured(modules, programs, levels, [r["name"] for r in unlinked])
 
-    def _add_compile(self, record: Record) -> str:
-        bitcode = self._records.kept(record["bitcode"]).read_bytes()
-        return self._add_module(record["name"], bitcode, record["command"])
+    def _add_compile(self, record: Record, is_source: bool = False) -> str:
+        """Returns the name of its module, or of its LTO source."""
+        if (role := "lto_source" if is_source else "module") not in record:
+            bitcode = self._records.kept(record["bitcode"]).read_bytes()
+            index = record["index"] and self._records.kept(record["index"]).read_bytes()
+            name = record["name"]
+            record[role] = self._add_module(
+                name, bitcode, record["command"], index, role
+            )
+            if is_source:
+                self._sources.add(record[role])
+            elif index:
+                self._distributed.add(record[role])
+        return record[role]
 
     def _add_module(
         self,
@@ -106,9 +131,10 @@ class Assembler:
         bitcode: bytes,
         command: Sequence[str],
         index: bytes | None = None,
+        role: str = "module",
     ) -> str:
         """Returns the module's name. The same module is kept only once."""
-        key = digest(bitcode, *command)
+        key = digest(role, bitcode, *command)
         if key in self._modules:
             return self._modules[key]
         name, copies = wanted, 1
@@ -139,23 +165,42 @@ class Assembler:
             )
         return [self._made_by[key] for key in keys if key in self._made_by]
 
-    def _piece(self, name: str, key: str, used: bool = True) -> Piece:
-        record = self._made_by.get(key, {})
-        if used and "module" in record and optimizes_for_size(record["command"]):
-            return Piece(name, module=record["module"])
-        self._keep([key])
-        return Piece(name, file=key)
+    def _holds_a_compile(self, members: Sequence[Record]) -> bool:
+        return any(m["used"] and m["file"] in self._made_by for m in members)
 
-    def _program(self, name: str, link: Record) -> Program | None:
-        files, archives = [], {}
+    def _piece(self, link: Record, name: str, key: str, used: bool = True) -> Piece:
+        record = self._made_by.get(key) if used else None
+        if record:
+            self._taken.add(key)
+        if record and optimizes_for_size(record["command"]):
+            return Piece(name, module=self._add_compile(record, _is_lto(record, link)))
+        self._keep([key])
+        return Piece(name, file=key, program=self._libraries.get(key, ""))
+
+    def _program(self, name: str, link: Record) -> Program:
+        files, archives, as_built = [], {}, {}
+
+        def piece(name: str, key: str, used: bool = True) -> Piece:
+            as_built[found := self._piece(link, name, key, used)] = self._records.kept(
+                key
+            )
+            return found
+
         for path, entry in link["inputs"].items():
             if isinstance(entry, str):
-                files.append(self._piece(path, entry))
+                files.append(piece(path, entry))
+            elif not self._holds_a_compile(entry) and (
+                whole := link["whole"].get(path)
+            ):
+                files.append(
+                    piece(path, whole)
+                )  # Which saves packing it for each link.
             else:
                 archives[path] = tuple(
-                    self._piece(m["name"], m["file"], m["used"]) for m in entry
+                    piece(m["name"], m["file"], m["used"]) for m in entry
                 )
-        lto = [r for r in self._compiles_in(link) if r["lto"]]
+        compiles = self._compiles_in(link)
+        lto = [record for record in compiles if _is_lto(record, link)]
         step = LinkStep(
             linker=link["linker"],
             directory=link["directory"],
@@ -164,40 +209,50 @@ class Assembler:
             files=tuple(files),
             archives=archives,
             built_bytes=link["built_bytes"],
-            lto=bool(lto),
+            # A library from elsewhere may be bitcode too.
+            lto=bool(lto) or link["has_bitcode"],
+            built_data_bytes=link["built_data_bytes"],
+            had_policy=any(record["had_policy"] for record in (link, *compiles)),
         )
-        modules = [piece.module for piece in step.pieces if piece.module]
-        try:
-            modules += self._link_time_modules(name, step, lto) if lto else []
-        except (ToolError, OSError) as error:
-            self._records.skip(name, f"an LTO link that failed: {first_error(error)}")
-            return None
-        return Program(name, tuple(dict.fromkeys(modules)), step)
+        modules = [
+            p.module for p in step.pieces if p.module and p.module not in self._sources
+        ]
+        program = Program(name, (), step)
+        if for_size := [r for r in lto if optimizes_for_size(r["command"])]:
+            relink = Link(
+                program.lto_name, step, as_built, "", self._root, is_trusted=True
+            )
+            try:
+                modules += self._link_time_modules(relink, for_size[0], lto)
+            except (ToolError, OSError) as error:
+                self._records.skip(
+                    name, f"an LTO link that failed: {first_error(error)}"
+                )
+                self._records.add("unrecorded", output=name)
+                self._taken -= {record["object"] for record in lto}
+                return program
+        return dataclasses.replace(program, modules=tuple(dict.fromkeys(modules)))
 
     def _link_time_modules(
-        self, program: str, step: LinkStep, compiles: Sequence[Record]
+        self, link: Link, sample: Record, compiles: Sequence[Record]
     ) -> list[str]:
-        for_size = [r for r in compiles if optimizes_for_size(r["command"])]
-        if not for_size:
-            return []
-        command = link_time_command(for_size[0]["command"], step)
-        own_build = Corpus(self._root, (), is_trusted=True)
-        linker = Linker(own_build, identify(for_size[0]["clang"]))
-        # In a mixed link, the ordinary modules stand in as the build made them.
-        built = {
-            r["module"]: self._records.kept(key)
-            for key, r in self._made_by.items()
-            if "module" in r
-        }
+        command = link_time_command(sample["command"], link.step)
         has_full = any(record["lto"] == "full" for record in compiles)
         names = []
-        for found in link_time_modules(linker, step, built):
+        for found in link_time_modules(link, identify(sample["clang"])):
             if found.index or has_full:
-                name = f"{program}.lto/{found.name}"
+                name = f"{link.name}/{found.name}"
                 names.append(
                     self._add_module(name, found.bitcode, command, found.index)
                 )
                 if not found.index:
                     self._merged.append(names[-1])
-        self._linked_lto.update(record["object"] for record in compiles)
         return names
+
+
+def _is_lto(compile_record: Record, link: Record) -> bool:
+    """A fat object holds machine code too, which a linker takes by default."""
+    if "-ffat-lto-objects" in compile_record["command"]:
+        choices = [a for a in link["arguments"] if a.endswith("-fat-lto-objects")]
+        return bool(choices) and "-no-" not in choices[-1]
+    return bool(compile_record["lto"])

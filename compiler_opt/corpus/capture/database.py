@@ -6,16 +6,25 @@ import os
 import shlex
 import shutil
 from pathlib import Path
-from typing import Any
 
+import msgspec
+
+from compiler_opt.base.documents import Text, read_json
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import read_json
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records, first_error
 from compiler_opt.llvm.driver import parse_jobs, with_flags
 from compiler_opt.llvm.process import ToolError, run
 
 _WRAPPERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "compiler-opt"}
 _FIX = "Generate it again, such as with cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON."
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fields:
+    directory: Text
+    file: Text
+    arguments: list[Text] | None = None
+    command: Text = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,27 +45,24 @@ def read_database(path: Path) -> list[Entry]:
     entries = []
     for number, fields in enumerate(document, start=1):
         try:
-            entries.append(_entry(fields, path.absolute().parent))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            entries.append(
+                _entry(msgspec.convert(fields, _Fields), path.absolute().parent)
+            )
+        except (msgspec.ValidationError, ValueError) as error:
             raise UserError(
-                f"Entry {number} of {path} is not valid: {cause}. {_FIX}"
+                f"Entry {number} of {path} is not valid: {error}. {_FIX}"
             ) from None
     return list(dict.fromkeys(entries))
 
 
-def _entry(fields: dict[str, Any], base: Path) -> Entry:
-    argv = fields.get("arguments") or shlex.split(fields["command"] + " ")
-    if not isinstance(argv, list) or not all(
-        isinstance(a, str) and "\0" not in a for a in argv
-    ):
-        raise ValueError("'arguments' must be a list of strings")
+def _entry(fields: _Fields, base: Path) -> Entry:
+    argv = fields.arguments or shlex.split(fields.command + " ")
     while argv and os.path.basename(argv[0]) in _WRAPPERS:
         is_launcher = argv[1:2] == ["launch"] and "--" in argv
         argv = argv[argv.index("--") + 1 if is_launcher else 1 :]
     if not argv:
-        raise ValueError("it names no compiler")
-    return Entry(base / fields["directory"], str(fields["file"]), tuple(argv))
+        raise ValueError("it names no compiler, in 'arguments' or 'command'")
+    return Entry(base / fields.directory, fields.file, tuple(argv))
 
 
 def replay_database(entries: list[Entry], records: Records, num_workers: int) -> None:

@@ -1,15 +1,21 @@
 """Records a link, with a copy of every file that the linker read."""
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from compiler_opt.corpus.capture.archive import archive_members, is_archive
+from compiler_opt.base.files import digest
+from compiler_opt.corpus.capture.archive import archive_members, is_archive, is_thin
 from compiler_opt.corpus.capture.records import Records, first_error
-from compiler_opt.corpus.link_line import for_relink, is_lld, link_output
+from compiler_opt.corpus.link_line import (
+    dependencies,
+    for_relink,
+    is_lld,
+    link_output,
+    links_with_policy,
+)
 from compiler_opt.llvm.bitcode import is_bitcode
 from compiler_opt.llvm.elf import is_elf
 from compiler_opt.llvm.process import ToolError, run
@@ -34,56 +40,59 @@ def record_link(records: Records, argv: Sequence[str], cwd: Path) -> None:
             inputs = _inputs(records, argv[0], arguments, cwd)
         except ToolError as error:
             records.skip(name, f"a link that cannot be repeated: {first_error(error)}")
+            records.add("unrecorded", output=os.path.normpath(cwd / name))
             return
+        size = measure_elf(program)
         records.add(
             "link",
             output=os.path.normpath(cwd / name),
             linker=argv[0],
             directory=str(cwd),
             arguments=arguments,
-            inputs=inputs,
-            built_bytes=measure_elf(program).text,
+            **inputs,
+            built_bytes=size.text,
+            built_data_bytes=size.data,
+            had_policy=links_with_policy(argv),
+            made=digest(program),
         )
 
 
 def _inputs(
     records: Records, linker: str, arguments: Sequence[str], cwd: Path
 ) -> dict[str, Any]:
-    """Links once more, into a scratch folder, and has the linker say what it read."""
+    """Links once more, into a scratch folder, and has the linker say what it read.
+
+    A cheaper LTO would take other members of a library, and might not fit its region.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         listing = Path(scratch, "inputs.d")
         extra = ["-t", "-t", f"--dependency-file={listing}", "-o", f"{scratch}/out"]
-        if is_lld(linker):
-            extra.append("--lto-O0")
         trace = run([linker, *arguments, *extra], _LINK_SECONDS, cwd=cwd)
         paths = dependencies(os.fsdecode(listing.read_bytes()), cwd)
     inputs: dict[str, Any] = {}
+    whole, has_bitcode = {}, False
     for path in paths:
         data = path.read_bytes()
-        if is_archive(data):
-            inputs[os.path.normpath(path)] = [
+        if not is_archive(data):
+            inputs[os.path.normpath(path)] = records.keep(data)
+            has_bitcode |= is_bitcode(data)
+            continue
+        if not is_thin(data):
+            whole[os.path.normpath(path)] = records.keep(data)
+        members = inputs[os.path.normpath(path)] = []
+        for name, content in archive_members(data, path.parent):
+            used = _is_traced(trace, path.name, name)
+            has_bitcode |= used and is_bitcode(content)
+            members.append(
                 {
                     "name": os.path.basename(name),
                     "file": records.keep(content),
-                    "used": _is_traced(trace, path.name, name),
+                    "used": used,
                 }
-                for name, content in archive_members(data, path.parent)
-            ]
-        elif is_bitcode(data) and not is_lld(linker):
-            raise ToolError("LTO is recorded only with lld; add -fuse-ld=lld")
-        else:
-            inputs[os.path.normpath(path)] = records.keep(data)
-    return inputs
-
-
-def dependencies(makefile: str, cwd: Path) -> list[Path]:
-    """The files in a linker's dependency file, which gives each an empty rule."""
-    paths = []
-    for name in dict.fromkeys(re.findall(r"^(.+):$", makefile, re.MULTILINE)):
-        # lld escapes names for make, and GNU ld does not.
-        unescaped = re.sub(r"\\([ #])", r"\1", name).replace("$$", "$")
-        paths.append(cwd / name if (cwd / name).exists() else cwd / unescaped)
-    return paths
+            )
+    if has_bitcode and not is_lld(linker):
+        raise ToolError("LTO is recorded only with lld; add -fuse-ld=lld")
+    return {"inputs": inputs, "whole": whole, "has_bitcode": has_bitcode}
 
 
 def _is_traced(trace: str, archive: str, member: str) -> bool:

@@ -1,15 +1,20 @@
-"""Takes from an LTO link the modules that the linker really optimises."""
+"""Takes from an LTO link the modules that the linker optimises.
+
+They serve what cannot use the link itself: MLGO's tools, traces and the channel.
+"""
 
 import dataclasses
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from compiler_opt.corpus.command_line import Command, without_flags
+from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.links import LinkStep
-from compiler_opt.corpus.relink import Linker
+from compiler_opt.corpus.relink import Link, relink
 from compiler_opt.llvm.driver import optimization_level
+from compiler_opt.llvm.process import run
+from compiler_opt.llvm.toolchain import Clang
 
 _IMPORTED, _MERGED = ".3.import.bc", ".0.2.internalize.bc"
 
@@ -22,9 +27,7 @@ class LinkTimeModule:
     index: bytes | None
 
 
-def link_time_modules(
-    linker: Linker, step: LinkStep, objects: Mapping[str, Path]
-) -> list[LinkTimeModule]:
+def link_time_modules(link: Link, clang: Clang) -> list[LinkTimeModule]:
     flags = [
         "--save-temps=import",
         "--save-temps=internalize",
@@ -34,7 +37,9 @@ def link_time_modules(
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         # A link of its own, because lld writes these files beside its inputs.
-        output = linker.link(step, objects, scratch, flags)
+        output = relink(
+            link, clang, scratch, lambda argv, cwd: run(argv, None, cwd=cwd), flags
+        )
         for path in sorted(scratch.rglob(f"*{_IMPORTED}")):
             stem = path.name.removesuffix(_IMPORTED)
             index = path.with_name(f"{stem}.thinlto.bc").read_bytes()
@@ -51,7 +56,9 @@ def link_time_command(compile_command: Sequence[str], step: LinkStep) -> Command
     """The -cc1 command nearest to what the linker does with bitcode."""
     levels = re.findall(r"(?:plugin-opt=|lto-)O(\d)", " ".join(step.arguments))
     return (
-        *without_flags(compile_command, [optimization_level(compile_command)]),
+        *without_flags(
+            without_lto(compile_command), [optimization_level(compile_command)]
+        ),
         f"-O{levels[-1] if levels else 2}",
         "-ffunction-sections",
         "-fdata-sections",

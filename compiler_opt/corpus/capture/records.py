@@ -7,8 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.base.files import digest, write_atomically
-from compiler_opt.corpus.command_line import PROFILE_FLAGS, for_replay, without_lto
-from compiler_opt.corpus.frontend import unoptimized_bitcode
+from compiler_opt.corpus.command_line import (
+    PROFILE_FLAGS,
+    applies_policy,
+    for_replay,
+    without_lto,
+)
+from compiler_opt.corpus.frontend import imported_bitcode, unoptimized_bitcode
 from compiler_opt.llvm.driver import lto_kind
 from compiler_opt.llvm.process import ToolError
 
@@ -69,20 +74,34 @@ class Records:
         output = cwd / job[job.index("-o") + 1]
         made = digest(output.read_bytes()) if has_run and output.is_file() else None
         profiles, job = {}, list(job)
-        for index, arg in enumerate(job):
+        for position, arg in enumerate(job):
             flag, _, value = arg.partition("=")
             if flag in PROFILE_FLAGS:
-                job[index] = f"{flag}={cwd / value}"
+                job[position] = f"{flag}={cwd / value}"
                 profiles[str(cwd / value)] = self.keep((cwd / value).read_bytes())
+        index_file = next(
+            (a.partition("=")[2] for a in job if a.startswith("-fthinlto-index=")), None
+        )
+        # Only a recorded link can show that a source was built for LTO.
+        lto = lto_kind(job) if has_run and not index_file else None
+        command = for_replay(job[1:-3])
+        if index_file:
+            bitcode, index = imported_bitcode(job, cwd), (cwd / index_file).read_bytes()
+        else:
+            bitcode, index = unoptimized_bitcode(job, cwd, for_lto=bool(lto)), b""
         self.add(
             "compile",
             clang=job[0],
             source=str(cwd / job[-1]),
-            command=without_lto(for_replay(job[1:-3])),
+            command=command if lto else without_lto(command),
             object=made,
-            lto=lto_kind(job),
+            lto=lto,
+            had_policy=applies_policy(job),
             profiles=profiles,
-            bitcode=self.keep(unoptimized_bitcode(job, cwd)),
+            bitcode=self.keep(bitcode),
+            index=self.keep(index) if index else None,
+            # The earlier compile's output, which this one continues.
+            continues=index_file and digest((cwd / job[-1]).read_bytes()),
         )
 
 

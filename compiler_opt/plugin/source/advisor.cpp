@@ -5,6 +5,7 @@
 // model.
 #include "log.h"
 #include "model.h"
+#include "stack.h"
 
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
 #include "llvm/Analysis/MLInlineAdvisor.h"
@@ -53,6 +54,35 @@ struct FeatureBuffers {
 #endif
 };
 
+bool isBeforeLink(InlineContext Context) {
+  return Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink ||
+         Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
+}
+
+/// LLVM stops all inlining once a module has doubled. The heuristic's inlining
+/// in code for speed must not bring that about.
+class UncountedAdvice : public MLInlineAdvice {
+public:
+  using MLInlineAdvice::MLInlineAdvice;
+
+private:
+  void recordInliningImpl() override {
+    uncounted([&] { MLInlineAdvice::recordInliningImpl(); });
+  }
+
+  void recordInliningWithCalleeDeletedImpl() override {
+    uncounted([&] { MLInlineAdvice::recordInliningWithCalleeDeletedImpl(); });
+  }
+
+  void uncounted(function_ref<void()> Record) {
+    MLInlineAdvisor &Counter = *getAdvisor();
+    auto Before = Counter.CurrentIRSize;
+    Record();
+    Counter.CurrentIRSize = Before;
+    Counter.ForceStop = false;
+  }
+};
+
 class PolicyAdvisor : public MLInlineAdvisor {
 public:
   PolicyAdvisor(Module &M, const Pipeline &P, InlineParams Params,
@@ -60,9 +90,11 @@ public:
       : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
                         [this](CallBase &Call) { return heuristic(Call); }),
         Policy(P.Policy), IsLinking(P.IsLinking),
-        Heuristic(M, FAM, Params, Context) {
+        IsNetworkAlone(isBeforeLink(Context) &&
+                       Policy.BeforeLink == Prelink::Policy),
+        Heuristic(M, FAM, Params, Context), Stack(M, Policy.StackBytes) {
     if (Policy.Logs)
-      Record.emplace(P.Stem + ".log");
+      Record.emplace(P.Stem + ".log", M);
     StringMap<const int64_t *> Offered;
     for (auto [Index, Spec] : enumerate(FeatureMap)) {
       if (!Spec.isElementType<int64_t>() || Spec.getElementCount() != 1)
@@ -98,19 +130,22 @@ private:
     bool Inlines =
         FAM.getResult<DominatorTreeAnalysis>(Caller).isReachableFromEntry(
             Call.getParent()) &&
-        heuristic(Call);
-    return std::make_unique<MLInlineAdvice>(this, Call, getCallerORE(Call),
-                                            Inlines);
+        heuristic(Call) && Stack.admit(Call, [] { return true; });
+    return std::make_unique<UncountedAdvice>(this, Call, getCallerORE(Call),
+                                             Inlines);
   }
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
-    Vector Logits = Policy.Layers.empty() ? Vector{0, double(heuristic(Call))}
-                                          : Policy.logits(Values);
+    Vector Logits = Policy.OverHeuristic && !IsNetworkAlone
+                        ? Vector{0, double(heuristic(Call))}
+                        : Policy.logits(Values);
     bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
-    const Tuning::Rule *Rule = Policy.Overrides.find(Call, Seen);
+    const Tuning::Rule *Rule =
+        IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
+    Inlines = Inlines && Stack.admit(Call, [&] { return heuristic(Call); });
     if (Record)
       Record->addDecision(Call, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);
@@ -118,8 +153,9 @@ private:
   }
 
   const Model &Policy;
-  const bool IsLinking;
+  const bool IsLinking, IsNetworkAlone;
   DefaultInlineAdvisor Heuristic;
+  StackGuard Stack;
   std::vector<const int64_t *> Values;
   uint64_t Decisions = 0;
   Tuning::Counts Seen;
@@ -131,6 +167,8 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
   bool HasWork = !Current->IsLinking || any_of(M, [](const Function &F) {
     return !F.isDeclarationForLinker() && isForSize(F);
   });
+  if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
+    HasWork = false;
   // Profiles depend on what the early inliner does, so LLVM keeps it from its
   // own models too.
   if (!HasWork || Context.Pass == InlinePass::EarlyInliner)

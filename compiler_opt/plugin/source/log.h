@@ -8,6 +8,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,9 @@ namespace {
 
 class Log {
 public:
-  explicit Log(std::string Path) : Path(std::move(Path)) {}
+  Log(std::string Path, const llvm::Module &M) : Path(std::move(Path)) {
+    addName(M.getModuleIdentifier());
+  }
 
   /// Every feature must be added before the first decision.
   void addFeature(llvm::StringRef Name, const int64_t *Value) {
@@ -32,8 +35,10 @@ public:
     Logits.insert(Logits.end(), {Keep, Inline});
   }
 
-  /// Appends, since a compile may run the inliner more than once.
+  /// Appends, since the inliner may run more than once, and on several threads.
   ~Log() {
+    static std::mutex OneAtATime;
+    std::lock_guard<std::mutex> Lock(OneAtATime);
     std::error_code Error;
     llvm::raw_fd_ostream Out(Path, Error, llvm::sys::fs::OF_Append);
     if (!Error) {
@@ -72,7 +77,8 @@ private:
   std::string Path;
   std::vector<const int64_t *> Features;
   llvm::StringMap<int64_t> Functions;
-  /// The features' names, then each function's name and file. NULs end them.
+  /// The module's name, the features', and then each function's name and file.
+  /// NULs end them.
   std::string Names;
   std::vector<int64_t> Rows;
   std::vector<double> Logits;

@@ -63,13 +63,18 @@ template <typename T> std::vector<T> readAll(Reader &In) {
   return Items;
 }
 
+/// What acts in a compile that makes bitcode for an LTO link.
+enum class Prelink : uint64_t { All, Policy, Heuristic };
+
 struct Model {
   explicit Model(Reader In)
       : Logs(In.number<uint64_t>()), Samples(In.number<uint64_t>()),
-        Seed(In.number<uint64_t>()), Features(readAll<Feature>(In)),
-        WithSqrt(In.number<uint64_t>()), WithZScore(In.number<uint64_t>()),
-        Scale(In.sequence<Vector>()), Shift(In.sequence<Vector>()),
-        Limit(In.number<double>()), Layers(readAll<Layer>(In)), Overrides(In) {}
+        Seed(In.number<uint64_t>()), OverHeuristic(In.number<uint64_t>()),
+        BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
+        Features(readAll<Feature>(In)), WithSqrt(In.number<uint64_t>()),
+        WithZScore(In.number<uint64_t>()), Scale(In.sequence<Vector>()),
+        Shift(In.sequence<Vector>()), Limit(In.number<double>()),
+        Layers(readAll<Layer>(In)), Overrides(In) {}
 
   /// The logits of (keep, inline), given a value for each of `Features`.
   Vector logits(const std::vector<const int64_t *> &Values) const {
@@ -106,11 +111,14 @@ struct Model {
 
   bool Logs, Samples;
   uint64_t Seed;
+  /// Whether the heuristic decides the calls that no rule covers.
+  bool OverHeuristic;
+  Prelink BeforeLink;
+  uint64_t StackBytes;
   std::vector<Feature> Features;
   bool WithSqrt, WithZScore;
   Vector Scale, Shift;
   double Limit;
-  /// With none, LLVM's heuristic decides.
   std::vector<Layer> Layers;
   Tuning Overrides;
 };

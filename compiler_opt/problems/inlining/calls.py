@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from compiler_opt.build.jobs import Episode
+from compiler_opt.recipe.trace import plain_name
 
 
-class Outcome(Protocol):
-    """Some modules, compiled one way."""
+class Decided(Protocol):
+    """Some compiles and links, with their decisions."""
 
     @property
     def episodes(self) -> Mapping[str, Episode]: ...
@@ -17,11 +18,6 @@ class Outcome(Protocol):
     @property
     def function_bytes(self) -> Mapping[str, float]:
         """The size of each function that counts, by plain name."""
-
-
-def plain_name(name: str) -> str:
-    """A function's name less the file of a rule's, and less ThinLTO's suffix."""
-    return name.partition("@")[0].partition(".llvm.")[0]
 
 
 class Call(NamedTuple):
@@ -37,7 +33,7 @@ class Call(NamedTuple):
 class Namer:
     """Names a static function by the shortest end of its file's path that is unique."""
 
-    def __init__(self, build: Outcome) -> None:
+    def __init__(self, build: Decided) -> None:
         sites = (episode.trace.call_sites for episode in build.episodes.values())
         files = {file for each in sites if each for file in each.files if file}
         self._uses = collections.Counter(end for file in files for end in _ends(file))
@@ -51,7 +47,7 @@ class Namer:
 
     def calls(self, episode: Episode) -> Iterator[Call]:
         """In the order in which they were decided."""
-        sites, module = episode.trace.call_sites, episode.module.name
+        sites, module = episode.trace.call_sites, episode.unit.name
         if not sites:
             return
         names = [
@@ -78,7 +74,7 @@ class Namer:
 class Reach:
     """The functions whose size a decision can change, as sets of bits."""
 
-    def __init__(self, build: Outcome, calls: Sequence[Call]) -> None:
+    def __init__(self, build: Decided, calls: Sequence[Call]) -> None:
         self._bits = {name: 1 << i for i, name in enumerate(build.function_bytes)}
         self._holders = {name: self._bit(name) for call in calls for name in call[:2]}
         # Backwards, a caller's holders are those that took it in after this call.

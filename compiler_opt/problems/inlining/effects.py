@@ -7,7 +7,8 @@ a changed body was inlined into it, or a changed call made its callee come or go
 import collections
 import dataclasses
 
-from compiler_opt.problems.inlining.calls import Call, Namer, Outcome, plain_name
+from compiler_opt.problems.inlining.calls import Call, Decided, Namer
+from compiler_opt.recipe.trace import plain_name
 from compiler_opt.recipe.tuning import Calls
 
 
@@ -41,7 +42,7 @@ def _by_pair(calls: list[Call]) -> dict[tuple[str, str], list[bool]]:
     return pairs
 
 
-def effects(before: Outcome, after: Outcome, namer: Namer) -> list[Effect]:
+def effects(before: Decided, after: Decided, namer: Namer) -> list[Effect]:
     old, new = before.function_bytes, after.function_bytes
     came_or_went = old.keys() ^ new.keys()
     groups, changed = _Groups(), dict[Calls, set[bool]]()

@@ -1,4 +1,4 @@
-"""Probes: trials of single decisions within one module, to learn from.
+"""Probes: trials of single decisions within one module or link, to learn from.
 
 Both steps run on the worker that compiled the module, so that a trainer with many
 workers receives only the results.
@@ -8,14 +8,21 @@ import dataclasses
 import math
 import pickle
 from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.build.jobs import Episode
-from compiler_opt.problems.inlining.calls import Namer, Reach, plain_name
+from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.outputs import fold_shares
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.relink import Link
+from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.problems.inlining.calls import Namer, Reach
 from compiler_opt.problems.inlining.trials import Move, pack, results_of
-from compiler_opt.recipe.trace import Trace
-from compiler_opt.recipe.tuning import Calls, Tuning
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.trace import Trace, plain_name
+from compiler_opt.recipe.tuning import Calls
 
 # A decision is e times less likely to be tried for each 2 by which its logits
 # differ. The limit keeps the policy's firmest beliefs open to test.
@@ -25,7 +32,7 @@ _VISITED_KEPT = 2000
 
 @dataclasses.dataclass(frozen=True)
 class _Compiled:
-    """The `Outcome` of one module."""
+    """The `Decided` of one module."""
 
     episodes: Mapping[str, Episode]
     function_bytes: Mapping[str, float]
@@ -34,22 +41,38 @@ class _Compiled:
     @classmethod
     def of(cls, episode: Episode) -> "_Compiled":
         trace = episode.trace
-        named = set(trace.call_sites.functions if trace.call_sites else ())
-        functions = {
-            plain_name(name): function
-            for name, function in episode.size.functions.items()
-            if name in named
-        }
-        slim = dataclasses.replace(
-            episode,
-            trace=dataclasses.replace(trace, features=np.zeros(0), logits=None),
-            size=dataclasses.replace(episode.size, shared={}, functions={}),
+        named = set(
+            map(plain_name, trace.call_sites.functions if trace.call_sites else ())
+        )
+        sized = episode.size.functions
+        wanted = {name for name in sized if plain_name(name) in named}
+        is_link = isinstance(episode.unit, Link)
+        shares = (
+            fold_shares(sized, wanted)
+            if is_link
+            else dict.fromkeys(sorted(wanted), 1.0)
+        )
+        # Only the unit's name and the calls are needed, and this is sent on.
+        slim = Episode(
+            Job(Module(episode.unit.name, Path(), (), 0, "")),
+            ObjectSize(0, 0, {}),
+            dataclasses.replace(trace, features=np.zeros(0), logits=None),
         )
         return cls(
-            {episode.module.name: slim},
-            {name: function.bytes for name, function in functions.items()},
-            {name: function.shared_key for name, function in functions.items()},
+            {episode.unit.name: slim},
+            {plain_name(n): sized[n].bytes * share for n, share in shares.items()},
+            {plain_name(n): sized[n].shared_key for n in shares},
         )
+
+
+class Change(NamedTuple):
+    """A function that a move has changed, or that the linker may now drop."""
+
+    move: int
+    function: str
+    shared_key: int | None
+    before: float
+    after: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +81,7 @@ class Findings:
 
     # Each move's decision, with the reversed action.
     trace: Trace
-    # For each function that changed: its move, its shared key, and the bytes saved.
-    changes: list[tuple[int, int | None, float]]
+    changes: list[Change]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,8 +98,8 @@ class Probe:
     def moves(self) -> list[Move]:
         return pickle.loads(self.sealed_moves)
 
-    def tuning(self) -> Tuning:
-        return Tuning(dict(move.rule for move in self.moves))
+    def vary(self, recipe: Recipe) -> Recipe:
+        return recipe.with_rules(dict(move.rule for move in self.moves))
 
     def __call__(self, episode: Episode) -> Findings:
         base, moves = pickle.loads(self.sealed_base), self.moves
@@ -88,16 +110,21 @@ class Probe:
         for result in results_of(base, trial, moves, Namer(base)):
             if len(result.moves) > 1:
                 continue  # About one in fifteen, whose effects ran together.
-            for name in sorted(result.functions):
+            calls = result.moves[0].calls
+            callee = plain_name(calls.callee)
+            for name in sorted(result.functions | ({callee} & keys.keys())):
                 before, after = (c.function_bytes.get(name, 0) for c in (base, trial))
-                if before != after:
-                    position = positions[result.moves[0].calls]
-                    changes.append((position, keys[name], before - after))
+                if name not in result.functions:
+                    after = before  # Any change in it is another move's.
+                if before != after or (name == callee and before):
+                    changes.append(
+                        Change(positions[calls], name, keys[name], before, after)
+                    )
         return Findings(self.trace, changes)
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class Probes:
     probes: list[Probe]
     # A sample of the greedy compile's decisions.
     visited: Trace
@@ -112,10 +139,10 @@ class Planner:
     # The most that one probe reverses, as a share of the module's decisions.
     share: float = 1.0
 
-    def __call__(self, episode: Episode) -> Plan:
+    def __call__(self, episode: Episode) -> Probes:
         trace, base = episode.trace, _Compiled.of(episode)
         if not trace:
-            return Plan([], trace)
+            return Probes([], trace)
         rng = np.random.default_rng(self.seed)
         calls = list(Namer(base).calls(episode))
         reach = Reach(base, calls)
@@ -136,4 +163,4 @@ class Planner:
             chosen = trace.at([move.sites[0].row for move in trial[:limit]])
             flipped = dataclasses.replace(chosen, actions=1 - chosen.actions)
             probes.append(Probe(sealed_base, pickle.dumps(trial[:limit]), flipped))
-        return Plan(probes, trace.at(rng.permutation(len(trace))[:_VISITED_KEPT]))
+        return Probes(probes, trace.at(rng.permutation(len(trace))[:_VISITED_KEPT]))

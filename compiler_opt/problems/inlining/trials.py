@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from compiler_opt.problems.inlining.calls import Call, Namer, Outcome, Reach
+from compiler_opt.problems.inlining.calls import Call, Decided, Namer, Reach
 from compiler_opt.problems.inlining.effects import Effect, effects
 from compiler_opt.recipe.tuning import Calls
 
@@ -64,7 +64,7 @@ def causes(found: Sequence[Effect], moves: Sequence[Move]) -> list[list[int]]:
 
 
 def results_of(
-    base: Outcome, trial: Outcome, moves: Sequence[Move], namer: Namer
+    base: Decided, trial: Decided, moves: Sequence[Move], namer: Namer
 ) -> list[Result]:
     found = effects(base, trial, namer)
     # Moves that share an effect stand or fall together.

@@ -2,53 +2,73 @@
 
 import contextlib
 import functools
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from typing import NamedTuple
 
 from compiler_opt.base.console import warn
+from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
+from compiler_opt.build.baseline import build_baseline
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
+from compiler_opt.build.comparison import Comparison
+from compiler_opt.build.plan import Plan
 from compiler_opt.build.workload import Workload
-from compiler_opt.recipe.policy import Policy
-from compiler_opt.report.measure import Measurer
-from compiler_opt.report.measurement import Measurement
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.sweep.grid import Setting
 
 
-def subject_of(workload: Workload) -> str:
-    """A digest of all that a size depends on, but the policy."""
+class Subject(NamedTuple):
+    """Digests of all that a size depends on, but the policy."""
+
+    modules: str
+    links: str
+
+
+def subject_of(workload: Workload) -> Subject:
     selection, compiler = workload.open()
+    clang = compiler.capabilities.clang
     modules = (module.name + module.digest for module in selection.modules)
-    return digest(compiler.capabilities.clang.identity, *modules)
+    return Subject(
+        digest(clang.identity, *modules), Plan(selection, clang.major).links_digest
+    )
 
 
 class Judge:
-    """The settings of one workload share a judge, and so its -Oz objects."""
+    """The settings of one workload share a judge, and so its baseline."""
 
-    def __init__(self, workload: Workload, collector: Collector, scratch: Path) -> None:
+    def __init__(self, workload: Workload, collector: Collector) -> None:
         self.workload, self.subject = workload, subject_of(workload)
-        self._measurer = Measurer(workload.open()[0], collector, scratch)
-        self._one_at_a_time, self._warn_once = threading.Lock(), functools.cache(warn)
+        self._builder = Builder(workload.open()[0], collector)
+        self._one_at_a_time = threading.Lock()
 
-    def measure(self, policy: Policy) -> Measurement:
+    @functools.cached_property
+    def _baseline(self) -> Built:
+        baseline = build_baseline(self._builder)
+        for caveat in baseline.caveats:
+            warn(caveat)
+        return baseline.built
+
+    def measure(self, recipe: Recipe) -> tuple[Comparison, bool]:
+        """The sizes, and whether they are estimates."""
         with self._one_at_a_time:
-            measurement = self._measurer.measure(policy)
-            for caveat in measurement.caveats:
-                self._warn_once(caveat)
-            return measurement
+            self._builder.check_recipe(recipe)
+            built = self._builder.build(recipe, self._baseline, cached=True)
+        if isinstance(built, Failed):
+            raise UserError(f"Under its policy, {built}")
+        return Comparison.of(self._baseline.size, built.size), built.is_estimate
 
 
 @contextlib.contextmanager
 def judges_for(workloads: Mapping[Setting, Workload]) -> Iterator[dict[Setting, Judge]]:
     judges: dict[Setting, Judge] = {}
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for setting, workload in workloads.items():
             judge = next((j for j in judges.values() if j.workload == workload), None)
             if not judge:
                 collector = stack.enter_context(workload.collector(workload.open()[1]))
-                judge = Judge(workload, collector, scratch)
+                judge = Judge(workload, collector)
             judges[setting] = judge
         yield judges

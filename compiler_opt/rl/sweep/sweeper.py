@@ -115,7 +115,10 @@ class Sweeper:
             index, outcome = done.get()
             label = f"{trials[index].setting.name}, seed {trials[index].seed}"
             if isinstance(outcome, Result):
-                note(f"[{number}/{len(trials)}] {label}: {outcome.size.versus('-Oz')}")
+                note(
+                    f"[{number}/{len(trials)}] {label}: "
+                    f"{outcome.size.versus('the baseline')}"
+                )
             elif isinstance(outcome, UserError):
                 warn(f"{label} failed: {outcome}")
             else:

@@ -1,21 +1,22 @@
 """One setting with one seed, run by `train` in a process of its own."""
 
 import dataclasses
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import Format, read_json, write_atomically
+from compiler_opt.base.files import write_atomically
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.llvm.process import Child
-from compiler_opt.recipe.storage import load_policy, save_policy
-from compiler_opt.rl.evaluator import Comparison
+from compiler_opt.recipe.folder import load_recipe, save_recipe
 from compiler_opt.rl.run_history import RunHistory
 from compiler_opt.rl.sweep.grid import Setting
 from compiler_opt.rl.sweep.judge import Judge
 
-_FORMAT = Format("compiler_opt trial", 1)
+_FORMAT = Format("compiler_opt trial", 2)
+_FIX = "Delete it, and the sweep measures that trial again."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +52,15 @@ class Allowance:
 class Result:
     size: Comparison
     policy: Path
-    # Compiles, and the estimated saving in percent.
-    curve: list[list[float]]
+    # Compiles, and the saving in percent that training measured.
+    curve: list[tuple[float, float]]
     is_estimate: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Stored(Comparison):
+    is_estimate: bool
+    curve: list[tuple[float, float]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,24 +75,27 @@ class Trial:
         """Trains until `share` of the budget is spent, unless it has already."""
         kept = self.folder / "results" / allowance.name(share)
         record = kept / "result.json"
-        if not record.exists():
+        stored = _FORMAT.read(record, _Stored, _FIX) if record.exists() else None
+        if stored:
+            curve = stored.curve
+        else:
             root, curve = self._train(allowance, share)
-            save_policy(policy := load_policy(root), kept)
-            measurement = allowance.judges[self.setting].measure(policy)
-            document = {
-                **_FORMAT.header,
-                **vars(measurement.total),
-                "is_estimate": measurement.is_estimate,
-                "curve": curve,
-            }
-            write_atomically(record, json.dumps(document) + "\n")
+            save_recipe(load_recipe(root), kept)
+        # Version 1 counted no data, and did not know which links it had measured.
+        if not stored or stored.policy_flash_bytes is None:
+            size, is_estimate = allowance.judges[self.setting].measure(
+                load_recipe(kept)
+            )
+            _FORMAT.write(
+                record, _Stored(**vars(size), is_estimate=is_estimate, curve=curve)
+            )
         return read_result(record)
 
     def _train(
         self, allowance: Allowance, share: float
-    ) -> tuple[Path, list[list[float]]]:
+    ) -> tuple[Path, list[tuple[float, float]]]:
         stages = self.setting.stages[-1:] if self.copy_of else self.setting.stages
-        start, spent, curve = self.copy_of, 0, list[list[float]]()
+        start, spent, curve = self.copy_of, 0, list[tuple[float, float]]()
         for index, config in enumerate(stages):
             part = min(share - index / len(stages), 1 / len(stages))
             if part < 1e-9:
@@ -98,9 +108,9 @@ class Trial:
             _run_train(root, allowance.train_flags(self.setting))
             history = RunHistory.read(root)
             curve += [
-                [spent + r["compiles"], r["saved_percent"]] for r in history.evaluations
+                (spent + compiles, saved) for compiles, saved, _ in history.evaluations
             ]
-            start, spent = root, spent + history.summary["compiles"]
+            start, spent = root, spent + history.summary.compiles
         return root, curve
 
 
@@ -123,14 +133,6 @@ def _run_train(root: Path, flags: Sequence[str]) -> None:
 
 
 def read_result(path: Path) -> Result:
-    fix = "Delete it, and the sweep measures that trial again."
-    document = read_json(path, fix)
-    _FORMAT.check(document, path)
-    try:
-        size = Comparison(
-            int(document["baseline_bytes"]), int(document["policy_bytes"])
-        )
-        curve = [[float(x), float(y)] for x, y in document["curve"]]
-        return Result(size, path.parent, curve, bool(document["is_estimate"]))
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        raise UserError(f"{path} is damaged ({error!r}). {fix}") from None
+    stored = _FORMAT.read(path, _Stored, _FIX)
+    sizes = (getattr(stored, field.name) for field in dataclasses.fields(Comparison))
+    return Result(Comparison(*sizes), path.parent, stored.curve, stored.is_estimate)

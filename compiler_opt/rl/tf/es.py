@@ -15,10 +15,12 @@ from compiler_opt.build.jobs import Episode, Job, count_decisions
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Noise
+from compiler_opt.recipe.recipe import Perturbation
 from compiler_opt.recipe.trace import NO_DECISIONS
-from compiler_opt.rl.explorers import Explorer, new_seed, run_groups
+from compiler_opt.rl.explorers import Explorer, new_seed
 from compiler_opt.rl.rewards import Rewards, Rollout
 from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.survivors import RoundLinker
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.network_learner import NetworkLearner, numbered
 
@@ -42,18 +44,24 @@ class Perturbing:
     sigma: float
 
     def explore(
-        self, collector: Collector, greedy: Sequence[Job], rng: np.random.Generator
+        self,
+        collector: Collector,
+        linker: RoundLinker,
+        greedy: Sequence[Job],
+        rng: np.random.Generator,
     ) -> list[list[Episode]]:
         def pairs(job: Job) -> list[Job]:
             job = dataclasses.replace(job, record=True, analysis=count_decisions)
             seeds = [new_seed(rng) for _ in range(self.compiles_per_module // 2)]
             return [
-                dataclasses.replace(job, noise=Noise(seed, sign * self.sigma))
+                dataclasses.replace(
+                    job, variation=Perturbation(Noise(seed, sign * self.sigma))
+                )
                 for seed in seeds
                 for sign in (1, -1)
             ]
 
-        return run_groups(collector, list(map(pairs, greedy)))
+        return linker.run(collector, list(map(pairs, greedy)))
 
     def has_decisions(self, first: Episode) -> bool:
         return bool(first.finding)
@@ -63,17 +71,21 @@ class Perturbing:
         groups: Sequence[Sequence[Episode]],
         rewards: Rewards,
         collector: Collector,
+        linker: RoundLinker,
     ) -> list[Rollout]:
         """A rollout for each whole pair: the bytes by which its plus side won."""
         costs = {
-            e.noise: (e, rewards.cost(e)) for group in groups for e in group if e.noise
+            e.job.variation.noise: (e, rewards.cost(e))
+            for group in groups
+            for e in group
+            if isinstance(e.job.variation, Perturbation)
         }
         rewards.note_sharing([group[0] for group in groups])
         return [
             Rollout(
                 NO_DECISIONS,
                 np.array([minus[1] - cost]),
-                plus.policy_version,
+                plus.job.policy_version,
                 noise=noise,
             )
             for noise, (plus, cost) in costs.items()

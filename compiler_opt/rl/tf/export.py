@@ -12,6 +12,7 @@ from tf_agents.policies import PolicySaver, TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep, time_step_spec
 
 from compiler_opt.base.files import staged_directory
+from compiler_opt.recipe.folder import set_tuning_aside
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.storage import COLLECT_POLICY_DIR, POLICY_DIRS, save_policy
 from compiler_opt.rl.constant import DECISION, LOGITS
@@ -125,5 +126,6 @@ def export_policy(policy: Policy, folder: Path, *, samples: bool = False) -> Non
 
 def export_policies(policy: Policy, root: Path) -> None:
     for name in POLICY_DIRS:
+        set_tuning_aside(root / name)
         with staged_directory(root / name, replace=True) as staged:
             export_policy(policy, staged, samples=name == COLLECT_POLICY_DIR)

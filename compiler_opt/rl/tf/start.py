@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 
+from compiler_opt.base.console import quieten_libraries
 from compiler_opt.base.errors import UserError
 
 INSTALL_TENSORFLOW = "Install compiler_opt with its dependencies, under Python 3.11."
@@ -40,8 +41,8 @@ def start_tensorflow() -> None:
     with contextlib.redirect_stderr(io.StringIO()):
         for name in _CONFIGURABLES:
             importlib.import_module(name)
-    for name in ("tensorflow", "absl"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    quieten_libraries()
     warnings.filterwarnings("ignore", module="tensorflow|tf_agents|keras")
     # The networks are small, and one thread always adds in the same order.
     set_threads(1)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.rl.evaluator import Comparison
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.rl.sweep.folder import bind_folder
 from compiler_opt.rl.sweep.grid import Setting, parse_axis
 from compiler_opt.rl.sweep.outcome import publish

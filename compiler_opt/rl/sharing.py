@@ -1,11 +1,10 @@
-"""Estimates linked size without linking, by counting shared code once."""
+"""Splits the code that modules share among them, for each one's reward."""
 
 import collections
 import math
 from collections.abc import Collection, Iterable, Sequence
 
-from compiler_opt.build.jobs import Episode
-from compiler_opt.corpus.corpus import Module
+from compiler_opt.build.jobs import Unit
 from compiler_opt.llvm.sizes import ObjectSize
 
 
@@ -21,7 +20,7 @@ class SharedCode:
             collections.Counter
         )
 
-    def record(self, module: Module, keys: Iterable[int]) -> None:
+    def record(self, module: Unit, keys: Iterable[int]) -> None:
         before, now = self.kept.pop(module.name, frozenset()), frozenset(keys)
         self.kept[module.name], self._programs[module.name] = now, module.programs
         self._count(module.programs, now - before, before - now)
@@ -39,7 +38,7 @@ class SharedCode:
                 if not copies[key]:
                     del copies[key]
 
-    def cost(self, module: Module, size: ObjectSize) -> float:
+    def cost(self, module: Unit, size: ObjectSize) -> float:
         """The module's share of its programs, if it compiled to `size`.
 
         Each shared function is split evenly among the modules that keep it, so
@@ -55,18 +54,10 @@ class SharedCode:
             )
         return total
 
-    def share(self, module: Module, key: int | None) -> float:
+    def share(self, module: Unit, key: int | None) -> float:
         """The module's part of one function, in the mean program that links it."""
         if key is None:
             return 1.0
         is_new = key not in self.kept.get(module.name, ())
         keepers = [self._copies[program][key] + is_new for program in module.programs]
         return sum(1 / count for count in keepers) / len(keepers)
-
-
-def linked_shares(episodes: Sequence[Episode]) -> list[float]:
-    """Each episode's part of the linked size, with one episode per module."""
-    shared = SharedCode()
-    for episode in episodes:
-        shared.record(episode.module, episode.size.shared)
-    return [shared.cost(episode.module, episode.size) for episode in episodes]

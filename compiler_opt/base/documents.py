@@ -1,0 +1,76 @@
+"""Versioned JSON files, checked against the types that they stand for."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import msgspec
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import read_limited, write_atomically
+
+T = TypeVar("T")
+# It can be passed to a program, or name a file.
+Text = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00]*\Z")]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+
+
+def read_json(path: Path, fix: str, limit_mb: int = 64) -> Any:
+    """Parses a JSON file. `fix` tells the user how to get a good one."""
+    try:
+        data = read_limited(path, limit_mb)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. {fix}") from error
+    if not data.strip():
+        raise UserError(f"{path} is empty. {fix}")
+    return parse_json(data, path, fix)
+
+
+def parse_json(data: bytes, source: Path, fix: str) -> Any:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{source} is cut short or is not valid JSON ({error}). {fix}"
+        ) from error
+
+
+def typed(document: Any, kind: type[T], source: Path, fix: str) -> T:
+    """Refuses a document that is not a `kind`, and names the field at fault."""
+    try:
+        return msgspec.convert(document, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UserError(f"{source} is damaged: {error}. {fix}") from None
+
+
+class Format(NamedTuple):
+    """One of our stored formats, at the version that this release writes."""
+
+    name: str
+    version: int
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return {"format": self.name, "version": self.version}
+
+    def check(self, document: Any, source: Path) -> None:
+        """Refuses a document of another format, or of a newer version."""
+        if not isinstance(document, dict) or document.get("format") != self.name:
+            raise UserError(f"{source} is not a {self.name} file.")
+        found = document.get("version")
+        if type(found) is not int or found < 1:
+            raise UserError(f"{source} is damaged: its version is {found!r}.")
+        if found > self.version:
+            raise UserError(
+                f"{source} has format version {found}, and this compiler_opt reads up "
+                f"to {self.version}. Upgrade compiler_opt."
+            )
+
+    def read(self, path: Path, kind: type[T], fix: str, limit_mb: int = 64) -> T:
+        document = read_json(path, fix, limit_mb)
+        self.check(document, path)
+        return typed(document, kind, path, fix)
+
+    def write(self, path: Path, content: object, indent: int | None = None) -> None:
+        document = {**self.header, **msgspec.to_builtins(content)}
+        write_atomically(path, json.dumps(document, indent=indent) + "\n")

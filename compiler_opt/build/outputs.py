@@ -1,0 +1,94 @@
+"""Sizes what a job has made, on its worker."""
+
+import collections
+import dataclasses
+import os
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from compiler_opt.build.estimate import dynamic_tables
+from compiler_opt.build.jobs import Episode, Job, Part
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.relink import Link
+from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_elf
+
+# lld numbers the objects that LTO makes, from this name.
+LTO_OBJECT = "lto.o"
+_PIC_COMPILE = {"-pic-level", "-fPIC", "-fpic", "-fPIE", "-fpie"}
+_PIC_LINK = {"-pie", "--pie", "-shared", "--shared"}
+
+
+def sized_object(job: Job, output: Path, llvm_size: str | None) -> Episode:
+    module = job.unit
+    assert isinstance(module, Module)
+    if module.is_lto_source and output.exists():
+        return Episode(job, ObjectSize(0, 0, {}))  # Only the link can size it.
+    size = measure(output, llvm_size, functions=job.itemize or bool(job.analysis))
+    if not job.itemize:
+        return Episode(job, size)
+    tables = dynamic_tables(
+        output.read_bytes(), bool(_PIC_COMPILE & set(module.command))
+    )
+    return Episode(job, size, parts={module.name: Part(size, tables)})
+
+
+def sized_program(job: Job, output: Path, folder: Path) -> Episode:
+    """A function's bytes include the unwind tables that it has in LTO's objects."""
+    link = job.unit
+    assert isinstance(link, Link)
+    is_itemized = job.itemize or bool(job.analysis)
+    size = measure(output, functions=is_itemized)
+    # A link is exact, where an object's share of one is only expected.
+    size = dataclasses.replace(size, exclusive=size.text, shared={}, shared_data={})
+    parts: dict[str, Part] = {}
+    for path in sorted(folder.glob(f"{LTO_OBJECT}*") if is_itemized else ()):
+        data = path.read_bytes()
+        if not data or not (sized := measure_elf(data, functions=True)).text:
+            continue
+        source = os.path.basename(os.fsdecode(ElfFile(data).source_file))
+        name = f"{link.name}/{'merged' if path.name == LTO_OBJECT else source}"
+        name += f"~{path.name.removeprefix(LTO_OBJECT)}" * (name in parts)
+        is_pic = bool(_PIC_LINK & set(link.step.arguments))
+        parts[name] = Part(sized, dynamic_tables(data, is_pic))
+    functions = with_tables(size.functions, (part.size for part in parts.values()))
+    slim = {
+        name: Part(dataclasses.replace(part.size, functions={}), part.tables)
+        for name, part in parts.items()
+    }
+    return Episode(job, dataclasses.replace(size, functions=functions), parts=slim)
+
+
+def merged_functions(objects: Iterable[ObjectSize]) -> dict[str, FunctionSize]:
+    """A link keeps the first copy of a shared function, and every static one."""
+    found: dict[str, FunctionSize] = {}
+    for size in objects:
+        for name, function in size.functions.items():
+            twin = found.setdefault(name, function)
+            if twin is not function and function.shared_key is None:
+                found[name] = twin._replace(
+                    bytes=twin.bytes + function.bytes, code=twin.code + function.code
+                )
+    return found
+
+
+def with_tables(
+    linked: Mapping[str, FunctionSize], objects: Iterable[ObjectSize]
+) -> dict[str, FunctionSize]:
+    """A program's symbols cover only code. Its objects know each function's tables."""
+    compiled = merged_functions(objects)
+    return {
+        name: f._replace(bytes=f.bytes + own.bytes - own.code)
+        if (own := compiled.get(name))
+        else f
+        for name, f in linked.items()
+    }
+
+
+def fold_shares(
+    linked: Mapping[str, FunctionSize], names: Collection[str]
+) -> dict[str, float]:
+    """Each one's share of its place, for those of `names` that the link has kept."""
+    live = {name: f.place for name, f in linked.items() if name in names}
+    copies = collections.Counter(live.values())
+    return {name: 1 / copies[place] for name, place in live.items()}

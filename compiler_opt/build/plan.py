@@ -1,0 +1,174 @@
+"""What a selection's programs are made of: the compiles, and then the links."""
+
+import dataclasses
+import functools
+import graphlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.base.files import digest
+from compiler_opt.build.jobs import Episode
+from compiler_opt.corpus.corpus import Corpus, Module
+from compiler_opt.corpus.links import KEPT_DIR, LINKS_FILE, LinkStep, Piece, Program
+from compiler_opt.corpus.relink import Link
+from compiler_opt.corpus.selection import Selection
+
+WITHOUT_LINKS = (
+    f"Capture the build again. Or move {LINKS_FILE} out of the corpus, to work from "
+    "estimates."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Plain objects, ThinLTO and full LTO differ only in what a compile hands on."""
+
+    selection: Selection
+    llvm_major: int
+
+    @functools.cached_property
+    def _homes(self) -> dict[str, Corpus]:
+        return {p.name: c for c in self.selection.corpora for p in c.all_programs}
+
+    @functools.cached_property
+    def programs(self) -> list[Program]:
+        """Those that count."""
+        return [p for c in self.selection.corpora for p in c.counted_programs]
+
+    @functools.cached_property
+    def _known(self) -> dict[str, Module]:
+        corpora = self.selection.corpora
+        return {m.name: m for c in corpora for m in (*c.modules, *c.lto_sources)}
+
+    @functools.cached_property
+    def linked_names(self) -> set[str]:
+        """The modules and LTO sources whose outputs a link takes in."""
+        steps = (program.link for program in self.programs if program.link)
+        return {piece.module for step in steps for piece in step.pieces if piece.module}
+
+    @functools.cached_property
+    def modules(self) -> list[Module]:
+        """What is compiled. An LTO link optimises its own modules."""
+        if missing := sorted(self.linked_names - self._known.keys()):
+            raise UserError(
+                f"A link needs {some_of(missing)}, which cannot be used. "
+                f"{WITHOUT_LINKS}"
+            )
+        loose = {m for p in self.programs if not p.link for m in p.modules}
+        wanted = loose | self.linked_names
+        return [module for name, module in self._known.items() if name in wanted]
+
+    @functools.cached_property
+    def stages(self) -> list[list[Program]]:
+        """The linked programs, each after the shared libraries that it needs."""
+        linked = {p.name: p for p in self.programs if p.link}
+        order = graphlib.TopologicalSorter(
+            {name: self.libraries_of(p) & linked.keys() for name, p in linked.items()}
+        )
+        try:
+            order.prepare()
+        except graphlib.CycleError as cycle:
+            raise UserError(
+                f"These need each other: {some_of(cycle.args[1])}. {WITHOUT_LINKS}"
+            ) from None
+        stages = []
+        while ready := order.get_ready():
+            stages.append([linked[name] for name in sorted(ready)])
+            order.done(*ready)
+        return stages
+
+    def libraries_of(self, program: Program) -> set[str]:
+        pieces = program.link.files if program.link else ()
+        return {piece.program for piece in pieces} - {"", program.name}
+
+    @functools.cached_property
+    def libraries(self) -> set[str]:
+        return set[str]().union(*map(self.libraries_of, self.programs))
+
+    def has_sources(self, program: Program) -> bool:
+        """Whether the bitcode that its link optimises can be compiled again."""
+        pieces = program.link.pieces if program.link else ()
+        sources = (self._known[piece.module] for piece in pieces if piece.module)
+        return any(m.is_lto_source for m in sources) or not self.link_time_modules(
+            program
+        )
+
+    @property
+    def lto_programs(self) -> list[Program]:
+        return [p for p in self.programs if p.link and p.link.lto]
+
+    def link_time_modules(self, program: Program) -> list[Module]:
+        modules = (self._known.get(name) for name in program.modules)
+        return [m for m in modules if m and m.name not in self.linked_names]
+
+    def link_cost(self, program: Program) -> int:
+        return max(len(self.link_time_modules(program)), 1)
+
+    def link(
+        self,
+        program: Program,
+        compiles: Mapping[str, Episode],
+        links: Mapping[str, Episode],
+    ) -> Link:
+        """Its link, of these compiles' outputs and these links' libraries."""
+        corpus, step = self._homes[program.name], program.link
+        assert step
+        inputs: dict[Piece, Path] = {}
+        contents = []
+        for piece in step.pieces:
+            made = compiles[piece.module] if piece.module else links.get(piece.program)
+            inputs[piece] = made.file.path if made else self._kept(corpus, piece)
+            contents.append(made.file.digest if made else piece.file)
+        step, added = corpus.edits.apply_to_link(step)
+        link_time = self.link_time_modules(program)
+        majors = {module.llvm_major for module in link_time}
+        return Link(
+            program.lto_name if step.lto else program.name,
+            step,
+            inputs,
+            digest(step_digest(step), *added, *contents),
+            corpus.root,
+            corpus.is_trusted,
+            added,
+            self.link_cost(program),
+            sum(module.bitcode_bytes for module in link_time),
+            needs_clangs_lld=bool(majors - {None, self.llvm_major}),
+        )
+
+    @functools.cached_property
+    def _present(self) -> set[Path]:
+        return {
+            p for c in self.selection.corpora for p in (c.root / KEPT_DIR).glob("*")
+        }
+
+    def _kept(self, corpus: Corpus, piece: Piece) -> Path:
+        if (path := corpus.root / KEPT_DIR / piece.file) not in self._present:
+            raise UserError(
+                f"The corpus has lost {path}, its copy of {piece.name}. {WITHOUT_LINKS}"
+            )
+        return path
+
+    @functools.cached_property
+    def links_digest(self) -> str:
+        """Of all that a size depends on, beyond the modules and the compiler."""
+        parts = [m.digest for m in self._known.values() if m.is_lto_source]
+        for program in self.programs:
+            if program.link:
+                step, added = self._homes[program.name].edits.apply_to_link(
+                    program.link
+                )
+                parts += [program.name, step_digest(step), *added]
+        return digest(*parts)[:16] if parts else "none"
+
+
+def step_digest(step: LinkStep) -> str:
+    pieces = (f"{piece.name}\0{piece.module}\0{piece.file}" for piece in step.pieces)
+    return digest(
+        step.linker,
+        step.directory,
+        step.output,
+        *step.arguments,
+        *step.archives,
+        *pieces,
+    )

@@ -1,0 +1,58 @@
+"""Points a linker script's absolute paths into a copy of the file system."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from compiler_opt.corpus.link_line import under
+
+_TOKEN = re.compile(
+    r'/\*.*?(?:\*/|\Z)|"[^"]*"|[(){},;]|(?:(?!/\*)[^\s(){},;"])(?:[^\s(){},;"])*',
+    re.DOTALL,
+)
+_READ_FILES = ("INPUT", "GROUP")
+_NAME_A_PATH = ("INCLUDE", "SEARCH_DIR", "STARTUP")
+
+
+def script_words(script: str) -> list[str]:
+    return [word.strip('"') for word in _TOKEN.findall(script) if word[:2] != "/*"]
+
+
+def rerooted_script(
+    script: str, inputs: Collection[str], root: Path, is_in_sysroot: bool
+) -> str:
+    """The linker itself looks under its sysroot for the INPUT of a script there."""
+    commands: list[str] = []  # Those whose parentheses are open.
+    before = ""
+
+    def moved(token: re.Match[str]) -> str:
+        nonlocal before
+        word = token[0]
+        if word.startswith("/*"):
+            return word
+        previous, before = before, word
+        if word == "(":
+            commands.append(previous)
+        elif word == ")":
+            del commands[-1:]
+        path, command = word.strip('"'), commands[0] if commands else previous
+        if not path.startswith("/"):
+            return word
+        if command in _READ_FILES:
+            is_ours = not is_in_sysroot
+        elif command in _NAME_A_PATH or previous == "INCLUDE":
+            is_ours = True
+        else:  # A pattern that picks the sections of some files, or else a division.
+            pattern = os.path.normpath(path.partition(":")[0])
+            is_ours = bool(fnmatch.filter(inputs, pattern))
+        if not is_ours:
+            return word
+        name, colon, member = path.partition(":")
+        path = f"{under(root, name)}{colon}{member}"
+        # Quotes would turn a pattern into a plain name.
+        is_plain = word[0] != '"' and re.fullmatch(r"[\w./-]*", str(root), re.ASCII)
+        return path if is_plain else f'"{path}"'
+
+    return _TOKEN.sub(moved, script)
