@@ -11,6 +11,7 @@ import numpy as np
 
 from compiler_opt.build.resources import Resources
 from compiler_opt.build.workload import Workload
+from compiler_opt.llvm.sizes import Size
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Layer, Policy
 
@@ -61,8 +62,64 @@ def evaluate(corpus, policy, *more):
     return json.loads(cli("evaluate", *flags).stdout)
 
 
+def linked_size(path):
+    return Size(*map(int, run("llvm-size-22", path).stdout.splitlines()[1].split()[:2]))
+
+
 def text_size(path):
-    return int(run("llvm-size-22", path).stdout.splitlines()[1].split()[0])
+    return linked_size(path).text
+
+
+def sizes_in(result, side):
+    """The text and data of 'baseline' or 'policy', in one of our JSON files."""
+    text = result[f"{side}_bytes"]
+    return Size(text, result[f"{side}_flash_bytes"] - text)
+
+
+class Project:
+    """Sources, and a script that builds them with $FLAGS and $LINK_FLAGS."""
+
+    def __init__(self, folder, steps, files):
+        self.folder, self.steps, self.corpus = folder, steps, folder / "corpus"
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+
+    def capture(self, *, env=None):
+        shutil.rmtree(self.corpus, ignore_errors=True)
+        command = ["--output_dir=corpus", "--", "sh", "-ec", self.steps]
+        cli("capture", *command, cwd=self.folder, env=env)
+        return self
+
+    def size(self, name="app"):
+        return linked_size(self.folder / name)
+
+    def flags_of(self, policy, version=22):
+        return {
+            "FLAGS": " ".join(policy_flags(policy, version)),
+            "LINK_FLAGS": " ".join(policy_flags(policy, version, "--link")),
+        }
+
+    def rebuild(self, policy, version=22, **overrides):
+        """As the docs say: both lists of flags."""
+        env = {**self.flags_of(policy, version), **overrides}
+        run("sh", "-ec", self.steps, cwd=self.folder, env=env)
+        return self.size()
+
+    def cli(self, command, *flags, **options):
+        return cli(command, "--data_path=corpus", *flags, cwd=self.folder, **options)
+
+
+def firmware(folder, flags="", link="", version=22):
+    """Two sources for Cortex-M3, in which inlining matters."""
+    clang = (
+        f"clang-{version} --target=thumbv7m-none-eabi {' '.join(SIZE_FLAGS)} {flags}"
+    )
+    steps = f"""{clang} $FLAGS -c start.c checksum.c
+        {clang} -nostdlib -fuse-ld=lld -Wl,-e,start {link} $LINK_FLAGS \\
+          start.o checksum.o -o app"""
+    sources = (PROJECT / "checksum.c", DATA / "start.c")
+    return Project(folder, steps, {path.name: path.read_text() for path in sources})
 
 
 def make_command(version=22, flags=SIZE_FLAGS, link=(), launcher=""):
@@ -116,3 +173,38 @@ def script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
     return path
+
+
+def fill_flash(project, spare):
+    """Captures `firmware`, linked with flash.ld, in a region that it nearly fills."""
+
+    def layout(length):
+        (project.folder / "flash.ld").write_text(
+            f"""MEMORY {{ FLASH : ORIGIN = 0, LENGTH = {length}
+                         RAM : ORIGIN = 0x20000000, LENGTH = 4K }}
+            SECTIONS {{ .text : {{ *(.text*) *(.rodata*) }} > FLASH
+                       .data : {{ *(.data*) }} > RAM AT > FLASH
+                       .bss : {{ *(.bss*) }} > RAM
+                       /DISCARD/ : {{ *(.ARM.exidx*) }} }}"""
+        )
+
+    layout("64K")
+    run("sh", "-ec", project.steps, cwd=project.folder)
+    layout(project.size().flash + spare)
+    project.capture()
+
+
+def borrower(folder):
+    """One file calls a template instance that only the other happens to define."""
+    head = "template <class T> T twice(T); int four(); extern volatile int port;\n"
+    body = "port = port * 3 + x;" * 5
+    files = {
+        "lender.cpp": f"""{head} volatile int port;
+            template <class T> T twice(T x) {{ {body} return x + x; }}
+            int four() {{ return twice(2); }}
+            void spin(int x) {{ {body} }}
+            void go() {{ spin(1); spin(2); spin(3); }}""",
+        "main.cpp": head + "int main() { return twice(four()); }",
+    }
+    steps = "clang++-22 -Oz $FLAGS -fuse-ld=lld lender.cpp main.cpp -o app"
+    return Project(folder, steps, files)

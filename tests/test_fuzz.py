@@ -25,7 +25,7 @@ from compiler_opt.recipe.tuning import read_tuning
 from compiler_opt.recipe.vocabulary import read_vocabulary
 from compiler_opt.rl.checkpoint import load_checkpoint
 from compiler_opt.rl.run_history import RunHistory
-from compiler_opt.rl.sweep.folder import _read_settings
+from compiler_opt.rl.sweep.folder import read_settings
 from compiler_opt.rl.sweep.trial import read_result
 from compiler_opt.search.folder import TuningFolder
 from tests.support import DATA, ROOT, run
@@ -50,7 +50,7 @@ def damaged(content, changes):
 def resume_tuning(root):
     folder = TuningFolder(root / "tuned_v1")
     subject = json.loads((DATA / "formats/tuned_v1/search.json").read_text())["subject"]
-    if search := folder.search_to_resume(subject, folder.old_tuning()):
+    if search := folder.search_to_resume(subject, "", folder.old_tuning()):
         folder.tried(search)
 
 
@@ -71,8 +71,10 @@ READERS = {
     "tuned_v1/search.json": resume_tuning,
     "tuned_v1/moves.jsonl": resume_tuning,
     "sweep_v1/**/result.json": lambda r: read_result(min(r.glob("**/result.json"))),
-    "sweep_v1/sweep.json": lambda root: _read_settings(root / "sweep_v1/sweep.json"),
+    "sweep_v1/sweep.json": lambda root: read_settings(root / "sweep_v1/sweep.json"),
     "tuning_v1.txt": lambda root: read_tuning(root / "tuning_v1.txt"),
+    "v2/corpus/links.json": lambda root: load_corpus(root / "v2/corpus"),
+    "v2/tuned/tuning.txt": lambda root: read_tuning(root / "v2/tuned/tuning.txt"),
     "*.buckets": read_vocabulary,
 }
 
@@ -102,13 +104,13 @@ def test_a_damaged_file_is_read_or_refused(pattern, tmp_path):
 def outputs(opened, tmp_path_factory):
     """What the tools write, with its parser and the error that it may raise."""
     (modules, compiler), folder = opened, tmp_path_factory.mktemp("outputs")
-    compiler.compile(Job(modules[0], record=True), folder / "a.o")
-    run("llvm-ar-22", "qc", "a.a", "a.o", cwd=folder)
+    compiler.make(Job(modules[0], record=True), folder)
+    run("llvm-ar-22", "qc", "a.a", "module.o", cwd=folder)
     feature = {"name": "f", "type": "int64_t", "shape": [1]}
     stream = json.dumps({"features": [feature]}) + '\n{"observation": 0}\n12345678\n'
     return {
         "object": (
-            (folder / "a.o").read_bytes(),
+            (folder / "module.o").read_bytes(),
             lambda b: measure_elf(b, functions=True),
             ToolError,
         ),

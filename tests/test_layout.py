@@ -6,8 +6,11 @@ import pytest
 
 from tests.support import ROOT, run
 
-ORDER = """llvm corpus capture policy deploy collect moves training report tune rl
-    sweep tools""".split()
+# Packages that share a layer do not import each other.
+LAYERS = "base llvm corpus recipe plugin build problems search,rl,report tools".split()
+LAYER_OF = {name: i for i, layer in enumerate(LAYERS) for name in layer.split(",")}
+# The names that MLGO's gin files import.
+TENSORFLOW_SHIMS = ("constant_value_network.py", "gin_external_configurables.py")
 
 
 def imported_modules(path):
@@ -21,16 +24,17 @@ def imported_modules(path):
 def test_a_package_imports_only_those_above_it():
     package_dir = ROOT / "compiler_opt"
     packages = {path.parent.name for path in package_dir.glob("*/__init__.py")}
-    assert packages == set(ORDER)
-    for path in package_dir.rglob("*.py"):
+    assert packages == LAYER_OF.keys()
+    for path in package_dir.glob("*/**/*.py"):
         own = path.relative_to(package_dir).parts[0]
-        allowed = ORDER[: ORDER.index(own) + 1] if own in ORDER else []
         for name in imported_modules(path):
             top, _, rest = name.partition(".")
-            if top == "compiler_opt" and (other := rest.partition(".")[0]) in ORDER:
-                assert other in allowed, f"{path} imports {name}"
+            if top == "compiler_opt" and (other := rest.partition(".")[0]) in LAYER_OF:
+                is_allowed = other == own or LAYER_OF[other] < LAYER_OF[own]
+                assert is_allowed, f"{path} imports {name}"
             if top in ("tensorflow", "tf_agents"):
-                assert own == "rl", f"{path} imports {name}"
+                is_allowed = path.parent.name == "tf" or path.name in TENSORFLOW_SHIMS
+                assert is_allowed, f"{path} imports {name}"
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,12 @@ import gin
 import numpy as np
 import pytest
 
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import digest
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.workload import Workload
+from compiler_opt.corpus.flag_edits import FlagEdits
+from compiler_opt.corpus.loading import load_corpus
 from compiler_opt.llvm.toolchain import identify
 from compiler_opt.recipe.storage import load_policy, policy_hash
 from compiler_opt.recipe.tuning import Calls, read_tuning
@@ -18,7 +22,6 @@ from compiler_opt.rl.run_history import RunHistory
 from compiler_opt.rl.sweep.judge import subject_of
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
-from compiler_opt.search.folder import TuningFolder
 from tests.support import DATA, cli, evaluate
 
 FORMATS = DATA / "formats"
@@ -33,7 +36,7 @@ def test_run_v1():
     state = load_checkpoint(FORMATS / "run_v1/checkpoint.npz")
     history = RunHistory.read(FORMATS / "run_v1")
     assert state.round == len(history.rounds) == 2
-    assert policy_hash(state.best) == history.summary["policy_hash"]
+    assert policy_hash(state.best) == history.summary.policy_hash
     assert (state.arrays["network/0"] == state.policy.layers[0].weights).all()
 
 
@@ -43,14 +46,54 @@ def test_corpus_v1_still_relinks(always):
     assert result["policy_bytes"] != result["baseline_bytes"] > 0
 
 
-def test_tuned_v1_applies_and_resumes(tmp_path):
-    root = shutil.copytree(FORMATS / "tuned_v1", tmp_path / "tuned")
-    result = evaluate(FORMATS / "corpus_v1", root)
-    assert result["policy_bytes"] == result["baseline_bytes"]
-    folder = TuningFolder(root)
-    subject = json.loads((root / "search.json").read_text())["subject"]
-    search = folder.search_to_resume(subject, folder.old_tuning())
-    assert search.rounds > 0 and folder.tried(search)
+def adopt_this_clang(root, corpus, policy):
+    """clang 22 gets updates, and a search accepts only the one that began it."""
+    modules = load_corpus(corpus).modules
+    parts = [identify("clang-22").identity, policy_hash(load_policy(policy)), "0"]
+    document = json.loads((root / "search.json").read_text())
+    document["subject"] = digest(*parts, *(module.digest for module in modules))
+    (root / "search.json").write_text(json.dumps(document))
+    return document
+
+
+@pytest.mark.parametrize(
+    "folder, corpus, lines",
+    [
+        ("tuned_v1", "corpus_v1", 0),
+        ("lto_v1/full_tuned", "lto_v1/full", 1),
+        ("v2/tuned", "v2/corpus", 1),
+    ],
+)
+def test_a_tuned_folder_applies_and_resumes(tmp_path, folder, corpus, lines):
+    root = shutil.copytree(FORMATS / folder, tmp_path / "tuned")
+    stored = adopt_this_clang(root, FORMATS / corpus, root)
+    result = evaluate(FORMATS / corpus, root)
+    assert result["tuning"] == {"lines": lines, "applied": lines}
+    assert result["policy_bytes"] == stored["policy_bytes"]
+    assert (result["flash_saved_percent"] > 0) == bool(lines)
+    flags = [
+        f"--policy_path={root}/policy.json",
+        f"--output_dir={root}",
+        "--max_compiles=40",
+    ]
+    done = cli("tune", f"--data_path={FORMATS / corpus}", *flags)
+    assert f"after round {stored['rounds']}." in done.stderr
+    resumed = json.loads((root / "search.json").read_text())
+    assert resumed["policy_flash_bytes"] <= result["policy_flash_bytes"]
+
+
+@pytest.mark.parametrize("kind", ["thin", "full"])
+def test_an_lto_corpus_v1_says_what_it_cannot_measure(always, kind):
+    corpus = FORMATS / "lto_v1" / kind
+    result = evaluate(corpus, always)
+    assert result["policy_bytes"] != result["baseline_bytes"]
+    assert not result["is_estimate"] and "lacks the sources" in result["caveats"][0]
+    with pytest.raises(UserError, match="cannot apply -fno-inline"):
+        load_corpus(corpus, FlagEdits(add=("-fno-inline",)))
+
+
+def test_policy_v2():
+    assert load_policy(FORMATS / "v2/run").link_only
 
 
 def test_tuning_v1():
@@ -66,28 +109,38 @@ def test_sweep_v1_resumes_without_running_its_trial_again(tmp_path):
     # clang 22 gets updates, and a sweep accepts only the one that began it.
     document = json.loads((root / "sweep.json").read_text())
     (setting,) = document["settings"].values()
-    setting["subject"] = subject_of(Workload([FORMATS / "corpus_v1"]))
+    setting["subject"] = subject_of(Workload([FORMATS / "corpus_v1"])).modules
     (root / "sweep.json").write_text(json.dumps(document))
     flags = [f"--root_dir={root}", f"--config={root}/best.gin", "--max_compiles=20"]
     done = cli("sweep", f"--data_path={FORMATS}/corpus_v1", "--seeds=1", *flags)
     assert "are linked sizes" in done.stdout and not list(root.glob("*/*/stage-*"))
 
 
-@pytest.mark.parametrize("learner", ["ppo", "dqn", "es"])
-def test_each_learners_run_v1_carries_on(learner, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "folder, learner, corpus",
+    [
+        *((f"learners_v1/{name}", name, "corpus_v1") for name in ("ppo", "dqn", "es")),
+        ("lto_v1/thin_run", "es", "lto_v1/thin"),
+        ("v2/run", "es", "v2/corpus"),
+    ],
+)
+def test_a_run_carries_on(folder, learner, corpus, tmp_path, monkeypatch):
     """The runs are from round 1, with a lag, and PPO's has RND."""
-    root = shutil.copytree(FORMATS / "learners_v1" / learner, tmp_path / "run")
+    root = shutil.copytree(FORMATS / folder, tmp_path / "run")
     start_tensorflow()
     monkeypatch.setattr("compiler_opt.rl.tf.network_learner.export_policies", Mock())
     stored = load_checkpoint(root / "checkpoint.npz")
-    assert stored.round == 1 and stored.rounds_ahead
+    assert stored.round == 1 and (stored.rounds_ahead or corpus != "corpus_v1")
     # clang 22 gets updates, and a run accepts only the one that began it.
     stored.identity.settings["compiler"] = identify("clang-22").identity
     save_checkpoint(root / "checkpoint.npz", stored)
     try:
-        parse_gin([str(root / "stage-1.gin")], [])
-        train_eval(Workload([FORMATS / "corpus_v1"]), root)
+        settings = FORMATS / "learners_v1" / learner / "stage-1.gin"
+        parse_gin([str(settings)], ["train_eval.max_compiles=60"])
+        train_eval(Workload([FORMATS / corpus]), root)
     finally:
         gin.clear_config()
     resumed = load_checkpoint(root / "checkpoint.npz")
     assert resumed.round == 3 and resumed.arrays.keys() == stored.arrays.keys()
+    result, best = evaluate(FORMATS / corpus, root), resumed.best_evaluation.total
+    assert best.fields() == {name: result[name] for name in best.fields()}

@@ -1,11 +1,12 @@
 """Measures a policy on five programs from Debian's source packages.
 
-The first run fetches, builds and captures them, which takes about 15 minutes on two
-cores. Needs apt-get, make, cmake, bison and flex.
+Each is built as its users would ship it, with LTO, section GC and folding. The first
+run fetches, builds and captures them, which takes about 12 minutes on two cores. Needs
+apt-get, make, cmake, ninja, bison and flex. Each row is kept in ./benchmark.json as it
+comes, and is not measured again.
 """
 
 import argparse
-import collections
 import contextlib
 import dataclasses
 import json
@@ -16,20 +17,23 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmark_builds import COMPILER_OPT, RECIPES, Build, output_of
+from benchmark_builds import COMPILER_OPT, KINDS, RECIPES, Build, output_of
 
 from compiler_opt.base.command import new_parser, positive_float, run_command
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import digest
+from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.base.scratch import private_scratch
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.corpus.examples import example_programs
 from compiler_opt.llvm.probe import choose_clang
-from compiler_opt.llvm.sizes import measure
+from compiler_opt.llvm.sizes import Size, measure
 from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.recipe.storage import load_policy, save_policy
-from compiler_opt.recipe.tuning import TUNING_FILE, Calls, Tuning, format_tuning
+from compiler_opt.plugin.model_file import encode_model
+from compiler_opt.recipe.folder import load_recipe, save_recipe
+from compiler_opt.recipe.tuning import Calls
 
+Row = dict[str, str]
 _TIMED_RUNS = 5
 # symtab.cc instantiates this only implicitly, and other files call it.
 _GOLD_BORROWS = (
@@ -75,7 +79,7 @@ def _run_example(program: Path, clang: Clang) -> str:
 @dataclasses.dataclass(frozen=True)
 class _Program:
     recipe: str
-    # In the build's folder. The recipe also links it without GC, as PATH.nogc.
+    # In the build's folder.
     path: str
     # Checks the program's output, and returns it.
     run: Callable[[Path, Clang], str] | None
@@ -84,18 +88,15 @@ class _Program:
 REAL_PROGRAMS = {
     "googletest": _Program("googletest", "samples", _run_googletest),
     "libsass": _Program("libsass", "sass", _run_sass),
-    "gold": _Program("binutils", "gold/ld-new", _run_gold),
-    "objdump": _Program("binutils", "binutils/objdump", _run_objdump),
+    "gold": _Program("gold", "gold/ld-new", _run_gold),
+    "objdump": _Program("objdump", "binutils/objdump", _run_objdump),
     "newlib": _Program("newlib", "firmware", None),
 }
 _EXAMPLES = {
     name: _Program("examples", name, _run_example) for name in example_programs()
 }
 _PROGRAMS = REAL_PROGRAMS | _EXAMPLES
-_HEADINGS = (
-    "program | -Oz bytes | policy bytes | saved | without GC | estimate | objects "
-    "| -Oz seconds | policy seconds"
-)
+_RESULTS = Path("benchmark.json")
 
 
 def _run_times(program: _Program, binaries: list[Path], clang: Clang) -> list[str]:
@@ -112,118 +113,135 @@ def _run_times(program: _Program, binaries: list[Path], clang: Clang) -> list[st
     return [f"{seconds:.3f}" for seconds in best.values()]
 
 
-def _saved(sizes: dict[str, int]) -> str:
-    return f"{100 * (1 - sizes['policy_bytes'] / sizes['baseline_bytes']):.2f}%"
-
-
-def _measure(name: str, corpus: Path, policy: str, clang: Clang) -> int:
-    """Prints the program's row, and returns its size under the policy."""
+def _measure(name: str, corpus: Path, policy: str, clang: Clang) -> tuple[Row, Size]:
+    """The program's row, and its size under the policy."""
     program = _PROGRAMS[name]
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        flags = [f"--data_path={corpus}", f"--policy_path={policy}"]
+        flags += [f"--clang={clang.path}", f"--program={program.path}"]
         report = output_of(
-            *COMPILER_OPT,
-            "evaluate",
-            "--json",
-            f"--data_path={corpus}",
-            f"--policy_path={policy}",
-            f"--clang={clang.path}",
-            f"--program={program.path}",
-            f"--program={program.path}.nogc",
-            f"--output_dir={scratch}/programs",
+            *COMPILER_OPT, "evaluate", "--json", *flags, "--output_dir=."
         )
-        by_name = {each["name"]: each for each in json.loads(report)["programs"]}
-        linked, no_gc = by_name[program.path], by_name[f"{program.path}.nogc"]
-        if not (linked["relinked"] and no_gc["relinked"]):
+        linked = next(p for p in json.loads(report)["programs"] if p["counted"])
+        if not linked["relinked"]:
             raise UserError(f"{name} could not be relinked.")
         binaries = [
-            Path(scratch, "programs", way, program.path)
-            for way in ("baseline", "policy")
+            Path(scratch, way, linked["name"]) for way in ("baseline", "policy")
         ]
-        times = _run_times(program, binaries, clang)
-    sizes = [f"{linked[key]:,}" for key in ("baseline_bytes", "policy_bytes")]
-    savings = map(_saved, (linked, no_gc, no_gc["estimate"], no_gc["objects"]))
-    print("|", " | ".join([name, *sizes, *savings, *times]), "|", flush=True)
-    return linked["policy_bytes"]
+        plain_seconds, seconds = _run_times(program, binaries, clang)
+    before, after = (linked[f"{way}_flash_bytes"] for way in ("baseline", "policy"))
+    row = {
+        "program": name,
+        "bytes": f"{before:,}",
+        "with it": f"{after:,}",
+        "saved": f"{Comparison(before, after).saved_percent:.2f}%",
+        "by the estimate": f"{Comparison(**linked['estimate']).saved_percent:.2f}%",
+        "run (s)": plain_seconds,
+        "run with it (s)": seconds,
+    }
+    return row, Size(linked["policy_bytes"], after - linked["policy_bytes"])
 
 
-def _rebuild(build: Build, promised: dict[str, int], policy: str, clang: Clang) -> None:
-    flags = output_of(
-        *COMPILER_OPT, "flags", f"--policy_path={policy}", f"--clang={clang.path}"
+def _build_seconds(build: Build, flags: str = "", link_flags: str = "") -> str:
+    before = sum(os.times()[2:4])
+    build.run(flags=flags, link_flags=link_flags)
+    return f"{sum(os.times()[2:4]) - before:.0f}"
+
+
+def _rebuild(name: str, build: Build, promised: Size, policy: str, clang: Clang) -> Row:
+    """Builds from source with both lists of flags, and fails if the size differs."""
+    command = [
+        *COMPILER_OPT,
+        "flags",
+        f"--policy_path={policy}",
+        f"--clang={clang.path}",
+    ]
+    flags, link_flags = (
+        output_of(*command, *more).strip() for more in ([], ["--link"])
     )
-    build.run(flags=flags.strip())
-    for name, size in promised.items():
-        program = _PROGRAMS[name]
-        real = measure(build.folder / program.path).text
-        verdict = "as relinked" if real == size else f"but {size:,} relinked"
-        if program.run:
-            with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-                program.run(build.folder / program.path, clang)
-            verdict += ", and passes its check"
-        note(f"{name}: a real rebuild has {real:,} bytes, {verdict}")
+    seconds, program = _build_seconds(build, flags, link_flags), _PROGRAMS[name]
+    if (real := measure(build.folder / program.path).whole) != promised:
+        raise UserError(
+            f"A real rebuild of {name} has {real}, and its relink {promised}."
+        )
+    if program.run:
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            program.run(build.folder / program.path, clang)
+    return {"rebuild": "equal", "build with it (CPU s)": seconds}
 
 
 def _linkable(policy: str) -> str:
     """The policy, with gold's one fault worked around (docs/results.md)."""
     folder = Path(tempfile.mkdtemp())
-    save_policy(loaded := load_policy(policy), folder)
     keeps = {Calls(_GOLD_BORROWS.format(bits)): False for bits in (32, 64)}
-    tuning = (loaded.tuning or Tuning()).updated(keeps)
-    (folder / TUNING_FILE).write_text(format_tuning(tuning))
+    save_recipe(load_recipe(policy).with_rules(keeps), folder)
     return str(folder)
 
 
-def _tune(
-    corpus: Path, names: list[str], policy: str, minutes: float, clang: Clang
-) -> str:
-    """A recipe's programs are tuned together, as one build takes one flag."""
-    folder = f"tuned/{'-'.join(names)}"
-    flags = [f"--program={_PROGRAMS[name].path}" for name in names]
-    flags += [
-        f"--data_path={corpus}",
+def _tune(name: str, corpus: Path, policy: str, flags: argparse.Namespace) -> str:
+    folder = os.path.abspath(f"tuned/{name}-{flags.build}")
+    argv = [f"--data_path={corpus}", f"--program={_PROGRAMS[name].path}"]
+    argv += [
         f"--policy_path={policy}",
-        f"--clang={clang.path}",
-    ]
-    output_of(
-        *COMPILER_OPT,
-        "tune",
-        *flags,
         f"--output_dir={folder}",
-        f"--max_minutes={minutes}",
+        f"--clang={flags.clang}",
+    ]
+    note(output_of(*COMPILER_OPT, "tune", *argv, f"--max_minutes={flags.tune_minutes}"))
+    return folder
+
+
+def _row(name: str, flags: argparse.Namespace, clang: Clang) -> Row:
+    build = Build(_PROGRAMS[name].recipe, clang, flags.build)
+    corpus, policy = build.corpus(), flags.policy_path
+    if flags.tune_minutes:
+        policy = _tune(name, corpus, policy, flags)
+    elif name == "gold" and flags.build == "plain":
+        policy = _linkable(policy)
+    row, promised = _measure(name, corpus, policy, clang)
+    if flags.time_build:
+        row["build (CPU s)"] = _build_seconds(build)
+    return row | (
+        _rebuild(name, build, promised, policy, clang) if flags.rebuild else {}
     )
-    return os.path.abspath(folder)
 
 
 @private_scratch()
 def _run(flags: argparse.Namespace) -> None:
     clang = choose_clang(flags.clang).clang
-    recipes = collections.defaultdict(list)
-    for name in flags.only or (_EXAMPLES if flags.examples else REAL_PROGRAMS):
-        recipes[_PROGRAMS[name].recipe].append(name)
-    corpora = {recipe: Build(recipe, clang).corpus() for recipe in recipes}
+    flags.clang = clang.path
+    names = flags.only or list(_EXAMPLES if flags.examples else REAL_PROGRAMS)
     if flags.capture_only:
-        for recipe, names in recipes.items():
-            programs = (f"--program={_PROGRAMS[name].path}" for name in names)
-            print(f"--data_path={corpora[recipe]}", *programs)
+        for program in map(_PROGRAMS.__getitem__, names):
+            corpus = Build(program.recipe, clang, flags.build).corpus()
+            print(f"--data_path={corpus} --program={program.path}")
         return
-    print(f"| {_HEADINGS} |\n|---{'|--:' * _HEADINGS.count('|')}|", flush=True)
-    for recipe, names in recipes.items():
-        policy = flags.policy_path
-        policy = policy if policy == "builtin" else os.path.abspath(policy)
-        if flags.tune_minutes:
-            policy = _tune(corpora[recipe], names, policy, flags.tune_minutes, clang)
-        elif "gold" in names:
-            policy = _linkable(policy)
-        promised = {
-            name: _measure(name, corpora[recipe], policy, clang) for name in names
-        }
-        if flags.rebuild:
-            _rebuild(Build(recipe, clang), promised, policy, clang)
+    if flags.policy_path != "builtin":
+        flags.policy_path = os.path.abspath(flags.policy_path)
+    settings = {key: value for key, value in vars(flags).items() if key != "only"}
+    model = encode_model(load_recipe(flags.policy_path))
+    for name in names:
+        key = digest(name, repr(settings), model)
+        if key not in _kept_rows():
+            row = _row(name, flags, clang)
+            write_atomically(_RESULTS, json.dumps(_kept_rows() | {key: row}, indent=1))
+        row = _kept_rows()[key]
+        if name == names[0]:
+            print(f"| {' | '.join(row)} |\n|---{'|--:' * (len(row) - 1)}|")
+        print(f"| {' | '.join(row.values())} |", flush=True)
+
+
+def _kept_rows() -> dict[str, Row]:
+    return json.loads(_RESULTS.read_text()) if _RESULTS.exists() else {}
 
 
 def main() -> int:
     parser = new_parser(None, __doc__)
     parser.add_argument("--policy_path", default="builtin")
     parser.add_argument("--clang")
+    parser.add_argument("--build", choices=KINDS, default="strong")
+    parser.add_argument(
+        "--time_build", action="store_true", help="also time a build without the policy"
+    )
     parser.add_argument(
         "--only", action="append", choices=_PROGRAMS, help="may be repeated"
     )
@@ -238,7 +256,7 @@ def main() -> int:
     parser.add_argument(
         "--rebuild",
         action="store_true",
-        help="also rebuild with `compiler-opt flags`, and compare",
+        help="also rebuild with `compiler-opt flags`, and fail if the size differs",
     )
     parser.add_argument(
         "--tune_minutes",

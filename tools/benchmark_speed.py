@@ -26,6 +26,7 @@ from compiler_opt.build.jobs import Job
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.toolchain import Clang, identify
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
@@ -55,7 +56,7 @@ def _training_compiles(corpus: Path, clang: Clang, repeats: int) -> None:
     _, channel = Workload([corpus], clang=clang.path, route="channel").open()
     policy, totals = load_policy("builtin"), [0.0, 0.0, 0.0]
     for module in selection.modules:
-        job = Job(module, policy, seed=1, record=True)
+        job = Job(module, Recipe(policy), seed=1, record=True)
         trials = [
             (
                 _seconds(_plain_compile, clang, module),
@@ -78,15 +79,17 @@ def _training_rounds(corpus: Path, clang: Clang, scratch: Path) -> None:
     start_tensorflow()
     parse_gin(["ppo_nn_agent.gin"], [f"train_eval.num_policy_iterations={_ROUNDS}"])
     with mock.patch.object(
-        Collector, "run", autospec=True, side_effect=Collector.run
+        Collector, "attempt", autospec=True, side_effect=Collector.attempt
     ) as spy:
         train_eval(Workload([corpus], ["samples"], clang.path), scratch / "run")
-    jobs = [job for call in spy.call_args_list for job in call.args[1] if job.policy]
+    jobs = [job for call in spy.call_args_list for job in call.args[1]]
     lines = (scratch / "run/metrics.jsonl").read_text().splitlines()
     first, last = json.loads(lines[0]), json.loads(lines[-1])
     training = last["seconds"] - first["seconds"]
     # The first round shares its time with the start-up, and is left out.
-    jobs = jobs[first["compiles"] - last["compiles"] :]
+    jobs = [
+        job for job in jobs[first["compiles"] - last["compiles"] :] if job.recipe.policy
+    ]
 
     def plain_seconds(modules: Sequence[Module]) -> float:
         with concurrent.futures.ThreadPoolExecutor(_CORES) as threads:
@@ -96,8 +99,8 @@ def _training_rounds(corpus: Path, clang: Clang, scratch: Path) -> None:
                 lambda: list(threads.map(_plain_compile, clangs, largest_first))
             )
 
-    sampled = plain_seconds([job.module for job in jobs if job.record])
-    greedy = plain_seconds([job.module for job in jobs if not job.record])
+    sampled = plain_seconds([job.unit for job in jobs if job.record])
+    greedy = plain_seconds([job.unit for job in jobs if not job.record])
     busy = json.loads((scratch / "run/summary.json").read_text())["workers_busy"]
     _show("workers busy after start-up", f"{busy:.0%}")
     _show(
@@ -181,7 +184,7 @@ def _check_objects(names: Sequence[str], clang: Clang, scratch: Path) -> None:
 
 def _run(flags: argparse.Namespace) -> None:
     clang = identify("clang-22")
-    build = Build("googletest", clang)
+    build = Build("googletest", clang, "plain")
     corpus = build.corpus()
     with tempfile.TemporaryDirectory() as scratch:
         if flags.only in (None, "compiles"):

@@ -11,18 +11,18 @@ from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.problems.inlining.probes import Findings, Planner, Probe
-from compiler_opt.recipe.storage import load_policy
+from compiler_opt.problems.inlining.probes import Change, Findings, Planner, Probe
+from compiler_opt.recipe.folder import load_recipe
 
 # By the size of a module's bitcode: its greedy compile.
 Recording = dict[int, Episode]
 
 
 def record(modules: Sequence[Module], compiler: Compiler) -> Recording:
-    policy = load_policy("builtin")
-    jobs = [Job(m, policy, record=True, analysis=Planner(3, seed=0)) for m in modules]
+    recipe = load_recipe("builtin")
+    jobs = [Job(m, recipe, record=True, analysis=Planner(3, seed=0)) for m in modules]
     with Workload().collector(compiler) as collector:
-        return {e.module.bitcode_bytes: e for e in collector.run_some(jobs)}
+        return {e.unit.bitcode_bytes: e for e in collector.run_some(jobs)}
 
 
 @functools.cache
@@ -37,11 +37,11 @@ class StandIn(Compiler):
     recording: Path = Path()
 
     def run(self, job: Job, temporary: Path | None = None) -> Episode:
-        greedy = _loaded(self.recording)[job.module.bitcode_bytes]
-        episode = dataclasses.replace(greedy, policy_version=job.policy_version)
+        greedy = _loaded(self.recording)[job.unit.bitcode_bytes]
+        episode = dataclasses.replace(greedy, job=job)
         if isinstance(probe := job.analysis, Probe):
-            changes: list[tuple[int, int | None, float]] = [
-                (move, None, saved)
+            changes = [
+                Change(move, "", None, saved, 0)
                 for move in range(len(probe.trace))
                 for saved in (move % 7, -4)
             ]

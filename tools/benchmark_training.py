@@ -1,4 +1,4 @@
-"""Measures what training achieves on the programs of benchmark.py.
+"""Measures what training achieves on the plain -Oz builds of benchmark.py.
 
 Runs are kept in the current folder, so an experiment that was stopped carries on.
 """
@@ -15,15 +15,17 @@ from pathlib import Path
 
 from benchmark import REAL_PROGRAMS
 from benchmark_builds import COMPILER_OPT, Build, output_of
-from compiler_opt.search.build import Builder
 
 from compiler_opt.base.command import available_cores, new_parser, path, run_command
 from compiler_opt.base.errors import UserError
+from compiler_opt.build.baseline import build_baseline
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Failed
 from compiler_opt.build.comparison import Comparison
 from compiler_opt.build.workload import Workload
 from compiler_opt.llvm.probe import choose_clang
+from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.storage import load_policy, policy_hash, save_policy
-from compiler_opt.recipe.tuning import Tuning
 
 _SEEDS = (0, 1, 2)
 _OWN_COMPILES = {"googletest": 400, "libsass": 500, "gold": 700}
@@ -46,7 +48,7 @@ _REFERENCE_COMPILES = 2000
 
 @functools.cache
 def _corpus(recipe: str) -> Path:
-    return Build(recipe, choose_clang(None, 22).clang).corpus()
+    return Build(recipe, choose_clang(None, 22).clang, "plain").corpus()
 
 
 def _corpus_flags(names: Sequence[str]) -> list[str]:
@@ -86,10 +88,14 @@ def _savings(name: str, policies: Sequence[str | Path]) -> list[float]:
     program = REAL_PROGRAMS[name]
     selection, compiler = Workload([_corpus(program.recipe)], [program.path]).open()
     with Workload().collector(compiler) as collector:
-        builders = [Builder(selection, collector, load_policy(p)) for p in policies]
-        plain = builders[0].first(None).total
-        sizes = [builder.first(Tuning()).total for builder in builders]
-    return [Comparison(plain, size).saved_percent for size in sizes]
+        builder = Builder(selection, collector)
+        plain, savings = build_baseline(builder).built, []
+        for policy in policies:
+            built = builder.build_mending(load_recipe(policy), plain)
+            if isinstance(built, Failed):
+                raise UserError(f"Under {policy}, {built}")
+            savings.append(Comparison.of(plain.size, built.size).saved_percent)
+    return savings
 
 
 def _show(root: str, names: Sequence[str]) -> None:
@@ -97,7 +103,7 @@ def _show(root: str, names: Sequence[str]) -> None:
     minutes = summary["seconds"] / 60
     print(f"{root}: {summary['compiles']} compiles, {minutes:.1f} minutes", flush=True)
     benchmark = Path(__file__).with_name("benchmark.py")
-    only = [f"--only={name}" for name in names]
+    only = ["--build=plain", *(f"--only={name}" for name in names)]
     print(
         output_of(sys.executable, benchmark, f"--policy_path={root}", *only), flush=True
     )

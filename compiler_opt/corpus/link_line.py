@@ -107,8 +107,7 @@ def rerooted(
             ):
                 arg = f"{match[1]}{under(root, match[2])}"
         moved.append(arg)
-    # The linker's own folders, and a script's absolute inputs, are under the sysroot.
-    return moved if sysroot(arguments) else [*moved, f"--sysroot={root}"]
+    return moved
 
 
 def dependencies(makefile: str, cwd: Path) -> list[Path]:

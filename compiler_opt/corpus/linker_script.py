@@ -9,7 +9,7 @@ from pathlib import Path
 from compiler_opt.corpus.link_line import under
 
 _TOKEN = re.compile(
-    r'/\*.*?(?:\*/|\Z)|"[^"]*"|[(){},;]|(?:(?!/\*)[^\s(){},;"])(?:[^\s(){},;"])*',
+    r'/\*.*?(?:\*/|\Z)|"[^"]*"|[(){},;]|[^\s(){},;"]+',
     re.DOTALL,
 )
 _READ_FILES = ("INPUT", "GROUP")
@@ -21,9 +21,9 @@ def script_words(script: str) -> list[str]:
 
 
 def rerooted_script(
-    script: str, inputs: Collection[str], root: Path, is_in_sysroot: bool
+    script: str, inputs: Collection[str], root: Path, sysroot: str | None
 ) -> str:
-    """The linker itself looks under its sysroot for the INPUT of a script there."""
+    """`inputs` are the files that the captured link read, with that `sysroot`."""
     commands: list[str] = []  # Those whose parentheses are open.
     before = ""
 
@@ -40,9 +40,11 @@ def rerooted_script(
         path, command = word.strip('"'), commands[0] if commands else previous
         if not path.startswith("/"):
             return word
-        if command in _READ_FILES:
-            is_ours = not is_in_sysroot
-        elif command in _NAME_A_PATH or previous == "INCLUDE":
+        if command in _NAME_A_PATH or previous == "INCLUDE":
+            is_ours = True
+        elif sysroot and os.path.normpath(sysroot + path) in inputs:
+            is_ours = False  # The linker looks for it there, and the sysroot has moved.
+        elif command in _READ_FILES:
             is_ours = True
         else:  # A pattern that picks the sections of some files, or else a division.
             pattern = os.path.normpath(path.partition(":")[0])

@@ -129,7 +129,9 @@ class _Tree:
         self.cwd.mkdir(parents=True, exist_ok=True)
         self._make_detours(step.arguments)
         for piece in step.files:
-            self._reroot_if_script(piece, self._place(piece, piece.name))
+            copy = self._place(piece, piece.name)
+            self._mirror(piece.name)
+            self._reroot_if_script(piece, copy)
         for number, (path, members) in enumerate(step.archives.items()):
             # Members may share a name, so each gets a folder.
             files = [
@@ -139,12 +141,31 @@ class _Tree:
             under(self.root, path).parent.mkdir(parents=True, exist_ok=True)
             arguments = ["qcsD", str(under(self.root, path)), *map(str, files)]
             self.run(_archiver(self.clang), arguments, self.scratch)
+            self._mirror(path)
 
     def arguments(self) -> list[str]:
         arguments = [
             word for arg in self.link.step.arguments for word in self._by_name(arg)
         ]
-        return rerooted(arguments, self.paths, self.root)
+        arguments = rerooted(arguments, self.paths, self.root)
+        return arguments if self._sysroot else [*arguments, f"--sysroot={self._system}"]
+
+    @property
+    def _sysroot(self) -> str | None:
+        step = self.link.step
+        given = sysroot(step.arguments)
+        path = given and os.path.normpath(os.path.join(step.directory, given))
+        return path if path != "/" else None
+
+    @property
+    def _system(self) -> Path:
+        """A second copy, with scripts as they were, for the linker's own folders."""
+        return self.root / ".system"
+
+    def _mirror(self, path: str) -> None:
+        under(self._system, path).parent.mkdir(parents=True, exist_ok=True)
+        under(self._system, path).unlink(missing_ok=True)
+        under(self._system, path).hardlink_to(under(self.root, path))
 
     def _place(self, piece: Piece, path: str) -> Path:
         copy = under(self.root, path)
@@ -157,11 +178,10 @@ class _Tree:
             head = file.read(_SNIFFED_BYTES)
             if piece.module or b"\0" in head or head.startswith(b"!<arch>"):
                 return
-        step, script = self.link.step, os.fsdecode(copy.read_bytes())
-        home = os.path.join(step.directory, sysroot(step.arguments) or "/")
-        is_in_sysroot = copy.is_relative_to(under(self.root, home))
+        script = os.fsdecode(copy.read_bytes())
         self._make_detours(script_words(script))
-        script = rerooted_script(script, self.paths, self.root, is_in_sysroot)
+        script = rerooted_script(script, self.paths, self.root, self._sysroot)
+        copy.unlink()  # Its mirror stays as it is.
         copy.write_bytes(os.fsencode(script))
 
     def _by_name(self, arg: str) -> list[str]:

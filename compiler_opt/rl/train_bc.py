@@ -17,7 +17,7 @@ from compiler_opt.rl.run_directory import (
     CHECKPOINT_FILE,
     save_operative_config,
 )
-from compiler_opt.rl.tf.start import start_tensorflow
+from compiler_opt.rl.tf.start import seed_keras, start_tensorflow
 
 __all__: list[str] = []
 
@@ -29,8 +29,6 @@ def _train_eval(
     num_iterations: int = 1500,
     batch_size: int = 256,
 ) -> None:
-    import tensorflow as tf
-
     from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
     from compiler_opt.rl.tf.actor import Actor
     from compiler_opt.rl.tf.cloning import clone
@@ -45,7 +43,7 @@ def _train_eval(
     preprocessing = get_observation_processing_layer_creator()
     trace = read_traces(data_path)
     preprocessing.check_features(trace.names)
-    tf.keras.utils.set_random_seed(seed)
+    seed_keras(seed)
     with blaming_gin("build the network"):
         actor = Actor(preprocessing.normalizer(trace.names, trace.features))
     actor.check_portable()

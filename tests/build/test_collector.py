@@ -1,14 +1,17 @@
 import dataclasses
 import sys
+import time
 from functools import partial
 
 import pytest
 
 from compiler_opt.base.command import new_parser, run_command
 from compiler_opt.base.errors import UserError
+from compiler_opt.build.cache import ResultCache
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.pool import local_pool
 from compiler_opt.llvm.process import run as run_tool
+from compiler_opt.recipe.recipe import Recipe
 from tests.support import constant_policy, local_collector, script
 
 
@@ -44,18 +47,32 @@ def test_a_compiler_that_hangs_or_dies_is_a_failure(
         timeout=1,
         plugin=compiler.plugin if route == "plugin" else None,
     )
-    assert message in compiler.run(Job(modules[0], constant_policy(True))).message
+    assert (
+        message in compiler.run(Job(modules[0], Recipe(constant_policy(True)))).message
+    )
 
 
-def test_baselines_are_cached(opened):
+def test_baselines_are_cached(opened, tmp_path):
     modules, compiler = opened
+    launcher = script(tmp_path / "count", f'echo >>{tmp_path}/runs; exec "$@"')
     sizes = []
-    for launcher in (None, "false"):
+    for _ in range(2):
         with local_collector(
-            dataclasses.replace(compiler, launcher=launcher), 1
+            dataclasses.replace(compiler, launcher=str(launcher)), 1
         ) as pool:
             sizes.append(pool.run([Job(modules[0])])[0].size)
-    assert sizes[0] == sizes[1]
+    assert sizes[0] == sizes[1] and len((tmp_path / "runs").read_text()) == 1
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cache = ResultCache()
+    for key in "abc":
+        cache.store(key, key * 1000)
+        time.sleep(0.02)
+    cache.load("a")
+    cache.trim(limit_bytes=2500)
+    assert [bool(cache.load(key)) for key in "abc"] == [True, False, True]
 
 
 def test_a_compiler_that_needs_too_much_memory_is_a_failure(opened, tmp_path):
@@ -92,7 +109,7 @@ def test_the_largest_modules_start_first(opened, tmp_path):
         dataclasses.replace(compiler, launcher=str(launcher)), 1
     ) as collector:
         episodes = collector.run([Job(module, record=True) for module in modules])
-    assert [episode.module for episode in episodes] == modules
+    assert [episode.unit for episode in episodes] == modules
     started = [
         line.split()[-3] for line in (tmp_path / "order").read_text().splitlines()
     ]

@@ -49,5 +49,5 @@ def test_rerooting_moves_inputs_but_not_what_the_program_records():
     line = "-L/lib /x/../a.o -T/s.ld -dynamic-linker /ld.so -rpath /lib b.o".split()
     moved = rerooted(line, {"/a.o", "/s.ld", "/ld.so"}, Path("/r"))
     assert " ".join(moved) == (
-        "--sysroot=/r -L/r/lib /r/a.o -T/r/s.ld -dynamic-linker /ld.so -rpath /lib b.o"
+        "-L/r/lib /r/a.o -T/r/s.ld -dynamic-linker /ld.so -rpath /lib b.o"
     )

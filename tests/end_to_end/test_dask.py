@@ -15,6 +15,7 @@ import pytest
 from compiler_opt.build.dask_worker import Cache
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.workload import Workload
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.rl.checkpoint import load_checkpoint
 from tests.support import (
@@ -124,7 +125,7 @@ def plugins(corpus):
 def test_a_worker_gets_each_thing_once_and_no_tensorflow(opened, cluster):
     (modules, compiler), policy = opened, constant_policy(True)
     cluster.add_worker("only")
-    jobs = [Job(module, policy) for module in modules] * 3
+    jobs = [Job(module, Recipe(policy)) for module in modules] * 3
     with Workload(dask_scheduler=cluster.address).collector(compiler) as collector:
         sizes = [episode.size for episode in collector.run(jobs)]
     assert sizes == [compiler.run(job).size for job in jobs[:3]] * 3

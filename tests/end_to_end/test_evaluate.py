@@ -1,7 +1,6 @@
 import html
 import json
 import re
-import shutil
 
 import pytest
 
@@ -13,6 +12,7 @@ from tests.support import (
     cli,
     copy_project,
     evaluate,
+    linked_size,
     make_project,
     policy_flags,
     run,
@@ -70,13 +70,6 @@ def test_several_corpora_and_bare_bitcode(tmp_path, always):
     )
 
 
-def test_a_link_that_cannot_be_repeated_is_estimated_with_a_warning(tmp_path, always):
-    corpus = shutil.copytree(DATA / "formats/corpus_v1", tmp_path / "corpus")
-    shutil.rmtree(corpus / "build_inputs")
-    result = evaluate(corpus, always)
-    assert result["is_estimate"] and "cannot be relinked" in result["caveats"][0]
-
-
 def test_the_tutorials_four_commands_give_a_smaller_binary(tmp_path, expected_output):
     text = (ROOT / "docs/tutorial.md").read_text()
     configure, *commands = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
@@ -84,7 +77,7 @@ def test_the_tutorials_four_commands_give_a_smaller_binary(tmp_path, expected_ou
     project = copy_project(tmp_path / "project")
     run("sh", "-ec", configure, cwd=project)
     run("sh", "-ec", commands[0], cwd=project)
-    before = text_size(project / "build/inventory")
+    before = linked_size(project / "build/inventory").flash
     run(
         "sh",
         "-ec",
@@ -93,7 +86,7 @@ def test_the_tutorials_four_commands_give_a_smaller_binary(tmp_path, expected_ou
     )
     promised = run("sh", "-ec", commands[2], cwd=project).stdout
     run("sh", "-ec", commands[3], cwd=project)
-    after = text_size(project / "build/inventory")
+    after = linked_size(project / "build/inventory").flash
     assert after < before
     assert f"{before:,} bytes without it, {after:,} with." in promised
     assert run(project / "build/inventory").stdout == expected_output

@@ -14,6 +14,7 @@ from tests.support import (
     COMPILER_OPT,
     PROJECT,
     SIZE_FLAGS,
+    borrower,
     cli,
     constant_policy,
     copy_project,
@@ -68,9 +69,8 @@ def true_optimum(corpus, scratch):
     sizes, prefixes = [], [[]]
     while prefixes:
         prefix = prefixes.pop()
-        trace = compiler._ask(
-            selection.modules[0], scratch / "try.o", follow_script(prefix)
-        )
+        route = compiler.channel_route(selection.modules[0], scratch / "try.o")
+        trace = route.ask(follow_script(prefix))
         sizes.append(measure(scratch / "try.o").exclusive)
         answers = trace.actions.tolist()
         prefixes += [[*answers[:i], 1] for i in range(len(prefix), len(answers))]
@@ -237,28 +237,18 @@ def test_an_instantiation_that_another_module_counts_on_stays(tmp_path):
     )
     save_policy(constant_policy(inlines=False), tmp_path / "never")
     done = run(*tune_command("corpus", "never", "tuned"), cwd=tmp_path)
-    assert "does not link" not in done.stderr and "no move helps" in done.stderr
+    assert "is rejected" not in done.stderr and "no move helps" in done.stderr
 
 
 def test_a_template_instance_that_another_file_borrows_is_kept(always, tmp_path):
-    declaration = "template <class T> T twice(T); int four();\n"
-    (tmp_path / "lender.cpp").write_text(
-        declaration + 'extern "C" int puts(const char *);\n'
-        'template <class T> T twice(T x) { puts("a"); puts("b"); return x + x; }\n'
-        "int four() { return twice(2); }"
-    )
-    (tmp_path / "main.cpp").write_text(
-        declaration + "int main() { return twice(four()); }"
-    )
-    build = ["clang++-22", "-Oz", "-fuse-ld=lld", "lender.cpp", "main.cpp"]
-    cli("capture", "--output_dir=corpus", "--", *build, cwd=tmp_path)
+    project = borrower(tmp_path).capture()
     flags = ["--data_path=corpus", f"--policy_path={always}"]
     error = cli("evaluate", *flags, cwd=tmp_path, status=1).stderr
     assert "but not with it" in error and "keep   _Z5twiceIiET_S0_" in error
 
     cli("tune", *flags, "--output_dir=tuned", "--max_compiles=30", cwd=tmp_path)
-    run(*build, *policy_flags(tmp_path / "tuned"), cwd=tmp_path)
-    run(tmp_path / "a.out", status=8)
+    project.rebuild(tmp_path / "tuned")
+    run(tmp_path / "app", status=8)
 
 
 def test_a_refusal_names_tunes_own_flag(corpus, tmp_path):

@@ -2,13 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from compiler_opt.build.estimate import estimate
+from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.sizes import measure, measure_elf
-from tests.support import SIZE_FLAGS, run, text_size
+from tests.support import SIZE_FLAGS, linked_size, run, text_size
 
 SOURCE = """
 void sink(const char *);
 __attribute__((noinline)) inline void shared() { sink("a text"); sink("more"); }
+int table[3] = {1};
 void OWN() { shared(); sink("a text"); }
 """
 
@@ -35,7 +38,7 @@ def test_text_is_llvm_sizes_and_comdats_are_shared(tmp_path, target, flags):
         measure(compile_object(path, f"--target={target}", *flags), functions=True)
         for path in paths
     )
-    assert one.text == text_size(paths[0])
+    assert one.whole == linked_size(paths[0])
     assert one.shared == two.shared
     assert one.functions["_Z3onev"].shared_key is None
     comdat = one.functions["_Z6sharedv"]
@@ -58,9 +61,15 @@ def test_a_damaged_object_is_measured_or_refused(elf, data):
         )
     length = data.draw(st.sampled_from([len(elf), 5, 70, len(elf) - 9]))
     try:
-        assert measure_elf(bytes(damaged[:length]), functions=True).text >= 0
+        size = measure_elf(bytes(damaged[:length]), functions=True)
     except ToolError as error:
         assert "damaged" in str(error)
+    else:
+        sections = ElfFile(bytes(damaged[:length])).sections
+        stored = (
+            s.size for s in sections if s.flags & 2 and (s.is_text or s.type != 8)
+        )
+        assert size.whole.flash == sum(stored)
 
 
 def test_static_functions_of_one_name_add_up_in_a_program(tmp_path):
@@ -73,3 +82,18 @@ def test_static_functions_of_one_name_add_up_in_a_program(tmp_path):
         for name in ("one.o", "a.out")
     )
     assert linked == 2 * alone
+
+
+@pytest.mark.parametrize("tables", ["-fno-unwind-tables", "-funwind-tables"])
+def test_the_estimate_merges_arm_unwind_entries_as_lld_does(tmp_path, tables):
+    source = "volatile int v; void out(int x) { v = x; }\n" + "".join(
+        f"int f{i}(int x) {{ {'out(x);' * (i // 8)} return x * {i + 3}; }}\n"
+        for i in range(24)
+    )
+    flags = ["--target=thumbv7m-none-eabi", *SIZE_FLAGS, "-fno-inline", tables]
+    run("clang-22", "-xc", "-", "-c", *flags, "-o", tmp_path / "a.o", input=source)
+    run("ld.lld-22", "-e", "f0", "--unresolved-symbols=ignore-all", "a.o", cwd=tmp_path)
+    size, linked = measure(tmp_path / "a.o"), text_size(tmp_path / "a.out")
+    assert size.text - linked > 140
+    # The table's first and last entries are the linker's own.
+    assert 0 <= linked - estimate([size], []).text <= 20

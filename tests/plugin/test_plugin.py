@@ -11,6 +11,7 @@ from compiler_opt.build.workload import Workload
 from compiler_opt.llvm.process import ToolError
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.recipe.policy import Standardizer
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
 from tests.support import VERSIONS, random_policy
 
@@ -29,19 +30,16 @@ def test_the_plugin_and_the_channel_make_the_same_episode(corpora, version):
     fancy = dataclasses.replace(fancy, standardizer=Standardizer(scale, shift, 1.5))
     builtin = load_policy("builtin")
     for policy, seed in [(None, None), (builtin, None), (builtin, 2**62), (fancy, 5)]:
-        job = Job(module, policy, seed, record=True, keep_object=True)
+        job = Job(module, Recipe(policy), seed, record=True, keep_output=True)
         fast, slow = plugin.run(job), channel.run(job)
         assert len(fast.trace) > 50 and fast.trace.names == slow.trace.names
         assert (fast.trace.features == slow.trace.features).all()
         assert (fast.trace.actions == slow.trace.actions).all()
-        assert fast.object_file == slow.object_file
+        assert fast.output == slow.output
         if policy:
             assert fast.trace.logits == pytest.approx(slow.trace.logits, abs=1e-5)
         else:
-            assert (
-                fast.object_file
-                == plugin.run(Job(module, keep_object=True)).object_file
-            )
+            assert fast.output == plugin.run(Job(module, keep_output=True)).output
 
 
 def test_the_log_names_callers_and_callees(opened):
@@ -54,7 +52,7 @@ def test_the_log_names_callers_and_callees(opened):
 
 
 def block(value, callee):
-    names = b"feature\0main\0\0" + callee + b"\0a.c\0"
+    names = b"module\0feature\0main\0\0" + callee + b"\0a.c\0"
     return (
         struct.pack("=3Q5q2d", 1, 1, len(names), value, 1, -1, 0, 1, 0.0, 2.0) + names
     )

@@ -5,6 +5,7 @@ import pytest
 
 from compiler_opt.build.jobs import Job
 from compiler_opt.problems.inlining.probes import Planner
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Tuning
 from tests.support import constant_policy
 
@@ -14,7 +15,9 @@ NEVER = constant_policy(False)
 def planned(opened, **options):
     modules, compiler = opened
     module = max(modules, key=lambda module: module.bitcode_bytes)
-    job = Job(module, NEVER, record=True, analysis=Planner(2, seed=0, **options))
+    job = Job(
+        module, Recipe(NEVER), record=True, analysis=Planner(2, seed=0, **options)
+    )
     return job, compiler.run(job).finding
 
 
@@ -22,13 +25,13 @@ def test_a_move_among_many_measures_what_it_saves_alone(opened):
     compiler, (job, plan) = opened[1], planned(opened)
     probe = plan.probes[0]
     assert len(probe.moves) > 10 and probe.trace.actions.all()
-    trial = dataclasses.replace(job, tuning=probe.tuning, analysis=probe)
+    trial = dataclasses.replace(job, variation=probe, analysis=probe)
     saved = np.zeros(len(probe.moves))
-    for move, _, saved_bytes in compiler.run(trial).finding.changes:
-        saved[move] += saved_bytes
+    for move, _, _, before, after in compiler.run(trial).finding.changes:
+        saved[move] += before - after
 
     def function_bytes(*rules):
-        alone = Job(job.module, NEVER, keep_object=True, tuning=Tuning(dict(rules)))
+        alone = Job(job.unit, Recipe(NEVER, Tuning(dict(rules))), itemize=True)
         functions = compiler.run(alone).size.functions.values()
         return sum({function.place: function.bytes for function in functions}.values())
 

@@ -7,7 +7,9 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.rewards import Rewards
+from compiler_opt.rl.survivors import RoundLinker
 from compiler_opt.rl.tf.es import EsLearner, Evolution, Perturbing, signed_ranks
 from compiler_opt.rl.tf.network_learner import LearnerSettings
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of
@@ -21,9 +23,9 @@ class ToyCollector:
         return list(map(self._compile, jobs))
 
     def _compile(self, job):
-        misses = logits_of(job.effective_policy).argmax(axis=1) != OPTIMUM
+        misses = logits_of(job.varied_recipe.policy).argmax(axis=1) != OPTIMUM
         size = ObjectSize(0, 10 * int(misses.sum()), {})
-        return Episode(job.module, size, HEURISTIC, 0, noise=job.noise)
+        return Episode(job, size, HEURISTIC)
 
 
 def test_es_finds_a_known_optimum_and_sends_workers_only_seeds():
@@ -35,15 +37,15 @@ def test_es_finds_a_known_optimum_and_sends_workers_only_seeds():
     learner.start([HEURISTIC], rng)
     explorer, rewards = Perturbing(40, Evolution().sigma), Rewards(True, 0)
     for _ in range(300):
-        job = Job(Module("toy", Path(), (), 0, ""), learner.policy())
-        groups = explorer.explore(collector, [job], rng)
-        learner.learn(explorer.score(groups, rewards, collector), rng)
+        job = Job(Module("toy", Path(), (), 0, ""), Recipe(learner.policy()))
+        groups = explorer.explore(collector, RoundLinker(), [job], rng)
+        learner.learn(explorer.score(groups, rewards, collector, None), rng)
         if (decisions(learner) == OPTIMUM).all():
             break
     assert (decisions(learner) == OPTIMUM).all()
-    assert all(sent.policy is job.policy for sent in collector.jobs)
+    assert all(sent.recipe is job.recipe for sent in collector.jobs)
     # A pair that has lost one side teaches nothing.
-    assert len(explorer.score([groups[0][1:]], rewards, collector)) == 19
+    assert len(explorer.score([groups[0][1:]], rewards, collector, None)) == 19
 
 
 def test_ranks_keep_the_sign_and_the_order_but_not_the_scale():

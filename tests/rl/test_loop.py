@@ -19,7 +19,17 @@ from compiler_opt.rl.history import History
 from compiler_opt.rl.loop import train
 from compiler_opt.rl.run_history import RunHistory
 from compiler_opt.rl.settings import Settings
-from tests.support import constant_policy, local_collector, run, script
+from tests.support import (
+    Project,
+    borrower,
+    constant_policy,
+    fill_flash,
+    firmware,
+    local_collector,
+    run,
+    script,
+    sizes_in,
+)
 
 NEVER, ALWAYS = constant_policy(False), constant_policy(True)
 SETTINGS = Settings(
@@ -294,3 +304,59 @@ def test_a_thousand_rounds_keep_the_last_the_hourly_and_the_best(tmp_path):
         history.add(state, is_best=number in (5, 77), keep_last=2)
     kept = sorted(int(p.name.split("-")[1]) for p in tmp_path.glob("checkpoints/*"))
     assert kept == [0, 77, 360, 720, 998, 999]
+
+
+def test_the_real_link_ranks_policies_and_credit_sees_section_gc(tmp_path):
+    """Each function has one call, so inlining pays only if the link drops it."""
+    source = "volatile int port;\n" + "".join(
+        f"void f{i}(int x) {{ {'port = port * 7 + x;' * 6} port = {i}; }}\n"
+        f"void g{i}(void) {{ f{i}(port); port = 0; }}\n"
+        for i in range(4)
+    )
+    source += "void (*const table[])(void) = {g0, g1, g2, g3};"
+    rewards = {}
+    for gc in ("--gc-sections", "--no-gc-sections"):
+        steps = f"""clang-22 -Oz -ffunction-sections -fno-pic $FLAGS -c a.c
+            clang-22 -nostdlib -static -fuse-ld=lld -Wl,-e,table,{gc} a.o -o app"""
+        project = Project(tmp_path / gc, steps, {"a.c": source}).capture()
+        learner, root = ScriptedLearner(NEVER, ALWAYS), tmp_path / gc / "run"
+        summary = run_loop(project.corpus, root, learner, num_policy_iterations=1)
+        assert sizes_in(summary, "policy") == project.rebuild(root)
+        rewards[gc] = summary["best_round"], learner.rounds[0][0].rewards
+    assert rewards["--gc-sections"][0] == 1 and min(rewards["--gc-sections"][1]) > 0
+    assert rewards["--no-gc-sections"][0] == 0 > max(rewards["--no-gc-sections"][1])
+
+
+def test_a_policy_that_does_not_link_is_never_the_best(tmp_path, capsys):
+    project = firmware(tmp_path, link="-Wl,-T,flash.ld")
+    fill_flash(project, spare=40)
+    learner = ScriptedLearner(ALWAYS)
+    summary = run_loop(
+        project.corpus, tmp_path / "run", learner, num_policy_iterations=0
+    )
+    assert summary["failed_under_policy"] == ["app"]
+    assert "No policy has a size" in capsys.readouterr().out
+
+
+def test_a_run_keeps_what_a_link_needs_and_never_loses_a_users_tuning(tmp_path, capsys):
+    project, root = borrower(tmp_path).capture(), tmp_path / "run"
+    summary = run_loop(
+        project.corpus, root, ScriptedLearner(ALWAYS), num_policy_iterations=0
+    )
+    tuning = root / "saved_policy/tuning.txt"
+    assert "keep   _Z5twiceIiET_S0_" in tuning.read_text()
+    assert sizes_in(summary, "policy") == project.rebuild(root)
+
+    tuning.write_text(mine := tuning.read_text() + "keep mine\n")
+    run_loop(project.corpus, root, BetterLearner(), num_policy_iterations=1)
+    assert (root / "tuning.old.txt").read_text() == mine and not tuning.exists()
+    assert "set aside" in capsys.readouterr().err
+
+    project.steps += " -Wl,--gc-sections"
+    with pytest.raises(UserError, match="links: was"):
+        run_loop(project.capture().corpus, root, ScriptedLearner())
+
+
+class BetterLearner(ScriptedLearner):
+    def restore(self, policy, arrays):
+        self.policies = [policy, NEVER]

@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from compiler_opt.build.jobs import Episode
+from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.recipe.trace import Trace
 from compiler_opt.rl.rewards import Rewards
-from compiler_opt.rl.sharing import SharedCode, linked_shares
+from compiler_opt.rl.sharing import SharedCode
 
 ONE_DECISION = Trace(("a",), np.zeros((1, 1), np.int64), np.zeros(1, np.int64))
 
@@ -17,13 +17,15 @@ def episode(name, own, shared=None, program="app"):
     shared = shared or {}
     module = Module(name, Path(), (), 0, "", programs=(program,))
     size = ObjectSize(own + sum(shared.values()), own, shared)
-    return Episode(module, size, ONE_DECISION, 0)
+    return Episode(Job(module), size, ONE_DECISION, 0)
 
 
 def test_shared_code_counts_once_in_each_program():
     episodes = [episode("a", 10, {1: 60}), episode("b", 20, {1: 60})]
     episodes.append(episode("c", 5, {1: 60}, program="other"))
-    assert linked_shares(episodes) == [40, 50, 65]
+    rewards = Rewards(True, decay=0)
+    rewards.note_sharing(episodes)
+    assert list(map(rewards.cost, episodes)) == [40, 50, 65]
 
 
 @pytest.mark.parametrize("count_shared_once, better", [(True, 0), (False, 1)])
@@ -49,7 +51,7 @@ def test_the_moving_average_starts_at_the_heuristic_and_decays():
 
 
 def test_sharing_forgets_the_modules_that_were_compiled_longest_ago():
-    shared, modules = SharedCode(most_modules=2), [episode(n, 0).module for n in "abc"]
+    shared, modules = SharedCode(most_modules=2), [episode(n, 0).unit for n in "abc"]
     for module in modules:
         shared.record(module, [1, ord(module.name)])
     assert list(shared.kept) == ["b", "c"]

@@ -2,28 +2,33 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.build.jobs import Episode
+from compiler_opt.build.built import Built
+from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.llvm.sizes import ObjectSize, Size
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.trials import Move, Result, results_of
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import CallSites, Trace
-from compiler_opt.recipe.tuning import Calls, Tuning
-from compiler_opt.search.build import Build
+from compiler_opt.recipe.tuning import Calls
 from compiler_opt.search.confirming import choose, confirm
 
 CALLS = [("f", "a"), ("g", "b"), ("h", "c")]
 
 
-def build(inlined, tuning=None, **sizes):
+def build(inlined, recipe=None, **sizes):
     """One module, in which each of CALLS is inlined or not."""
     names = tuple(name for call in CALLS for name in call)
     sites = CallSites(names, np.array([0, 2, 4]), np.array([1, 3, 5]), ("",) * 6)
     trace = Trace(
         (), np.zeros((3, 0)), np.array([c in inlined for _, c in CALLS]), None, sites
     )
-    episode = Episode(Module("m", Path(), (), 0, ""), ObjectSize(0, 0, {}), trace, 0)
-    return Build(tuning or Tuning(), {"m": episode}, sum(sizes.values()), sizes)
+    job = Job(Module("m", Path(), (), 0, ""), record=True)
+    built = Built(
+        recipe or Recipe(), [], {"m": Episode(job, ObjectSize(0, 0, {}), trace)}, {}
+    )
+    vars(built).update(size=Size(sum(sizes.values())), function_bytes=sizes)
+    return built
 
 
 def inline(callee):
@@ -55,26 +60,27 @@ def test_of_two_savings_in_one_function_the_larger_goes_first():
 class InterferingBuilder:
     """Inlining `a` pays. It also spoils inlining `b`, and tips the policy on `c`."""
 
-    def touched(self, base, tuning):
+    def stale_modules(self, recipe, base, record):
         return ["m"]
 
-    def variations(self, base, tunings):
-        (tuning,) = tunings
+    cost = staticmethod(len)
+
+    def build(self, recipe, base, record):
         sizes, inlined = {"f": 25}, "a"
         for caller, callee, inlines in [
-            ("g", "b", Calls("b") in tuning.rules),
-            ("h", "c", tuning.rules.get(Calls("c", "h"), True)),
+            ("g", "b", Calls("b") in recipe.rules),
+            ("h", "c", recipe.rules.get(Calls("c", "h"), True)),
         ]:
             sizes |= {caller: 90} if inlines else {caller: 10, callee: 30}
             inlined += callee * inlines
-        return [build(inlined, tuning, **sizes)]
+        return build(inlined, recipe, **sizes)
 
 
 def test_culprits_are_dropped_and_tipped_decisions_are_put_back():
     chosen = [Result([inline(name)], 10, frozenset()) for name in "ab"]
     best = confirm(InterferingBuilder(), BASE, chosen, Namer(BASE), lambda *_: True)
-    assert best.total == BASE.total - 15
-    assert best.tuning.rules == {Calls("a"): True, Calls("c", "h"): False}
+    assert best.size.flash == BASE.size.flash - 15
+    assert best.recipe.rules == {Calls("a"): True, Calls("c", "h"): False}
 
 
 def test_nothing_is_kept_that_the_budget_cannot_confirm():

@@ -48,6 +48,12 @@ def start_tensorflow() -> None:
     set_threads(1)
 
 
+def seed_keras(seed: int) -> None:
+    import tensorflow as tf
+
+    tf.keras.utils.set_random_seed(seed)
+
+
 def set_threads(count: int) -> None:
     import tensorflow as tf
 

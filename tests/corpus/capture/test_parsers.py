@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from compiler_opt.base.errors import UserError
 from compiler_opt.corpus.capture.archive import archive_members
 from compiler_opt.corpus.capture.database import read_database
-from compiler_opt.corpus.capture.link_step import dependencies
+from compiler_opt.corpus.link_line import dependencies
 from tests.support import run
 
 members = st.dictionaries(
@@ -62,7 +62,7 @@ def test_command_and_arguments_mean_the_same(tmp_path_factory, words, bom):
         ("[]", "is empty"),
         ("[{", "cut short"),
         ("[3]", "Entry 1"),
-        ('[{"directory": "/", "file": "a.c"}]', "no 'command'"),
+        ('[{"directory": "/", "file": "a.c"}]', "names no compiler"),
         ('[{"directory": "/", "file": "a.c", "command": "cc \'"}]', "quotation"),
     ],
 )

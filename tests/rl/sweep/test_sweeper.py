@@ -6,9 +6,10 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.build.comparison import Comparison
 from compiler_opt.rl.sweep.folder import bind_folder
 from compiler_opt.rl.sweep.grid import Setting, parse_axis
-from compiler_opt.rl.sweep.outcome import publish
+from compiler_opt.rl.sweep.judge import Subject
 from compiler_opt.rl.sweep.sweeper import Standing, Sweeper
 from compiler_opt.rl.sweep.trial import Allowance, Result, Trial
+from compiler_opt.tools.sweep import publish
 
 literals = st.recursive(
     st.integers() | st.text("a,'\"\\[)", max_size=4),
@@ -68,17 +69,23 @@ def test_the_table_says_what_its_sizes_are_and_ranks_by_the_saving(tmp_path, cap
     ]
     publish(standings, tmp_path)
     printed = capsys.readouterr().out
-    assert "estimated linked sizes" in printed and "-Oz sizes differ" in printed
-    assert f"smaller than -Oz: {tmp_path / 'large'}" in printed
+    assert "estimated linked sizes" in printed and "baselines differ" in printed
+    assert f"smaller than the baseline: {tmp_path / 'large'}" in printed
 
 
 def test_a_folder_takes_new_settings_and_refuses_another_corpus(tmp_path, capsys):
     first, second = Setting("a", ("x",)), Setting("b", ("y",))
-    bind_folder(tmp_path, {first: "corpus"})
-    for subjects in ({second: "other"}, {first: "other", second: "corpus"}):
+    corpus, other = Subject("modules", "links"), Subject("other modules", "links")
+    bind_folder(tmp_path, {first: corpus})
+    relinked = corpus._replace(links="other links")
+    for subjects in (
+        {second: other},
+        {first: other, second: corpus},
+        {first: relinked},
+    ):
         with pytest.raises(UserError, match="another corpus"):
             bind_folder(tmp_path, subjects)
-    bind_folder(tmp_path, {first: "corpus", second: "corpus with other flags"})
+    bind_folder(tmp_path, {first: corpus, second: other})
     assert not capsys.readouterr().err
-    bind_folder(tmp_path, {Setting("a", ("edited",)): "corpus"})
+    bind_folder(tmp_path, {Setting("a", ("edited",)): corpus})
     assert f"stay in {tmp_path / first.key}" in capsys.readouterr().err
