@@ -17,10 +17,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmark_builds import COMPILER_OPT, KINDS, RECIPES, Build, output_of
+from benchmark_builds import COMPILER_OPT, KINDS, RECIPES, Build, output_of, run_watched
 
 from compiler_opt.base.command import new_parser, positive_float, run_command
-from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.base.scratch import private_scratch
@@ -178,26 +177,40 @@ def _linkable(policy: str) -> str:
     return str(folder)
 
 
-def _tune(name: str, corpus: Path, policy: str, flags: argparse.Namespace) -> str:
-    folder = os.path.abspath(f"tuned/{name}-{flags.build}")
-    argv = [f"--data_path={corpus}", f"--program={_PROGRAMS[name].path}"]
+def _search(name: str, corpus: Path, flags: argparse.Namespace) -> tuple[str, Row]:
+    """Tunes or shrinks the program. Returns the folder, and what each lever saved."""
+    command = "shrink" if flags.shrink_minutes else "tune"
+    folder = os.path.abspath(f"tuned/{command}-{name}-{flags.build}")
+    argv = [*COMPILER_OPT, command, f"--data_path={corpus}", f"--clang={flags.clang}"]
+    argv += [f"--program={_PROGRAMS[name].path}", f"--policy_path={flags.policy_path}"]
     argv += [
-        f"--policy_path={policy}",
         f"--output_dir={folder}",
-        f"--clang={flags.clang}",
+        f"--max_minutes={flags.shrink_minutes or flags.tune_minutes}",
     ]
-    note(output_of(*COMPILER_OPT, "tune", *argv, f"--max_minutes={flags.tune_minutes}"))
-    return folder
+    cpu_seconds, peak_bytes = run_watched(argv)
+    search = json.loads(Path(folder, "search.json").read_text())
+    plain, saved = search["baseline_flash_bytes"], search["saved"]
+    saved["steps"] = plain - search["policy_flash_bytes"] - sum(saved.values())
+    return folder, {
+        "minutes": f"{search['seconds'] / 60:.1f}",
+        "CPU minutes": f"{cpu_seconds / 60:.1f}",
+        "peak GB": f"{peak_bytes / 2**30:.1f}",
+        **{
+            lever: f"{100 * saved.get(lever, 0) / plain:.2f}%"
+            for lever in ("flags", "inlining", "steps")
+        },
+    }
 
 
 def _row(name: str, flags: argparse.Namespace, clang: Clang) -> Row:
     build = Build(_PROGRAMS[name].recipe, clang, flags.build)
-    corpus, policy = build.corpus(), flags.policy_path
-    if flags.tune_minutes:
-        policy = _tune(name, corpus, policy, flags)
-    elif name == "gold" and flags.build == "plain":
+    corpus, policy, levers = build.corpus(), flags.policy_path, dict[str, str]()
+    if flags.tune_minutes or flags.shrink_minutes:
+        policy, levers = _search(name, corpus, flags)
+    elif name == "gold":
         policy = _linkable(policy)
     row, promised = _measure(name, corpus, policy, clang)
+    row |= levers
     if flags.time_build:
         row["build (CPU s)"] = _build_seconds(build)
     return row | (
@@ -262,6 +275,9 @@ def main() -> int:
         "--tune_minutes",
         type=positive_float,
         help="first tune each build, into ./tuned",
+    )
+    parser.add_argument(
+        "--shrink_minutes", type=positive_float, help="or shrink each, into ./tuned"
     )
     return run_command(parser, None, _run)
 

@@ -1,12 +1,16 @@
 """Fetches and builds the benchmark's packages, outside the repository."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
@@ -45,6 +49,20 @@ def output_of(*argv: object, **options: Any) -> str:
     if done.returncode:
         raise UserError(f"This failed: {' '.join(map(str, argv))}")
     return done.stdout.decode(errors="replace")
+
+
+def run_watched(argv: Sequence[str]) -> tuple[float, int]:
+    """Returns a command's CPU seconds, and the peak memory of all its processes."""
+    before, peak = sum(os.times()[2:4]), 0
+    process = psutil.Popen(argv, stdout=sys.stderr)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.25)
+    if process.returncode:
+        raise UserError(f"This failed: {' '.join(argv)}")
+    return sum(os.times()[2:4]) - before, peak
 
 
 class Build:

@@ -9,11 +9,13 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.build.borrowing import lost_functions
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
-from compiler_opt.build.jobs import Episode, Failure, Job
+from compiler_opt.build.jobs import Episode, Failure, Job, Unit
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.plugin.flags import check_release
+from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace, plain_name
 from compiler_opt.recipe.tuning import Calls
@@ -22,16 +24,21 @@ from compiler_opt.recipe.tuning import Calls
 @dataclasses.dataclass
 class _Progress:
     recipe: Recipe
+    plan: Plan
     compiles: dict[str, Episode]
     links: dict[str, Episode] = dataclasses.field(default_factory=dict)
     failures: list[Failure] = dataclasses.field(default_factory=list)
 
 
+# Where a result goes, for which build, under what name, and the job that gives it.
+_Wanted = tuple[dict[str, Episode], _Progress, str, Job]
+
+
 class Builder:
     """Builds as the user would, with `flags` on each compile and `flags --link`.
 
-    Every tool runs in the collector's pool, under its limits. It keeps no state, so
-    threads may share one through `on`.
+    Every tool runs in the collector's pool, under its limits. Threads may share one,
+    each through `on`.
     """
 
     def __init__(
@@ -44,6 +51,7 @@ class Builder:
         self.selection, self.collector = selection, collector
         major = collector.compiler.capabilities.clang.major
         self.plan = Plan(selection, major)
+        self._plans = {(False, False): self.plan}
         self._keeps_programs = keeps_programs
         if not (self.plan.modules or self.plan.lto_programs):
             raise UserError("No module of a captured program can be used.")
@@ -57,6 +65,7 @@ class Builder:
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuses a recipe that cannot reach every part of these programs."""
         self.collector.compiler.check_recipe(recipe)
+        check_release(recipe, self.plan.llvm_major)
         if self.plan.lto_programs and not self.collector.compiler.plugin:
             raise UserError(
                 f"{self.plan.lto_programs[0].name} is linked with LTO, and only the "
@@ -66,15 +75,20 @@ class Builder:
         if any(module.is_distributed for module in self.plan.modules):
             recipe.check_untuned("distributed ThinLTO (-fthinlto-index)")
 
+    def plan_for(self, recipe: Recipe) -> Plan:
+        """A recipe may bring LTO, or reach the code that was built for speed."""
+        reaches = (
+            recipe.adds_lto or recipe.compile_arguments or "for-size" in recipe.sweeps
+        )
+        key = recipe.adds_lto, bool(reaches)
+        if key not in self._plans:
+            self._plans[key] = Plan(self.selection, self.plan.llvm_major, *key)
+        return self._plans[key]
+
     def build(
-        self,
-        recipe: Recipe,
-        base: Built | None = None,
-        *,
-        record: bool = False,
-        cached: bool = False,
+        self, recipe: Recipe, base: Built | None = None, **options: bool
     ) -> Built | Failed:
-        return self.build_all([recipe], base, record=record, cached=cached)[0]
+        return self.build_all([recipe], base, **options)[0]
 
     def build_all(
         self,
@@ -82,113 +96,129 @@ class Builder:
         base: Built | None = None,
         *,
         record: bool = False,
+        shards: bool = False,
         cached: bool = False,
     ) -> list[Built | Failed]:
         """Builds side by side, and takes from `base` what a recipe does not change.
 
-        `record` keeps the decisions. `cached` is for builds that later commands repeat.
+        `record` keeps the decisions, and `shards` the bitcode that reaches code
+        generation. `cached` is for builds that later commands repeat.
         """
-        builds = [_Progress(r, dict(base.compiles) if base else {}) for r in recipes]
+        builds = [_Progress(r, self.plan_for(r), {}) for r in recipes]
+
+        def deciding(unit: Unit, recipe: Recipe, keep_output: bool) -> Job:
+            task = (
+                StepsTask("shards")
+                if shards
+                else StepsTask("names")
+                if recipe.steps
+                else None
+            )
+            return Job(
+                unit,
+                recipe,
+                record=record,
+                task=task,
+                itemize=True,
+                keep_output=keep_output,
+            )
+
+        def compile_job(build: _Progress, module: Module) -> Job:
+            recipe, keeps = build.recipe, module.name in build.plan.linked_names
+            if module.is_lto_source:
+                recipe = recipe.before_link
+            if module.is_for_speed and "for-size" not in recipe.sweeps:
+                recipe = recipe.for_speed_code
+            elif not module.is_lto_source:
+                return deciding(module, recipe.for_module, keep_output=keeps)
+            return Job(
+                module, recipe, itemize=not module.is_lto_source, keep_output=keeps
+            )
+
+        def link_job(build: _Progress, program: Program) -> Job:
+            link = build.plan.link(program, build.compiles, build.links)
+            keeps = self._keeps_programs or program.name in build.plan.libraries
+            if link.step.lto:
+                return deciding(link, build.recipe, keep_output=keeps)
+            return Job(
+                link, build.recipe.for_plain_link, itemize=True, keep_output=keeps
+            )
+
         wanted = [
-            (build, module.name, self._compile_job(module, build.recipe, record))
-            for build in builds
-            for module in self.stale_modules(build.recipe, base, record)
+            (b.compiles, b, m.name, compile_job(b, m))
+            for b in builds
+            for m in b.plan.modules
         ]
-        self._run(wanted, "compiles", cached)
-        for stage in self.plan.stages:
-            wanted = []
-            for build in (each for each in builds if not each.failures):
-                for program in stage:
-                    job = self._link_job(program, build, record)
-                    done = base.links[program.name] if base else None
-                    if (
-                        done
-                        and done.unit.digest == job.unit.digest
-                        and not _is_stale(done, job)
-                    ):
-                        build.links[program.name] = done
-                    else:
-                        wanted.append((build, program.name, job))
-            self._run(wanted, "links", cached)
+        self._run(wanted, base.compiles if base else {}, cached)
+        for stage in range(len(self.plan.stages)):
+            wanted = [
+                (build.links, build, program.name, link_job(build, program))
+                for build in builds
+                if not build.failures
+                for program in build.plan.stages[stage]
+            ]
+            self._run(wanted, base.links if base else {}, cached)
         return [
             Failed(b.recipe, b.failures, b.compiles)
             if b.failures
-            else Built(b.recipe, self.plan.programs, b.compiles, b.links)
+            else Built(b.recipe, b.plan, _in_order(b), dict(sorted(b.links.items())))
             for b in builds
         ]
 
-    def build_mending(
-        self,
-        recipe: Recipe,
-        baseline: Built,
-        *,
-        record: bool = False,
-        cached: bool = False,
+    def mended(
+        self, result: Built | Failed, baseline: Built, *, record: bool = False
     ) -> Built | Failed:
-        """Adds `keep` rules for the functions that a link cannot do without."""
-        result = self.build(recipe, baseline, record=record, cached=cached)
+        """Adds `keep` rules for the functions that a failed link cannot do without."""
         while isinstance(result, Failed) and self.collector.compiler.plugin:
             lost = lost_functions(baseline.compiles, result.compiles)
-            mended = result.recipe.with_rules({Calls(name): False for name in lost})
-            if mended.rules == result.recipe.rules:
+            recipe = result.recipe.with_rules({Calls(name): False for name in lost})
+            if recipe.rules == result.recipe.rules:
                 break
             done = dataclasses.replace(baseline, compiles=result.compiles)
-            result = self.build(mended, done, record=record, cached=cached)
+            result = self.build(recipe, done, record=record)
         return result
 
-    def stale_modules(
-        self, recipe: Recipe, base: Built | None, record: bool
-    ) -> list[Module]:
-        """Those that `recipe` may compile otherwise than `base` did."""
-        if not base:
-            return self.plan.modules
-        return [
-            module
-            for module in self.plan.modules
-            if _is_stale(
-                base.compiles[module.name], self._compile_job(module, recipe, record)
-            )
-        ]
-
-    def cost(self, modules: Sequence[Module]) -> int:
-        """The most compiles that a build counts as, if it compiles these modules."""
-        links = (p for stage in self.plan.stages for p in stage)
-        return len(modules) + sum(map(self.plan.link_cost, links))
-
-    def _compile_job(self, module: Module, recipe: Recipe, record: bool) -> Job:
-        if module.is_lto_source:
-            return Job(module, recipe.before_link, keep_output=True)
-        is_linked = module.name in self.plan.linked_names
-        return Job(module, recipe, record=record, itemize=True, keep_output=is_linked)
-
-    def _link_job(self, program: Program, build: _Progress, record: bool) -> Job:
-        link = self.plan.link(program, build.compiles, build.links)
-        recipe = build.recipe if link.step.lto else Recipe()
-        record &= link.step.lto
-        is_kept = self._keeps_programs or program.name in self.plan.libraries
-        return Job(link, recipe, record=record, itemize=True, keep_output=is_kept)
-
     def _run(
-        self, wanted: Sequence[tuple[_Progress, str, Job]], kind: str, cached: bool
+        self, wanted: Sequence[_Wanted], done: Mapping[str, Episode], cached: bool
     ) -> None:
-        results = self.collector.attempt([job for *_, job in wanted], cached=cached)
-        for (build, name, _), result in zip(wanted, results, strict=True):
+        stale = []
+        for into, build, name, job in wanted:
+            if name in done and not _is_stale(done[name], job):
+                into[name] = done[name]
+            else:
+                stale.append((into, build, name, job))
+        results = self.collector.attempt([job for *_, job in stale], cached=cached)
+        for (into, build, name, _), result in zip(stale, results, strict=True):
             if isinstance(result, Failure):
                 build.failures.append(result)
             else:
-                getattr(build, kind)[name] = result
+                into[name] = result
+
+
+def _in_order(build: _Progress) -> dict[str, Episode]:
+    """Whatever was reused, so that a resumed search sees the same."""
+    return {module.name: build.compiles[module.name] for module in build.plan.modules}
 
 
 def _is_stale(done: Episode, job: Job) -> bool:
-    """Whether `job` could make something else of the same input than `done` did."""
+    """Whether `job` could give anything else than `done` has."""
     before, now = done.job.recipe, job.recipe
-    if job.record != done.job.record:
+    if (done.unit.digest, done.job.record) != (job.unit.digest, job.record):
         return True
-    if before is now or not (before.changes_code or now.changes_code):
+    if job.task and not (
+        done.job.task and done.job.task.outline in (job.task.outline, "shards")
+    ):
+        return True
+    if before == now or not (before.changes_code or now.changes_code):
         return False
-    if not job.record or before.without_rules() != now.without_rules():
-        return before != now
-    return _holds_call(done.trace, _changed_calls(before, now))
+    if not job.record or before.changed(rules={}, steps={}) != now.changed(
+        rules={}, steps={}
+    ):
+        return True
+    bodies = (f.body for shard in done.outline for f in shard.functions)
+    return _holds_call(done.trace, _changed_calls(before, now)) or any(
+        before.steps.get(body) != now.steps.get(body) for body in bodies
+    )
 
 
 def _changed_calls(before: Recipe, now: Recipe) -> Mapping[str, set[str]]:

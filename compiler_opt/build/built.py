@@ -9,10 +9,12 @@ from compiler_opt.build.collector import described
 from compiler_opt.build.estimate import estimate
 from compiler_opt.build.jobs import Episode, Failure, Part
 from compiler_opt.build.outputs import fold_shares, merged_functions, with_tables
+from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.links import Program
 from compiler_opt.llvm.sizes import FunctionSize, Size
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import plain_name
+from compiler_opt.recipe.tuning import Body, Steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,11 +37,23 @@ class Failed:
 @dataclasses.dataclass(frozen=True)
 class Built:
     recipe: Recipe
-    # Those that count toward the total.
-    programs: Sequence[Program]
+    plan: Plan
     # By the name of the module or LTO source, and of the program.
     compiles: Mapping[str, Episode]
     links: Mapping[str, Episode]
+
+    @property
+    def programs(self) -> Sequence[Program]:
+        """Those that count toward the total."""
+        return self.plan.programs
+
+    @property
+    def applied_steps(self) -> dict[Body, Steps]:
+        every = (*self.compiles.values(), *self.links.values())
+        bodies = {f.body for e in every for shard in e.outline for f in shard.functions}
+        return {
+            body: steps for body, steps in self.recipe.steps.items() if body in bodies
+        }
 
     @property
     def is_estimate(self) -> bool:

@@ -46,9 +46,8 @@ class Collector:
         done: dict[int, Episode | Failure] = {}
         for index, key in keys.items():
             if found := self._cache.load(key):
-                done[index] = _taken_in(
-                    dataclasses.replace(found, seconds=0), jobs[index]
-                )
+                done[index] = _taken_in(found, jobs[index])
+        remembered = set(done)
         # Largest first, so that no worker is left with a long job at the end.
         order = sorted(range(len(jobs)), key=lambda i: -jobs[i].unit.bitcode_bytes)
         try:
@@ -65,7 +64,7 @@ class Collector:
                 "Then run the same command again."
             ) from None
         self.compiles += sum(map(self.compiler.cost, jobs))
-        self.busy_seconds += sum(result.seconds for result in done.values())
+        self.busy_seconds += sum(done[i].seconds for i in done.keys() - remembered)
         return [done[index] for index in range(len(jobs))]
 
     def run(self, jobs: Sequence[Job]) -> list[Episode | None]:
@@ -115,6 +114,11 @@ def indented(message: str) -> str:
 
 
 def _taken_in(result: Episode | Failure, job: Job) -> Episode | Failure:
+    if isinstance(result, Episode) and job.task and job.task.outline == "shards":
+        outline = [
+            shard._replace(bitcode=Blob(shard.bitcode)) for shard in result.outline
+        ]
+        result = dataclasses.replace(result, outline=outline)
     if isinstance(result, Episode) and job.keep_output:
         assert isinstance(result.output, bytes)
         return dataclasses.replace(result, job=job, output=Blob(result.output))

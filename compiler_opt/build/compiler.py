@@ -15,16 +15,27 @@ from compiler_opt.base.files import digest
 from compiler_opt.build.channel_route import ChannelRoute
 from compiler_opt.build.jobs import Episode, Failure, Job, Unit
 from compiler_opt.build.outputs import LTO_OBJECT, sized_object, sized_program
+from compiler_opt.build.trial_sizes import trial_sizes
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link, Run, relink
 from compiler_opt.llvm.probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm.process import Child, ToolError, supervised
+from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.plugin.launcher import stack_flags
-from compiler_opt.plugin.library import Plugin, compile_flags, lld_flags, read_trace
+from compiler_opt.plugin.library import (
+    STAGED_LIBRARY,
+    Plugin,
+    compile_flags,
+    lld_flags,
+    read_outline,
+    read_trace,
+)
 from compiler_opt.plugin.model_file import encode_model
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import NO_DECISIONS, Trace
 
+# A trial of steps takes a second or two, unless a step has hung the compiler.
+_TRIAL_SECONDS = 60
 _NOT_ELF = re.compile("apple|darwin|macho|windows|mingw|uefi|wasm|aix")
 
 
@@ -75,7 +86,8 @@ class Compiler:
         return digest(
             clang.identity,
             self.plugin.advisor_file if self.plugin else "",
-            encode_model(job.varied_recipe),
+            encode_model(job.varied_recipe, task=job.task),
+            *job.recipe.flags,
             repr((unit.name, unit.digest, job.record, job.itemize, job.keep_output)),
             *tools,
             *contents,
@@ -88,13 +100,20 @@ class Compiler:
                 output, trace = self.make(job, Path(scratch))
                 if isinstance(job.unit, Link):
                     episode = sized_program(job, output, Path(scratch))
+                elif job.task and job.task.variants:
+                    sizes = trial_sizes(output.read_bytes(), len(job.task.variants))
+                    episode = Episode(job, ObjectSize(0, 0, {}), finding=sizes)
                 else:
                     episode = sized_object(job, output, self.llvm_size)
+                outline = read_outline(Path(scratch, STAGED_LIBRARY))
                 content = output.read_bytes() if job.keep_output else b""
         except ToolError as error:
             return Failure(job, str(error), time.monotonic() - start)
         episode = dataclasses.replace(
-            episode, trace=trace if job.record else NO_DECISIONS, output=content
+            episode,
+            trace=trace if job.record else NO_DECISIONS,
+            output=content,
+            outline=outline,
         )
         if job.analysis:
             size = episode.size
@@ -107,14 +126,16 @@ class Compiler:
         unit, recipe, output = job.unit, job.varied_recipe, folder / "module.o"
         library = self._stage(job, recipe, folder, job.record)
         if isinstance(unit, Link):
-            output = self._link(
-                unit,
-                folder,
-                library,
-                lambda argv, cwd: self._finish(argv, folder, cwd, unit.cost),
-            )
+
+            def run(argv: list[str], cwd: Path) -> None:
+                self._finish(argv, folder, self.timeout * unit.cost, cwd)
+
+            output = self._link(unit, recipe, folder, library, run)
+        elif library and job.task and job.task.variants:
+            self._run_trial(self._argv(unit, output, library), library)
         elif library or not (recipe.policy or job.record):
-            self._finish(self._argv(unit, output, library), folder)
+            argv = self._argv(unit, output, library, recipe.compile_arguments)
+            self._finish(argv, folder, self.timeout)
         else:
             route = self.channel_route(unit, output)
             if not recipe.policy:
@@ -124,9 +145,22 @@ class Compiler:
             )
         return output, read_trace(library) if library else NO_DECISIONS
 
+    def _run_trial(self, argv: list[str], library: Path) -> None:
+        """A failure's last line names the function that the compiler was at."""
+        try:
+            self._finish(argv, library.parent, min(self.timeout, _TRIAL_SECONDS))
+        except ToolError as error:
+            progress = library.with_suffix(".progress")
+            function = (
+                progress.read_text().partition("\n")[0] if progress.exists() else ""
+            )
+            raise ToolError(f"{error}\n{function}") from None
+
     def channel_route(self, module: Module, output: Path) -> ChannelRoute:
         def start(flags: Sequence[str]) -> AbstractContextManager[Child]:
-            return self._running(self._argv(module, output, None, flags), output.parent)
+            return self._running(
+                self._argv(module, output, None, flags), output.parent, self.timeout
+            )
 
         return ChannelRoute(self.capabilities, output.parent, start)
 
@@ -139,7 +173,9 @@ class Compiler:
         folder.mkdir(parents=True)
         library = self._stage(job, job.varied_recipe, folder, False)
         if isinstance(job.unit, Module):
-            argv = self._argv(job.unit, folder / "module.o", library)
+            argv = self._argv(
+                job.unit, folder / "module.o", library, job.recipe.compile_arguments
+            )
             return shlex.join(self._launched(argv))
         commands = []
 
@@ -148,10 +184,10 @@ class Compiler:
                 f"cd {shlex.quote(str(cwd))} && {shlex.join(self._launched(argv))}"
             )
             if cwd == folder:  # It packs an archive.
-                self._finish(argv, folder)
+                self._finish(argv, folder, self.timeout)
 
         try:
-            self._link(job.unit, folder, library, keep_the_link)
+            self._link(job.unit, job.recipe, folder, library, keep_the_link)
         except ToolError as error:
             return commands[-1] if commands else f": {shlex.quote(str(error))}"
         return commands[-1]
@@ -162,35 +198,38 @@ class Compiler:
 
     def _stage(self, job: Job, recipe: Recipe, folder: Path, logs: bool) -> Path | None:
         plugin = self._plugin_for(job.unit)
-        if not (plugin and (recipe.changes_code or logs)):
+        if not (plugin and (recipe.needs_plugin or logs or job.task)):
             return None
-        return plugin.stage(folder, recipe, job.seed, logs)
+        return plugin.stage(folder, recipe, job.seed, logs, job.task)
 
-    def _link(self, link: Link, folder: Path, library: Path | None, run: Run) -> Path:
+    def _link(
+        self, link: Link, recipe: Recipe, folder: Path, library: Path | None, run: Run
+    ) -> Path:
         flags = [f"--lto-obj-path={folder / LTO_OBJECT}"] if link.step.lto else []
         flags += lld_flags(library) if library else []
+        flags += recipe.link_arguments(lto=link.step.lto)
         return relink(link, self.capabilities.clang, folder, run, flags)
 
     def _launched(self, argv: list[str]) -> list[str]:
         return [self.launcher, *argv] if self.launcher else argv
 
     def _running(
-        self, argv: list[str], folder: Path, cwd: Path | None = None, compiles: int = 1
+        self, argv: list[str], folder: Path, seconds: float, cwd: Path | None = None
     ) -> AbstractContextManager[Child]:
         machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         limit = int(self.memory_gb * 2**30) if self.memory_gb else machine // 2
         return supervised(
             self._launched(argv),
-            self.timeout * compiles,
+            seconds,
             cwd=cwd or folder,
             env={"TMPDIR": str(folder)},  # A crashing driver leaves files there.
             memory_bytes=limit,
         )
 
     def _finish(
-        self, argv: list[str], folder: Path, cwd: Path | None = None, compiles: int = 1
+        self, argv: list[str], folder: Path, seconds: float, cwd: Path | None = None
     ) -> None:
-        with self._running(argv, folder, cwd, compiles):
+        with self._running(argv, folder, seconds, cwd):
             pass
 
     def _argv(
@@ -205,14 +244,12 @@ class Compiler:
         if not (
             module.is_merged or (module.thinlto_index and self._plugin_for(module))
         ):
-            flags = compile_flags(library) if library else flags
+            flags = [*(compile_flags(library) if library else ()), *flags]
             return [clang.path, *module.clang_arguments(output, flags)]
         if not (lld := clang.tool("ld.lld")):
             raise ToolError(f"LTO modules need lld (apt-get install lld-{clang.major})")
-        return [
-            lld,
-            *module.lld_arguments(output, lld_flags(library) if library else flags),
-        ]
+        flags = [*(lld_flags(library) if library else ()), *flags]
+        return [lld, *module.lld_arguments(output, flags)]
 
 
 def _stamp(tool: str) -> str:

@@ -1,7 +1,7 @@
 """What is sent to a worker, and what comes back."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from compiler_opt.build.cache import Blob
@@ -9,6 +9,8 @@ from compiler_opt.build.estimate import DynamicTables
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.plugin.model_file import StepsTask
+from compiler_opt.plugin.outline import Shard
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import NO_DECISIONS, Trace
 
@@ -35,6 +37,7 @@ class Job:
     itemize: bool = False
     keep_output: bool = False
     variation: Variation | None = None
+    task: StepsTask | None = None
     # Studies the episode on the worker. Its finding then replaces the details.
     analysis: Callable[["Episode"], Any] | None = None
     # How many rounds of learning the policy has had.
@@ -43,7 +46,7 @@ class Job:
     @property
     def is_baseline(self) -> bool:
         """Whether it is a module's plain compile, which many commands share."""
-        is_plain = not (self.recipe.changes_code or self.record)
+        is_plain = not (self.recipe.changes_code or self.record or self.task)
         return is_plain and isinstance(self.unit, Module)
 
     @property
@@ -72,6 +75,8 @@ class Episode:
     # A worker returns bytes, which the collector moves to disk.
     output: bytes | Blob = b""
     finding: Any = None
+    # If its task asks: the functions that reached the steps.
+    outline: Sequence[Shard] = ()
 
     @property
     def unit(self) -> Unit:

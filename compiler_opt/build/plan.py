@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import graphlib
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import digest
 from compiler_opt.build.jobs import Episode
 from compiler_opt.corpus.corpus import Corpus, Module
+from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import KEPT_DIR, LINKS_FILE, LinkStep, Piece, Program
 from compiler_opt.corpus.relink import Link
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.recipe.catalogue import LtoKind
 
 WITHOUT_LINKS = (
     f"Capture the build again. Or move {LINKS_FILE} out of the corpus, to work from "
@@ -26,6 +29,10 @@ class Plan:
 
     selection: Selection
     llvm_major: int
+    # Whether a recipe turns each compile into one for full LTO, and whether it changes
+    # the compiles that are not for size, whose objects are otherwise kept as they were.
+    adds_lto: bool = False
+    with_speed_code: bool = False
 
     @functools.cached_property
     def _homes(self) -> dict[str, Corpus]:
@@ -34,18 +41,72 @@ class Plan:
     @functools.cached_property
     def programs(self) -> list[Program]:
         """Those that count."""
-        return [p for c in self.selection.corpora for p in c.counted_programs]
+        programs = [p for c in self.selection.corpora for p in c.counted_programs]
+        return list(map(self._with_lto, programs)) if self.adds_lto else programs
+
+    def _with_lto(self, program: Program) -> Program:
+        if not (step := program.link) or step.lto:
+            return program
+        # clang's driver tells an LTO link of the processor.
+        commands = (self._known[m].command for m in program.modules if m in self._known)
+        cpus = [
+            b for a, b in itertools.pairwise(next(commands, ())) if a == "-target-cpu"
+        ]
+        arguments = (*step.arguments, *(f"-plugin-opt=mcpu={cpu}" for cpu in cpus[-1:]))
+        linker = step.linker if is_lld(step.linker) else "ld.lld"
+        step = dataclasses.replace(step, lto=True, linker=linker, arguments=arguments)
+        return dataclasses.replace(program, link=step)
 
     @functools.cached_property
     def _known(self) -> dict[str, Module]:
         corpora = self.selection.corpora
-        return {m.name: m for c in corpora for m in (*c.modules, *c.lto_sources)}
+        modules = (m for c in corpora for m in (*c.modules, *c.link_inputs))
+        return {m.name: m.for_lto() if self.adds_lto else m for m in modules}
+
+    @functools.cached_property
+    def described_modules(self) -> list[Module]:
+        """Those that the corpus lists for these programs: for LTO, the link's own."""
+        counted = {name for program in self.programs for name in program.modules}
+        return [module for module in self.selection.modules if module.name in counted]
+
+    @functools.cached_property
+    def has_speed_code(self) -> bool:
+        return any(m.is_for_speed for m in self._known.values()) or self.has_fixed_code
+
+    @property
+    def has_fixed_code(self) -> bool:
+        """Whether a flag on each compile line reaches code that we cannot compile."""
+        return any(corpus.has_fixed_code for corpus in self.selection.corpora)
+
+    def lto_kind(self, program: Program) -> LtoKind:
+        if not (program.link and program.link.lto):
+            return "none"
+        is_thin = any(
+            module.thinlto_index for module in self.link_time_modules(program)
+        )
+        return "thin" if is_thin else "full"
+
+    def sample_of(self, program: Program) -> Module:
+        """One of the modules of an LTO link, whose flags stand for them all."""
+        modules = [
+            *self.link_time_modules(program),
+            *map(self._known.get, program.modules),
+        ]
+        return next(filter(None, modules))
+
+    def cost(self, modules: Sequence[Module]) -> int:
+        """The most compiles that a build counts as, if it compiles these modules."""
+        links = (program for stage in self.stages for program in stage)
+        return len(modules) + sum(map(self.link_cost, links))
 
     @functools.cached_property
     def linked_names(self) -> set[str]:
         """The modules and LTO sources whose outputs a link takes in."""
         steps = (program.link for program in self.programs if program.link)
-        return {piece.module for step in steps for piece in step.pieces if piece.module}
+        pieces = (piece for step in steps for piece in step.pieces if piece.module)
+        return {
+            piece.module for piece in pieces if self.with_speed_code or not piece.file
+        }
 
     @functools.cached_property
     def modules(self) -> list[Module]:
@@ -89,7 +150,7 @@ class Plan:
     def has_sources(self, program: Program) -> bool:
         """Whether the bitcode that its link optimises can be compiled again."""
         pieces = program.link.pieces if program.link else ()
-        sources = (self._known[piece.module] for piece in pieces if piece.module)
+        sources = filter(None, (self._known.get(piece.module) for piece in pieces))
         return any(m.is_lto_source for m in sources) or not self.link_time_modules(
             program
         )
@@ -117,7 +178,7 @@ class Plan:
         inputs: dict[Piece, Path] = {}
         contents = []
         for piece in step.pieces:
-            made = compiles[piece.module] if piece.module else links.get(piece.program)
+            made = compiles.get(piece.module) or links.get(piece.program)
             inputs[piece] = made.file.path if made else self._kept(corpus, piece)
             contents.append(made.file.digest if made else piece.file)
         step, added = corpus.edits.apply_to_link(step)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from compiler_opt.base.files import write_atomically
+from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.corpus.command_line import Command, format_cmd
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Program
@@ -42,6 +42,8 @@ class Module:
     is_lto_source: bool = False
     # The build itself runs this ThinLTO back end, and links its object.
     is_distributed: bool = False
+    # It is compiled at -O0 to -O3, and only some flags of a recipe reach it.
+    is_for_speed: bool = False
     # How many compiles it counts as.
     cost: ClassVar[int] = 1
 
@@ -53,6 +55,20 @@ class Module:
     def files(self) -> list[Path]:
         """All that a compile reads."""
         return [self.bitcode, *filter(None, [self.thinlto_index]), *self.profiles]
+
+    def for_lto(self) -> "Module":
+        """The same, compiled as -flto=full would."""
+        if self.is_lto_source or self.is_link_time:
+            return self
+        command = tuple(
+            "-emit-llvm-bc" if a == "-emit-obj" else a for a in self.command
+        )
+        return dataclasses.replace(
+            self,
+            command=(*command, "-flto=full", "-flto-unit"),
+            digest=digest(self.digest, "for LTO"),
+            is_lto_source=True,
+        )
 
     def relocated(self, moved: Mapping[Path, Path]) -> "Module":
         """The same module, with its `files` somewhere else."""
@@ -96,12 +112,15 @@ class Corpus:
     programs: tuple[Program, ...] = ()
     # Whether its links may load plugins and write files.
     is_trusted: bool = False
-    lto_sources: tuple[Module, ...] = ()
+    # What only links need: LTO's sources, and the modules that are built for speed.
+    link_inputs: tuple[Module, ...] = ()
     # They are in its modules' commands already, and not yet in its links.
     edits: FlagEdits = dataclasses.field(default_factory=FlagEdits)
     # The links that its capture missed, and the modules whose files are damaged.
     unrecorded: tuple[str, ...] = ()
     damaged: tuple[str, ...] = ()
+    # Its links hold objects that were built for speed, whose modules they do not name.
+    has_fixed_code: bool = False
     # Begins each of its names.
     prefix: str = ""
 

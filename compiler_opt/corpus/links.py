@@ -21,7 +21,7 @@ _Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")]
 
 @dataclasses.dataclass(frozen=True)
 class Piece:
-    """An input of a link: the output of a module or an LTO source, or a kept file."""
+    """An input of a link: a module's output or a kept file. Code for speed has both."""
 
     name: Text
     module: Text = ""

@@ -81,7 +81,7 @@ def load_corpus(
         f"{len(bad)} of {len(names)} modules ({some_of(bad)}) {problem}"
         for problem, bad in unusable.items()
     ]
-    modules = tuple(module for module in found if not module.is_lto_source)
+    modules = tuple(m for m in found if not (m.is_lto_source or m.is_for_speed))
     if not modules:
         raise UserError("\n".join([f"No module in {root} can be used.", *problems]))
     for line in problems:
@@ -92,7 +92,9 @@ def load_corpus(
         wanted = flag.removeprefix("-Wl,")
         if not any(a.partition("=")[0] == wanted for each in commands for a in each):
             warn(f"flags_to_replace: no command line in the corpus has {flag}.")
-    sources = tuple(module for module in found if module.is_lto_source)
+    sources = tuple(m for m in found if m.is_lto_source or m.is_for_speed)
+    # Version 1 does not say which links took those in.
+    has_fixed_code = links.version == 1 and len(names) > len(found) + len(damaged)
     return Corpus(
         root,
         modules,
@@ -102,6 +104,7 @@ def load_corpus(
         edits,
         links.unrecorded,
         tuple(damaged),
+        has_fixed_code,
     )
 
 
@@ -179,7 +182,12 @@ class _Reader:
         index = Path(index_name) if has_index and not is_source else None
         is_merged = name in self.links.merged_modules
         # A linker optimises at -O2, with -Oz recorded on each function.
-        if level == "-O0" or not (index or is_merged or optimizes_for_size([level])):
+        is_for_speed = level == "-O0" or not (
+            index or is_merged or optimizes_for_size([level])
+        )
+        # The build's own ThinLTO back end is reached only by the launcher.
+        is_for_speed |= name in self._distributed and not optimizes_for_size([level])
+        if is_for_speed and programs == (NO_PROGRAM,):
             raise _NotForSize(
                 f"are compiled at {level}, where a size policy makes no inlining "
                 "decisions. Build them at -Oz or -Os."
@@ -199,6 +207,7 @@ class _Reader:
             programs=programs,
             profiles=profiles,
             is_lto_source=is_source,
+            is_for_speed=is_for_speed,
             is_distributed=name in self._distributed,
         )
 

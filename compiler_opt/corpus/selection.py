@@ -68,7 +68,7 @@ class Selection:
             modules = tuple(m for m in corpus.modules if m.name in names)
             programs = tuple(dataclasses.replace(p, link=None) for p in corpus.programs)
             return dataclasses.replace(
-                corpus, modules=modules, programs=programs, lto_sources=()
+                corpus, modules=modules, programs=programs, link_inputs=()
             )
 
         return Selection(tuple(c for c in map(unlinked, self.corpora) if c.modules))
@@ -125,7 +125,7 @@ def _only(corpus: Corpus, wanted: set[str]) -> Corpus:
     return dataclasses.replace(
         corpus,
         modules=narrowed(corpus.modules),
-        lto_sources=narrowed(corpus.lto_sources),
+        link_inputs=narrowed(corpus.link_inputs),
         programs=tuple(p for p in corpus.programs if p.name in wanted),
     )
 
@@ -145,7 +145,7 @@ def _prefixed(corpus: Corpus, prefix: str) -> Corpus:
         corpus,
         prefix=prefix,
         modules=tuple(map(module, corpus.modules)),
-        lto_sources=tuple(map(module, corpus.lto_sources)),
+        link_inputs=tuple(map(module, corpus.link_inputs)),
         programs=tuple(
             Program(
                 named(p.name),

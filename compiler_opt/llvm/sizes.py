@@ -12,7 +12,8 @@ from typing import NamedTuple
 from compiler_opt.llvm import elf as _elf
 from compiler_opt.llvm.process import ToolError, run
 
-_EXCEPTION_TABLE = b".gcc_except_table."
+# Of exceptions and of jumps, each followed by its function's name.
+_TABLES = (b".gcc_except_table.", b".rodata.")
 _CANNOT_UNWIND, _IS_INLINE = 1, 1 << 31  # Second words of Arm's unwind entries.
 _UNWIND_INDEX_ENTRY_BYTES = 8  # The linker's .eh_frame_hdr has one per function.
 
@@ -34,7 +35,7 @@ class Size(NamedTuple):
 
 
 class FunctionSize(NamedTuple):
-    """A function's code, with its unwind entry and exception table."""
+    """A function's code, with its unwind entry, exception table and jump tables."""
 
     bytes: int
     # The part of `bytes` that a linked program's symbol covers.
@@ -111,7 +112,7 @@ class _Owners:
         self._owned: dict[bytes | None, int] = collections.defaultdict(int)
         # Outside groups: by the code's section, and by the function's name.
         self._unwind_bytes: dict[int, int] = collections.defaultdict(int)
-        self._table_bytes: dict[bytes, int] = {}
+        self._table_bytes: dict[bytes, int] = collections.defaultdict(int)
         self._text = self._data = 0
         self._shared_data: dict[int, int] = collections.defaultdict(int)
         self._last_arm_entry: int | None = _CANNOT_UNWIND
@@ -136,8 +137,8 @@ class _Owners:
             self._add_unwind_records(index, section)
         else:
             self._owned[None] += _padded(section)
-            if name.startswith(_EXCEPTION_TABLE):
-                self._table_bytes[name.removeprefix(_EXCEPTION_TABLE)] = section.size
+            for prefix in filter(name.startswith, _TABLES):
+                self._table_bytes[name.removeprefix(prefix)] += section.size
 
     def _add_arm_unwind_entries(self, index: int, section: _elf.Section) -> None:
         """lld drops a section whose entries all repeat the one before them."""

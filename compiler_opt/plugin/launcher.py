@@ -74,7 +74,7 @@ def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str])
 
     recipe = load_recipe(policy_path)
     recipe.check_untuned("the launcher")
-    if lto_kind(job) and not recipe.before_link.changes_code:
+    if lto_kind(job) and not recipe.before_link.inlines:
         warn(
             "this policy acts in the LTO link, so it needs `compiler-opt flags --link`."
         )

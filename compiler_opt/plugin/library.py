@@ -19,11 +19,13 @@ from compiler_opt.llvm.probe import PROBE_SOURCE
 from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.log import parse_log
-from compiler_opt.plugin.model_file import encode_model
+from compiler_opt.plugin.model_file import StepsTask, encode_model
+from compiler_opt.plugin.outline import Shard, parse_outline
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace
 
 _SOURCE_DIR = Path(__file__).parent / "source"
+STAGED_LIBRARY = "job.so"
 _LOADER, _FEATURES = "loader.so", "features.txt"
 # No -march, and no fused multiply-add: every host must get the same sums. LLVM keeps
 # its advisor's count of growth private, and we must correct it.
@@ -77,19 +79,31 @@ class Plugin:
         return stem.with_suffix(".so")
 
     def stage(
-        self, scratch: Path, recipe: Recipe, seed: int | None, logs: bool
+        self,
+        scratch: Path,
+        recipe: Recipe,
+        seed: int | None,
+        logs: bool,
+        task: StepsTask | None = None,
     ) -> Path:
         """Sets up one compile in an empty folder, and returns the library to load."""
         (scratch / self.advisor_file).symlink_to(self.folder / self.advisor_file)
-        (scratch / "job.so").symlink_to(self.folder / _LOADER)
-        (scratch / "job.model").write_bytes(encode_model(recipe, seed=seed, logs=logs))
-        return scratch / "job.so"
+        (scratch / STAGED_LIBRARY).symlink_to(self.folder / _LOADER)
+        (scratch / "job.model").write_bytes(
+            encode_model(recipe, seed=seed, logs=logs, task=task)
+        )
+        return scratch / STAGED_LIBRARY
 
 
 def read_trace(library: Path) -> Trace:
     """What a staged plugin logged."""
     log = library.with_suffix(".log")
     return parse_log(log.read_bytes() if log.exists() else b"")
+
+
+def read_outline(library: Path) -> list[Shard]:
+    outline = library.with_suffix(".outline")
+    return parse_outline(outline.read_bytes() if outline.exists() else b"")
 
 
 def compile_flags(library: Path) -> list[str]:

@@ -7,17 +7,29 @@ a file in it only ever travels with the plugin that reads it.
 import os
 import struct
 import zlib
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from compiler_opt.recipe.catalogue import action_of
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.tuning import Tuning
+from compiler_opt.recipe.tuning import Steps, Tuning
 
 _HEURISTIC = Policy(Normalizer(()), layers=())
 _PRELINK = {"all": 0, "policy": 1, "heuristic": 2}
+_OUTLINES = (None, "names", "shards")
+
+
+class StepsTask(NamedTuple):
+    """What a search wants of the plugin, where the steps apply."""
+
+    # To list the functions that reach them, or to return their bitcode too.
+    outline: Literal["names", "shards"] | None = None
+    # For a shard: to compile only these copies of its functions, with these steps.
+    variants: Sequence[tuple[str, Steps]] = ()
 
 
 def _whole(*numbers: int) -> bytes:
@@ -38,6 +50,10 @@ def _text(text: str) -> bytes:
     return _whole(len(data)) + data
 
 
+def _words(words: Sequence[str]) -> bytes:
+    return _whole(len(words)) + b"".join(map(_text, words))
+
+
 def _rules(tuning: Tuning) -> bytes:
     ids, table = {"": 0}, []
     for (callee, caller, ordinal), inlines in tuning.sorted_rules():
@@ -48,7 +64,11 @@ def _rules(tuning: Tuning) -> bytes:
 
 
 def encode_model(
-    recipe: Recipe, *, seed: int | None = None, logs: bool = False
+    recipe: Recipe,
+    *,
+    seed: int | None = None,
+    logs: bool = False,
+    task: StepsTask | None = None,
 ) -> bytes:
     """With no seed, the network decides greedily."""
     used = recipe.policy if recipe.prelink == "policy" else recipe.network
@@ -79,5 +99,16 @@ def encode_model(
             _sequence(layer.weights),
             _sequence(layer.bias),
         ]
-    body = b"".join(parts) + _rules(recipe.tuning or Tuning())
+    parts += [
+        _rules(recipe.tuning or Tuning()),
+        _words(recipe.sweeps),
+        _whole(len(recipe.steps)),
+    ]
+    for (name, shape), steps in sorted(recipe.steps.items()):
+        parts += [_text(name), _whole(shape), _words(list(map(action_of, steps)))]
+    task = task or StepsTask()
+    parts += [_whole(_OUTLINES.index(task.outline), len(task.variants))]
+    for symbol, steps in task.variants:
+        parts += [_text(symbol), _words(list(map(action_of, steps)))]
+    body = b"".join(parts)
     return _whole(zlib.crc32(body)) + body

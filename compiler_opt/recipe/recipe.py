@@ -1,11 +1,14 @@
 """A recipe: everything that we change in a build."""
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.recipe.catalogue import Flag, catalogue
 from compiler_opt.recipe.policy import Noise, Policy
-from compiler_opt.recipe.tuning import STACK_BYTES, Prelink, Rules, Tuning
+from compiler_opt.recipe.tuning import STACK_BYTES, Body, Prelink, Rules, Steps, Tuning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,28 +39,109 @@ class Recipe:
         return "heuristic" if self.policy and self.policy.link_only else "all"
 
     @property
-    def before_link(self) -> "Recipe":
-        """The least recipe that gives such a compile the same output."""
-        if self.prelink == "heuristic" or not self.changes_code:
-            return Recipe()
-        if self.prelink == "all":
-            return self
-        return Recipe(
-            self.policy, Tuning(prelink="policy", stack_bytes=self.stack_bytes)
+    def steps(self) -> Mapping[Body, Steps]:
+        return self.tuning.steps if self.tuning else {}
+
+    @functools.cached_property
+    def flags(self) -> dict[str, Flag]:
+        """In the catalogue's order."""
+        if not (self.tuning and self.tuning.flags):
+            return {}
+        return {
+            n: flag for n, flag in catalogue().flags.items() if n in self.tuning.flags
+        }
+
+    @property
+    def sweeps(self) -> list[str]:
+        return [flag.sweep for flag in self.flags.values() if flag.sweep]
+
+    @property
+    def adds_lto(self) -> bool:
+        return "lto" in self.flags
+
+    @property
+    def llvm_arguments(self) -> list[str]:
+        options = (option for flag in self.flags.values() for option in flag.options)
+        return [word for option in options for word in ("-mllvm", option)]
+
+    @property
+    def compile_arguments(self) -> list[str]:
+        """LTO changes the whole command, which is the build plan's to do."""
+        own = (
+            a
+            for name, flag in self.flags.items()
+            if name != "lto"
+            for a in flag.compile
         )
+        return [*own, *self.llvm_arguments]
+
+    def link_arguments(self, *, lto: bool) -> list[str]:
+        own = [argument for flag in self.flags.values() for argument in flag.link]
+        return own + self.llvm_arguments if lto else own
+
+    @property
+    def inlines(self) -> bool:
+        """Whether it takes any inlining decision from LLVM's heuristic."""
+        return bool(self.network or self.rules or self.prelink == "policy")
+
+    @property
+    def needs_plugin(self) -> bool:
+        return bool(self.inlines or self.steps or self.sweeps)
 
     @property
     def changes_code(self) -> bool:
-        return bool(self.network or self.rules or self.prelink == "policy")
+        return self.needs_plugin or bool(self.flags)
 
-    def with_rules(self, changes: Rules) -> "Recipe":
-        return dataclasses.replace(
-            self, tuning=(self.tuning or Tuning()).updated(changes)
+    def changed(self, **fields: Any) -> "Recipe":
+        """With these fields of its tuning replaced."""
+        tuning = dataclasses.replace(self.tuning or Tuning(), **fields)
+        return Recipe(self.policy, tuning)
+
+    def unchanging(self) -> "Recipe":
+        """With its settings, and nothing that changes code: the plugin stands aside."""
+        prelink = "heuristic" if self.tuning and self.tuning.prelink else None
+        return self.changed(
+            over_heuristic=True, prelink=prelink, rules={}, flags=frozenset(), steps={}
         )
 
-    def without_rules(self) -> "Recipe":
-        tuning = dataclasses.replace(self.tuning or Tuning(), rules={})
-        return dataclasses.replace(self, tuning=tuning)
+    def with_rules(self, changes: Rules) -> "Recipe":
+        return Recipe(self.policy, (self.tuning or Tuning()).updated(changes))
+
+    # Each of these is the least recipe that gives one kind of job the same output.
+
+    def _with_flags(self, keeps: Callable[[Flag], object]) -> "Recipe":
+        kept = frozenset(name for name, flag in self.flags.items() if keeps(flag))
+        return self if len(kept) == len(self.flags) else self.changed(flags=kept)
+
+    def _flags_alone(self) -> "Recipe":
+        return (
+            Recipe(None, Tuning(flags=frozenset(self.flags)))
+            if self.flags
+            else Recipe()
+        )
+
+    @functools.cached_property
+    def for_module(self) -> "Recipe":
+        return self._with_flags(lambda flag: flag.compile or flag.options or flag.sweep)
+
+    @functools.cached_property
+    def for_plain_link(self) -> "Recipe":
+        return self._with_flags(lambda flag: flag.link)._flags_alone()
+
+    @functools.cached_property
+    def before_link(self) -> "Recipe":
+        """For a compile that makes bitcode for LTO."""
+        early = self.for_module._with_flags(lambda flag: flag.stage == "optimizer")
+        if self.prelink == "heuristic" or not self.inlines:
+            return early._flags_alone()
+        if self.prelink == "all":
+            return early.changed(steps={}) if self.steps else early
+        return early.changed(steps={}, rules={}, over_heuristic=False)
+
+    @functools.cached_property
+    def for_speed_code(self) -> "Recipe":
+        """For a compile that is not for size, where the plugin stands aside."""
+        return self.for_module._with_flags(lambda flag: not flag.sweep)._flags_alone()
 
     def check_untuned(self, route: str) -> None:
         if self.tuning:

@@ -1,4 +1,4 @@
-"""A tuning: decisions, by name, that override a policy's (docs/tuning.md)."""
+"""A tuning: what a search has found, as lines of text (docs/tuning.md)."""
 
 import dataclasses
 import re
@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import read_limited
+from compiler_opt.recipe.catalogue import action_of, flag_named
 
 TUNING_FILE = "tuning.txt"
 _FORMAT = Format("compiler_opt tuning", 2)
@@ -41,6 +42,17 @@ class Calls(NamedTuple):
         return shlex.join(words)
 
 
+class Body(NamedTuple):
+    """A function as it reaches its steps. Its shape changes when its code does."""
+
+    name: str
+    shape: int
+
+    def __str__(self) -> str:
+        return f"{shlex.quote(self.name)} {self.shape:08x}"
+
+
+Steps = tuple[str, ...]
 # Whether to inline each set of calls.
 Rules = Mapping[Calls, bool]
 
@@ -53,6 +65,15 @@ class Tuning:
     # None leaves it to the policy.
     prelink: Prelink | None = None
     stack_bytes: int = STACK_BYTES
+    # The build's linker is not lld, and `flags --link` must not replace it.
+    own_linker: bool = False
+    # Entries of the catalogue.
+    flags: frozenset[str] = frozenset()
+    steps: Mapping[Body, Steps] = dataclasses.field(default_factory=dict)
+
+    @property
+    def num_lines(self) -> int:
+        return len(self.rules) + len(self.flags) + len(self.steps)
 
     def sorted_rules(self) -> list[tuple[Calls, bool]]:
         return sorted(self.rules.items())
@@ -71,15 +92,25 @@ def format_rule(calls: Calls, inlines: bool) -> str:
     return f"{'inline' if inlines else 'keep':6} {calls}"
 
 
+def format_steps(body: Body, steps: Steps) -> str:
+    return " ".join(["steps ", str(body), *steps])
+
+
 def format_tuning(tuning: Tuning) -> str:
     settings = [f"prelink {tuning.prelink}"] * bool(tuning.prelink)
     settings += [f"stack {tuning.stack_bytes}"] * (tuning.stack_bytes != STACK_BYTES)
+    settings += ["linker own"] * tuning.own_linker
+    settings += [
+        f"flag {name}  # {flag_named(name).about}" for name in sorted(tuning.flags)
+    ]
+    steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
         # What version 1 can say stays in version 1, whose text resumes a search.
-        f"{_FORMAT.name} {_FORMAT.version if settings else 1}",
+        f"{_FORMAT.name} {_FORMAT.version if settings or steps else 1}",
         f"start {'heuristic' if tuning.over_heuristic else 'policy'}",
         *settings,
         *(format_rule(*rule) for rule in tuning.sorted_rules()),
+        *steps,
     ]
     return _PREAMBLE + "".join(f"{line}\n" for line in lines)
 
@@ -91,6 +122,10 @@ def _parse_setting(line: str) -> dict[str, Any]:
             return {"prelink": choice}
         case ["prelink", *_]:
             raise ValueError("expected 'prelink', then 'all', 'policy' or 'heuristic'")
+        case ["linker", "own"]:
+            return {"own_linker": True}
+        case ["linker", *_]:
+            raise ValueError("expected 'linker own'")
         case ["stack", count] if re.fullmatch(r"[0-9]{1,12}", count):
             return {"stack_bytes": int(count)}
         case ["stack", *_]:
@@ -98,15 +133,34 @@ def _parse_setting(line: str) -> dict[str, Any]:
     return {}
 
 
+def _words(line: str) -> list[str]:
+    # shlex is slow, and few names need it.
+    needs_shlex = re.search("['\"\\\\#]", line)
+    return shlex.split(line, comments=True) if needs_shlex else line.split()
+
+
+def _parse_flag(line: str) -> str:
+    match _words(line):
+        case ["flag", name]:
+            flag_named(name)
+            return name
+    raise ValueError("expected 'flag', then one name")
+
+
+def _parse_steps(line: str) -> tuple[Body, Steps]:
+    match _words(line):
+        case ["steps", name, shape, *steps] if (
+            name and steps and re.fullmatch("[0-9a-fA-F]{8}", shape)
+        ):
+            for step in steps:
+                action_of(step)
+            return Body(name, int(shape, 16)), tuple(steps)
+    raise ValueError("expected 'steps', then FUNCTION, its 8-digit shape, and steps")
+
+
 def parse_rule(line: str) -> tuple[Calls, bool]:
     """Raises ValueError."""
-    # shlex is slow, and few names need it.
-    words = (
-        shlex.split(line, comments=True)
-        if re.search("['\"\\\\#]", line)
-        else line.split()
-    )
-    match words:
+    match _words(line):
         case [action, callee] if action in _ACTIONS and callee:
             return Calls(callee), _ACTIONS[action]
         case [action, callee, "in", caller] if action in _ACTIONS and callee and caller:
@@ -119,6 +173,11 @@ def parse_rule(line: str) -> tuple[Calls, bool]:
         ):
             return Calls(callee, caller, int(ordinal)), _ACTIONS[action]
     raise ValueError("expected 'inline' or 'keep', then CALLEE [in CALLER [at N]]")
+
+
+def _add_once(lines: dict[Any, Any], subject: object, value: object) -> None:
+    if lines.setdefault(subject, value) != value:
+        raise ValueError("an earlier line says the opposite, or something else")
 
 
 def parse_tuning(text: str, source: Path) -> Tuning:
@@ -135,20 +194,25 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         )
     rules: dict[Calls, bool] = {}
     settings: dict[str, Any] = {}
+    flags, steps = set[str](), dict[Body, Steps]()
     for number, line in lines[2:]:
         try:
-            if setting := _parse_setting(line):
-                if any(settings.setdefault(k, v) != v for k, v in setting.items()):
-                    raise ValueError("an earlier line says otherwise")
-                continue
-            calls, inlines = parse_rule(line)
-            if rules.setdefault(calls, inlines) != inlines:
-                raise ValueError("an earlier line says the opposite")
+            if (keyword := line.split()[0]) == "flag":
+                flags.add(_parse_flag(line))
+            elif keyword == "steps":
+                _add_once(steps, *_parse_steps(line))
+            elif setting := _parse_setting(line):
+                _add_once(settings, *setting.popitem())
+            else:
+                _add_once(rules, *parse_rule(line))
         except ValueError as error:
             raise UserError(
-                f"{source}:{number}: {error}. Correct or delete the line."
+                f"{source}:{number}: {str(error).rstrip('?')}. Correct or delete the "
+                "line."
             ) from None
-    return Tuning(rules, _STARTS[start[1]], **settings)
+    return Tuning(
+        rules, _STARTS[start[1]], flags=frozenset(flags), steps=steps, **settings
+    )
 
 
 def read_tuning(path: Path) -> Tuning:

@@ -52,7 +52,10 @@ def measure_recipe(
     tuning = None
     if recipe.tuning:
         traces = (episode.trace for episode in after.episodes.values())
-        tuning = TuningUse(len(recipe.rules), len(applied_rules(traces)))
+        applied = (
+            len(applied_rules(traces)) + len(after.applied_steps) + len(recipe.flags)
+        )
+        tuning = TuningUse(recipe.tuning.num_lines, applied)
         if tuning.lines and not tuning.applied:
             caveats.append("No line of the tuning applies. Is it another program's?")
     clang, changed = (
@@ -70,7 +73,8 @@ def measure_recipe(
         caveats=caveats,
         tuning=tuning,
         is_faithful=baseline.is_faithful,
-        is_by_lld=all(is_lld(p.link.linker) for p in after.programs if p.link),
+        takes_link_flags=bool(recipe.tuning and recipe.tuning.own_linker)
+        or all(is_lld(p.link.linker) for p in after.programs if p.link),
     )
 
 
@@ -100,6 +104,11 @@ def _unreached(builder: Builder, recipe: Recipe) -> Iterator[str]:
             "`compiler-opt launch` on each -fthinlto-index compile, with no flag on "
             "the compiles that make their bitcode."
         )
+    if plan.has_fixed_code and recipe.compile_arguments:
+        yield (
+            "The corpus cannot compile its code for speed again, so these sizes leave "
+            "out what the tuning's flags do to that. Capture again."
+        )
     bare = [p.name for p in plan.lto_programs if not plan.has_sources(p)]
     if bare and recipe.before_link.changes_code:
         yield (
@@ -113,6 +122,8 @@ def _uncounted(
 ) -> list[tuple[Program, Built, Built, bool]]:
     """The modules that no link took in. Their failure spoils no figure that counts."""
     selection, counted = builder.selection, builder.plan.programs
+    if recipe.flags:  # They may need a link.
+        recipe = recipe.changed(flags=frozenset())
     programs = [
         p for c in selection.corpora for p in c.all_programs if p not in counted
     ]

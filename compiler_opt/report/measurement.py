@@ -55,7 +55,7 @@ class Measurement:
     # Whether a relink without the policy is the user's own build.
     is_faithful: bool = True
     # False where the programs have another linker, which `flags --link` would replace.
-    is_by_lld: bool = True
+    takes_link_flags: bool = True
 
     @property
     def _counted(self) -> list[ProgramSizes]:
@@ -101,7 +101,7 @@ class Measurement:
     @property
     def instructions(self) -> str:
         start = "To get it, add `compiler-opt flags` to every compile line"
-        if self.is_by_lld:
+        if self.takes_link_flags:
             return f"{start}, and `compiler-opt flags --link` to the link line."
         return (
             f"{start}. Leave out `flags --link`, which would change your linker to lld."

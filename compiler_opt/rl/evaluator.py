@@ -73,7 +73,8 @@ class Evaluator:
 
     def __call__(self, collector: Collector, policy: Policy) -> Evaluation:
         builder, before = self._builder.on(collector), self._baseline
-        result = builder.build_mending(Recipe(policy), before, record=self._records)
+        result = builder.build(Recipe(policy), before, record=self._records)
+        result = builder.mended(result, before, record=self._records)
         after, failed = (
             (before, result.units) if isinstance(result, Failed) else (result, ())
         )

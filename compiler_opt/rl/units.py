@@ -59,7 +59,7 @@ def units_of(builder: Builder, settings: Settings) -> Units:
 
 
 def evaluation_cost(builder: Builder) -> int:
-    return builder.cost([m for m in builder.plan.modules if not m.is_lto_source])
+    return builder.plan.cost([m for m in builder.plan.modules if not m.is_lto_source])
 
 
 def _obstacle(builder: Builder, settings: Settings) -> str | None:

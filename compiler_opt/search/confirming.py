@@ -1,15 +1,13 @@
 """One round of the search: try many moves at once, then confirm the good ones."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 
-from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.effects import Effect, effects
 from compiler_opt.problems.inlining.trials import Move, Result, causes
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.tuning import Calls, Tuning
+from compiler_opt.recipe.tuning import Calls
 
 _CONFIRMATIONS = 5
 # Another build is worth its time if it may win back this share of the round's saving.
@@ -35,31 +33,26 @@ def choose(results: Sequence[Result]) -> tuple[list[Result], list[Result]]:
 
 
 def confirm(
-    builder: Builder,
+    build: Callable[[Recipe, Built], Built | None],
     base: Built,
     chosen: Sequence[Result],
     namer: Namer,
-    can_afford: Callable[[int, bool], bool],
+    can_afford: Callable[[bool], bool],
 ) -> Built:
     """The smallest real build of these moves, less any culprits; else `base`.
 
-    `can_afford` gets a number of compiles, and whether the round has a result already.
+    `can_afford` is told whether the round has a result already.
     """
     moves = [move for result in chosen for move in result.moves]
     best, latest, pins = base, base, dict[Calls, bool]()
     for attempt in range(_CONFIRMATIONS):
         recipe = with_moves(base, moves)
-        tuning = dataclasses.replace(
-            recipe.tuning or Tuning(), rules={**recipe.rules, **pins}
-        )
-        recipe = dataclasses.replace(recipe, tuning=tuning)
-        cost = builder.cost(builder.stale_modules(recipe, latest, record=True))
-        if not moves or not can_afford(cost, best is not base):
+        if not moves or not can_afford(best is not base):
             break
-        built = builder.build(recipe, latest, record=True)
+        built = build(recipe.changed(rules={**recipe.rules, **pins}), latest)
         culprits, repairs, lost = set[Calls](), dict[Calls, bool](), 0.0
-        if isinstance(built, Built):
-            latest, best = built, min(best, built, key=lambda build: build.size.flash)
+        if built:
+            latest, best = built, min(best, built, key=lambda each: each.size.flash)
             culprits, repairs, lost = _blame(effects(base, built, namer), moves)
         if best is not base and lost <= _WORTH_REPAIRING * (
             base.size.flash - best.size.flash

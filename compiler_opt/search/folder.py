@@ -28,6 +28,7 @@ from compiler_opt.recipe.tuning import (
     read_tuning,
 )
 
+CORPUS_DIR = "corpus"
 _SEARCH_FILE, _MOVES_FILE = "search.json", "moves.jsonl"
 _SEARCH_FORMAT = Format("compiler_opt search", 2)
 _MOVES_FORMAT = Format("compiler_opt moves", 1)
@@ -35,7 +36,7 @@ _SITES_KEPT = 8  # Of a move's call sites, which are much alike.
 _Tally = Annotated[
     list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=2, max_length=2)
 ]
-_FIX = "Delete it; `tune` then carries on from tuning.txt."
+_FIX = "Delete it; the search then carries on from tuning.txt."
 
 
 @dataclasses.dataclass
@@ -66,6 +67,22 @@ class Search:
     tried_from: Count = 0
     tried_to: Count = 0
     tuning_digest: str = ""
+    # The seconds and the text + data after each round.
+    curve: list[tuple[float, Count]] = dataclasses.field(default_factory=list)
+    # By lever: the bytes saved, less the steps'; the budget spent; and the latest rate.
+    saved: dict[str, int] = dataclasses.field(default_factory=dict)
+    spent: dict[str, float] = dataclasses.field(default_factory=dict)
+    rates: dict[str, float] = dataclasses.field(default_factory=dict)
+    # What each class that is not allowed would save, or None if it does not build.
+    withheld: dict[str, int | None] = dataclasses.field(default_factory=dict)
+    # What has crashed the compiler or failed the check.
+    banned: list[str] = dataclasses.field(default_factory=list)
+    tried_flags: list[str] = dataclasses.field(default_factory=list)
+    step_rounds: Count = 0
+    step_results: dict[str, _Tally] = dataclasses.field(default_factory=dict)
+    attempts: dict[str, tuple[Count, Count]] = dataclasses.field(default_factory=dict)
+    # The size of the last build that was cut into shards.
+    sharded_bytes: Count = 0
 
     @property
     def saving(self) -> Comparison:
@@ -92,10 +109,10 @@ class TuningFolder:
     def old_tuning(self) -> Tuning | None:
         if (self.root / TUNING_FILE).exists():
             return read_tuning(self.root / TUNING_FILE)
-        if any(not path.name.startswith(".") for path in self.root.iterdir()):
+        if {path.name for path in self.root.glob("[!.]*")} - {CORPUS_DIR}:
             raise UserError(
                 f"{self.root} holds other files, and no {TUNING_FILE}. Name a new "
-                "--output_dir, or one that `tune` wrote."
+                "--output_dir, or one that a search wrote."
             )
         return None
 

@@ -1,88 +1,137 @@
 """Chooses what a search starts from: the policy, the heuristic or an earlier tuning."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
+from compiler_opt.recipe.catalogue import catalogue, kind_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.recipe.tuning import Tuning
+from compiler_opt.search.choices import Choices, with_flags
+
+# These change what every later choice is worth, so they are settled first.
+FOUNDATIONS = ("lto", "gc-sections", "for-size")
 
 
 @dataclasses.dataclass(frozen=True)
 class Start:
     built: Built
-    # The policy alone, unless that fails to build.
+    # With the foundations alone, and with the policy too unless that fails to build.
+    founded: Built
     untuned: Built | None
+    is_earlier: bool
 
 
-def in_links_only(tuning: Tuning, builder: Builder) -> Tuning:
-    """Under LTO, rules that stay out of the compiles make a trial just one link."""
-    if builder.plan.lto_programs and tuning.prelink in (None, "all"):
-        return dataclasses.replace(tuning, prelink="heuristic")
-    return tuning
+@dataclasses.dataclass(frozen=True)
+class Starter:
+    builder: Builder
+    baseline: Built
+    choices: Callable[[Recipe], Choices]
 
+    def fitted(self, recipe: Recipe) -> Recipe:
+        """Under LTO, rules that stay out of the compiles make a trial just one link."""
+        tuning, choices = recipe.tuning or Tuning(), self.choices(recipe)
+        if choices.plan.lto_programs and tuning.prelink in (None, "all"):
+            recipe = recipe.changed(prelink="heuristic")
+        return recipe.changed(own_linker=choices.has_own_linker)
 
-def choose_start(
-    builder: Builder,
-    baseline: Built,
-    given: Recipe,
-    old: Tuning | None,
-    max_compiles: float,
-) -> Start:
-    """`given` has the policy, and `old` is the tuning that the folder already holds."""
-    earlier = [
-        in_links_only(tuning, builder) for tuning in (old, given.tuning) if tuning
-    ]
-    stack_bytes = (earlier[0] if earlier else Tuning()).stack_bytes
-    alone = in_links_only(Tuning(stack_bytes=stack_bytes), builder)
-
-    def build(tuning: Tuning) -> Built | None:
-        recipe = dataclasses.replace(given, tuning=tuning)
-        result = builder.build_mending(recipe, baseline, record=True, cached=True)
-        if isinstance(result, Failed):
-            note(f"One start is rejected, since {result}")
-            return None
-        return result
-
-    untuned = build(alone)
-    fresh = [untuned]
-    plan, collector = builder.plan, builder.collector
-    if (
-        any(module.is_lto_source for module in plan.modules)
-        and Recipe(given.policy).before_link.changes_code
-        and collector.compiles + 2 * builder.cost(plan.modules) <= max_compiles
-    ):
-        fresh.append(untuned := build(dataclasses.replace(alone, prelink="policy")))
-    if not any(built and built.size.flash <= baseline.size.flash for built in fresh):
-        note("The policy alone does not help this code, so LLVM's heuristic is tried.")
-        fresh.append(build(dataclasses.replace(alone, over_heuristic=True)))
-    kept = [(tuning, build(tuning)) for tuning in earlier if tuning != alone]
-    # Of equals, a tuning that the user already has stays.
-    builds = [built for built in (*(b for _, b in kept), *fresh) if built]
-    if not builds:
-        raise UserError("Nothing builds with the plugin loaded. See the reasons above.")
-    best = min(builds, key=lambda built: built.size.flash)
-    for tuning, built in kept:
-        if tuning.rules and tuning != best.recipe.tuning and built is not best:
-            warn(
-                f"a tuning of {len(tuning.rules):,} lines no longer helps, and is not "
-                "used."
+    def choose(self, given: Recipe, old: Tuning | None, max_compiles: float) -> Start:
+        """`given` has the policy, and `old` is the tuning that the folder holds."""
+        tunings = filter(None, (old, given.tuning))
+        earlier = [self._permitted(Recipe(given.policy, tuning)) for tuning in tunings]
+        stack_bytes = (earlier[0] if earlier else given).stack_bytes
+        founded = self._founded()
+        alone = Tuning(stack_bytes=stack_bytes, flags=frozenset(founded.recipe.flags))
+        policy = self.fitted(Recipe(given.policy, alone))
+        heuristic = policy.changed(over_heuristic=True)
+        plan, collector = founded.plan, self.builder.collector
+        fresh = [policy]
+        # What `tune` finds under LTO needs only the link's flags.
+        if (
+            not self.choices(policy).plugin_only
+            and any(module.is_lto_source for module in plan.modules)
+            and Recipe(given.policy).before_link.inlines
+            and collector.compiles + 4 * plan.cost(plan.modules) <= max_compiles
+        ):
+            fresh.append(policy.changed(prelink="policy"))
+        earlier = [recipe for recipe in earlier if recipe != policy]
+        builds = self._build([*earlier, *fresh], founded)
+        untuned, kept = builds[-1], builds[: len(earlier)]
+        if not any(
+            built and built.size.flash <= founded.size.flash for built in builds
+        ):
+            note(
+                "The policy alone does not help this code, so LLVM's heuristic is "
+                "tried."
             )
-    if any(built is best for _, built in kept) and not builder.selection.left_out:
-        best = _without_stale_rules(best)
-    return Start(best, untuned)
+            builds += self._build([heuristic], founded)
+        if not any(builds):
+            raise UserError(
+                "Nothing builds with the plugin loaded. See the reasons above."
+            )
+        # Of equals, a tuning that the user already has stays.
+        best = min(filter(None, builds), key=lambda built: built.size.flash)
+        for recipe, built in zip(earlier, kept, strict=True):
+            lines = (recipe.tuning or Tuning()).num_lines
+            if lines and built is not best and recipe != best.recipe:
+                warn(f"a tuning of {lines:,} lines no longer helps, and is not used.")
+        is_earlier = any(built is best for built in kept)
+        if is_earlier and not self.builder.selection.left_out:
+            best = _without_stale_lines(best)
+        return Start(best, founded, untuned, is_earlier)
+
+    def _founded(self) -> Built:
+        founded = self.baseline
+        for name in FOUNDATIONS:
+            if name in self.choices(founded.recipe).flags():
+                recipe = with_flags(founded.recipe, [name])
+                built = self.builder.build(recipe, founded, cached=True)
+                if isinstance(built, Failed):
+                    note(f"'flag {name}' is rejected, since {built}")
+                elif built.size.flash < founded.size.flash:
+                    founded = built
+        return founded
+
+    def _permitted(self, recipe: Recipe) -> Recipe:
+        """`shrink` drops what it is no longer allowed."""
+        choices, steps = self.choices(Recipe()), catalogue().steps
+        if choices.plugin_only:
+            return self.fitted(recipe)
+        flags = {name for name, flag in recipe.flags.items() if choices.permits(flag)}
+        lines = {
+            body: each
+            for body, each in recipe.steps.items()
+            if all(
+                steps[kind_of(step)].risk in (None, *choices.allowed) for step in each
+            )
+        }
+        if dropped := len(recipe.flags) - len(flags) + len(recipe.steps) - len(lines):
+            warn(f"{dropped:,} lines of the tuning need an --allow, and are dropped.")
+        return self.fitted(recipe.changed(flags=frozenset(flags), steps=lines))
+
+    def _build(self, recipes: Sequence[Recipe], base: Built) -> list[Built | None]:
+        builds = self.builder.build_all(recipes, base, record=True, cached=True)
+        builds = [self.builder.mended(built, base, record=True) for built in builds]
+        for built in builds:
+            if isinstance(built, Failed):
+                note(f"One start is rejected, since {built}")
+        return [built if isinstance(built, Built) else None for built in builds]
 
 
-def _without_stale_rules(built: Built) -> Built:
-    tuning = built.recipe.tuning or Tuning()
-    rules = tuning.sorted_rules()
+def _without_stale_lines(built: Built) -> Built:
+    old = built.recipe.tuning or Tuning()
+    rules = old.sorted_rules()
     used = applied_rules(episode.trace for episode in built.episodes.values())
-    if rules:
-        note(f"{len(used):,} of the old tuning's {len(rules):,} lines still apply.")
-    fresh = dataclasses.replace(tuning, rules=dict(rules[index] for index in used))
-    return dataclasses.replace(
-        built, recipe=dataclasses.replace(built.recipe, tuning=fresh)
+    recipe = built.recipe.changed(
+        rules=dict(rules[index] for index in used), steps=built.applied_steps
     )
+    if old.num_lines and recipe.tuning:
+        note(
+            f"{recipe.tuning.num_lines:,} of the old tuning's {old.num_lines:,} lines "
+            "still apply."
+        )
+    return dataclasses.replace(built, recipe=recipe)

@@ -20,7 +20,7 @@ from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
 from compiler_opt.corpus.capture.assembler import Assembler, Captured
 from compiler_opt.corpus.capture.build import run_build
-from compiler_opt.corpus.capture.database import read_database, replay_database
+from compiler_opt.corpus.capture.database import Entry, read_database, replay_database
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
 
 _USE_CLANG = (
@@ -83,7 +83,17 @@ def _run(flags: argparse.Namespace) -> int:
         raise UserError("Give either --compile_commands or a build command, not both.")
     entries = read_database(flags.compile_commands) if flags.compile_commands else []
     command = [] if entries else wrapped(flags.command, "make -j8")
-    folder = flags.output_dir.resolve()
+    return capture(flags.output_dir, command, entries, flags.num_workers)
+
+
+def capture(
+    folder: Path,
+    command: Sequence[str],
+    entries: Sequence[Entry] = (),
+    num_workers: int | None = None,
+) -> int:
+    """Captures a build, or else replays `entries`. Returns the build's exit status."""
+    folder = folder.resolve()
     if not is_empty_or_absent(folder):
         raise UserError(
             f"{folder} is not empty. Delete it, or name a new --output_dir."
@@ -97,7 +107,7 @@ def _run(flags: argparse.Namespace) -> int:
         records, status = Records(Path(scratch)), 0
         if entries:
             note(f"Replaying {len(entries)} compile commands...")
-            replay_database(entries, records, flags.num_workers or available_cores())
+            replay_database(list(entries), records, num_workers or available_cores())
         else:
             status = run_build(command, records)
         if not any(records.all("compile")):

@@ -9,10 +9,9 @@ from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.llvm.toolchain import identify
+from compiler_opt.plugin.flags import check_release, for_compiles, for_link
 from compiler_opt.plugin.library import (
     PluginUnavailable,
-    compile_flags,
-    link_flags,
     plugin_for,
 )
 from compiler_opt.recipe.folder import load_recipe
@@ -23,6 +22,7 @@ def _run(flags: argparse.Namespace) -> None:
     clang = identify(flags.clang) if flags.clang else choose_clang(None).clang
     if not flags.clang:
         note(f"These flags are for {clang.path}. Name another with --clang.")
+    check_release(recipe, clang.major)
     try:
         library = plugin_for(clang).install(recipe, flags.output_dir)
     except PluginUnavailable as problem:
@@ -32,7 +32,8 @@ def _run(flags: argparse.Namespace) -> None:
             "the plugin's path is quoted, which make and CMake undo but $(...) does "
             "not. Use `eval`, or an --output_dir with a plainer name."
         )
-    print(shlex.join(link_flags(library) if flags.link else compile_flags(library)))
+    words = (for_link if flags.link else for_compiles)(recipe, library)
+    print(shlex.join(words))
 
 
 def main(argv: Sequence[str], prog: str) -> int:

@@ -9,14 +9,15 @@ from compiler_opt.base.console import note
 from compiler_opt.base.errors import did_you_mean
 
 _COMMANDS = {
+    "shrink": ("tools.shrink", "capture a build, and search for its smallest link"),
     "doctor": ("tools.doctor", "say what the toolchain can do, and how to fix it"),
     "capture": ("tools.capture", "make a corpus from a build"),
     "train": ("rl.train_locally", "train a policy on a corpus"),
     "sweep": ("tools.sweep", "compare learners and settings"),
-    "tune": ("tools.tune", "search one program for a policy's mistakes"),
+    "tune": ("tools.tune", "search for what one compiler flag can apply"),
     "evaluate": ("tools.evaluate", "measure a policy's saving on the linked programs"),
     "report": ("tools.report", "write a page about a training run"),
-    "flags": ("tools.flags", "print the compiler flag that applies a policy"),
+    "flags": ("tools.flags", "print the flags that apply a policy"),
     "launch": ("tools.launch", "run one compiler command under a policy"),
     "export": ("tools.export", "write a model for building into LLVM"),
 }

@@ -175,6 +175,8 @@ class Assembler:
         if record and optimizes_for_size(record["command"]):
             return Piece(name, module=self._add_compile(record, _is_lto(record, link)))
         self._keep([key])
+        if record:  # Only a recipe with flags for every compile needs its module.
+            return Piece(name, self._add_compile(record, _is_lto(record, link)), key)
         return Piece(name, file=key, program=self._libraries.get(key, ""))
 
     def _program(self, name: str, link: Record) -> Program:
@@ -215,7 +217,9 @@ class Assembler:
             had_policy=any(record["had_policy"] for record in (link, *compiles)),
         )
         modules = [
-            p.module for p in step.pieces if p.module and p.module not in self._sources
+            p.module
+            for p in step.pieces
+            if p.module and not p.file and p.module not in self._sources
         ]
         program = Program(name, (), step)
         if for_size := [r for r in lto if optimizes_for_size(r["command"])]:

@@ -3,14 +3,13 @@
 // LLVM's own MLInlineAdvisor computes the features and rules out what cannot be
 // inlined, so the decisions equal those of the channel and of an embedded
 // model.
+#include "finishing.h"
 #include "log.h"
-#include "model.h"
 #include "stack.h"
 
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
 #include "llvm/Analysis/MLInlineAdvisor.h"
 #include "llvm/Analysis/NoInferenceModelRunner.h"
-#include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -19,25 +18,9 @@ using namespace llvm;
 
 namespace {
 
-/// What one optimisation pipeline knows. Its callbacks own it.
-struct Pipeline {
-  std::string Stem;
-  Model Policy;
-  ModuleAnalysisManager *Analyses = nullptr;
-  bool HasStarted = false;
-  bool IsLinking = false;
-};
-
 // An advisor's factory cannot capture. A pipeline is built and run on one
 // thread, and ThinLTO runs several at once.
 thread_local Pipeline *Current;
-
-/// At link time, only attributes tell how a function was compiled. clang gives
-/// `optsize` to cold functions at every level.
-bool isForSize(const Function &F) {
-  return F.hasMinSize() ||
-         (F.hasOptSize() && !F.hasFnAttribute(Attribute::Cold));
-}
 
 /// The runner only holds the features. Its type changed in LLVM 22.
 struct FeatureBuffers {
@@ -167,6 +150,8 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
   bool HasWork = !Current->IsLinking || any_of(M, [](const Function &F) {
     return !F.isDeclarationForLinker() && isForSize(F);
   });
+  Current->IsBeforeLink = isBeforeLink(Context);
+  HasWork &= Current->Policy.decidesInlining();
   if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
     HasWork = false;
   // Profiles depend on what the early inliner does, so LLVM keeps it from its
@@ -176,29 +161,34 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
   return new PolicyAdvisor(M, *Current, Params, Context);
 }
 
-struct DropDebugInfo : PassInfoMixin<DropDebugInfo> {
-  PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
-    return StripDebugInfo(M) ? PreservedAnalyses::none()
-                             : PreservedAnalyses::all();
-  }
-};
-
 /// Called at each extension point that may be a pipeline's first.
 void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
            bool IsLinking) {
   if (std::exchange(P.HasStarted, true))
     return;
-  if (!IsLinking && !Level.isOptimizingForSize())
+  const Model &Policy = P.Policy;
+  bool IsForSize =
+      Level.isOptimizingForSize() || (Level != OptimizationLevel::O0 &&
+                                      is_contained(Policy.Sweeps, "for-size"));
+  bool Finishes = Policy.finishes();
+  if (!Policy.Variants.empty()) {
+    // A shard is optimised already.
+    P.Builder.getPassInstrumentationCallbacks()
+        ->registerShouldRunOptionalPassCallback(
+            [&P](StringRef, Any) { return P.IsInSteps; });
+  } else if (!(IsLinking || IsForSize) ||
+             !(Policy.decidesInlining() || Finishes)) {
     return;
-  if (P.Policy.Layers.empty() && P.Policy.Overrides.empty() && !P.Policy.Logs)
-    return;
+  }
   P.IsLinking = IsLinking;
+  P.IsActive = true;
   Current = &P;
   P.Analyses->registerPass(
       [] { return PluginInlineAdvisorAnalysis(createAdvisor); });
-  // A sampled compile is only measured, and debug info is not counted.
-  if (P.Policy.Samples)
-    Passes.addPass(DropDebugInfo());
+  if (Policy.Samples || !Policy.Sweeps.empty())
+    Passes.addPass(Prepare(P));
+  if (Policy.hasSteps())
+    hookRegisterAllocator();
 }
 
 } // namespace
@@ -206,7 +196,7 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
 extern "C" [[gnu::visibility("default")]] void
 registerAdvisor(PassBuilder &Builder, const char *Stem) {
   auto P = std::make_shared<Pipeline>(
-      Pipeline{Stem, Model(Reader(Stem + std::string(".model")))});
+      Pipeline{Stem, Model(Reader(Stem + std::string(".model"))), Builder});
   Builder.registerAnalysisRegistrationCallback(
       [P](ModuleAnalysisManager &Analyses) { P->Analyses = &Analyses; });
   auto Starter = [P](bool IsLinking) {
@@ -218,4 +208,10 @@ registerAdvisor(PassBuilder &Builder, const char *Stem) {
   // A ThinLTO back end has no pipeline start.
   Builder.registerPipelineEarlySimplificationEPCallback(Starter(true));
   Builder.registerFullLinkTimeOptimizationEarlyEPCallback(Starter(true));
+  auto End = [P](ModulePassManager &Passes, OptimizationLevel, auto...) {
+    if (P->IsActive && P->Policy.finishes())
+      Passes.addPass(Finish(*P));
+  };
+  Builder.registerOptimizerLastEPCallback(End);
+  Builder.registerFullLinkTimeOptimizationLastEPCallback(End);
 }

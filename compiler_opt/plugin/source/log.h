@@ -1,14 +1,12 @@
 // The record of one inliner run, for training. plugin/log.py reads it.
 #pragma once
 
-#include "fail.h"
+#include "append.h"
 #include "tuning.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/InstrTypes.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
 
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -37,21 +35,14 @@ public:
 
   /// Appends, since the inliner may run more than once, and on several threads.
   ~Log() {
-    static std::mutex OneAtATime;
-    std::lock_guard<std::mutex> Lock(OneAtATime);
-    std::error_code Error;
-    llvm::raw_fd_ostream Out(Path, Error, llvm::sys::fs::OF_Append);
-    if (!Error) {
-      write(Out, std::vector<uint64_t>{Features.size(), Logits.size() / 2,
-                                       Names.size()});
-      write(Out, Rows);
-      write(Out, Logits);
-      write(Out, Names);
-      Out.close();
-      Error = Out.error();
-    }
-    if (Error)
-      fail("cannot write %s: %s", Path.c_str(), Error.message().c_str());
+    std::string Block;
+    llvm::raw_string_ostream Out(Block);
+    write(Out, std::vector<uint64_t>{Features.size(), Logits.size() / 2,
+                                     Names.size()});
+    write(Out, Rows);
+    write(Out, Logits);
+    write(Out, Names);
+    appendToFile(Path, Block);
   }
 
 private:

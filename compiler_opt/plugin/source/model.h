@@ -3,9 +3,11 @@
 #pragma once
 
 #include "reader.h"
+#include "shards.h"
 #include "tuning.h"
 
 #include <cmath>
+#include <map>
 
 namespace {
 
@@ -66,6 +68,34 @@ template <typename T> std::vector<T> readAll(Reader &In) {
 /// What acts in a compile that makes bitcode for an LTO link.
 enum class Prelink : uint64_t { All, Policy, Heuristic };
 
+/// What to write of the functions that reach the steps.
+enum class Outlining : uint64_t { None, Names, WithShards };
+
+/// Each function's steps, by its name and its shape.
+class StepTable {
+public:
+  explicit StepTable(Reader &In) {
+    for (uint64_t Left = In.number<uint64_t>(); Left; --Left) {
+      auto &Shapes = Lines[In.sequence<std::string>()];
+      uint64_t Shape = In.number<uint64_t>();
+      Shapes[Shape] = readWords(In);
+    }
+  }
+
+  bool empty() const { return Lines.empty(); }
+
+  const std::vector<std::string> *find(const llvm::Function &F) const {
+    auto Shapes = Lines.find(unnumberedName(F));
+    if (Shapes == Lines.end() || !takesSteps(F))
+      return nullptr;
+    auto Found = Shapes->second.find(shapeOf(F));
+    return Found == Shapes->second.end() ? nullptr : &Found->second;
+  }
+
+private:
+  llvm::StringMap<std::map<uint64_t, std::vector<std::string>>> Lines;
+};
+
 struct Model {
   explicit Model(Reader In)
       : Logs(In.number<uint64_t>()), Samples(In.number<uint64_t>()),
@@ -74,7 +104,17 @@ struct Model {
         Features(readAll<Feature>(In)), WithSqrt(In.number<uint64_t>()),
         WithZScore(In.number<uint64_t>()), Scale(In.sequence<Vector>()),
         Shift(In.sequence<Vector>()), Limit(In.number<double>()),
-        Layers(readAll<Layer>(In)), Overrides(In) {}
+        Layers(readAll<Layer>(In)), Overrides(In), Sweeps(readWords(In)),
+        Steps(In), Outlines(In.number<Outlining>()),
+        Variants(readAll<Variant>(In)) {}
+
+  bool decidesInlining() const {
+    return !Layers.empty() || !Overrides.empty() || Logs;
+  }
+  bool hasSteps() const { return !Steps.empty() || !Variants.empty(); }
+  bool finishes() const {
+    return hasSteps() || !Sweeps.empty() || Outlines != Outlining::None;
+  }
 
   /// The logits of (keep, inline), given a value for each of `Features`.
   Vector logits(const std::vector<const int64_t *> &Values) const {
@@ -121,6 +161,11 @@ struct Model {
   double Limit;
   std::vector<Layer> Layers;
   Tuning Overrides;
+  std::vector<std::string> Sweeps;
+  StepTable Steps;
+  Outlining Outlines;
+  /// With any, the input is a shard, and this compile is a trial.
+  std::vector<Variant> Variants;
 };
 
 } // namespace

@@ -53,4 +53,11 @@ private:
   llvm::StringRef Rest;
 };
 
+std::vector<std::string> readWords(Reader &In) {
+  std::vector<std::string> Words(In.number<uint64_t>());
+  for (std::string &Word : Words)
+    Word = In.sequence<std::string>();
+  return Words;
+}
+
 } // namespace

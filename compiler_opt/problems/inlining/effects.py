@@ -7,6 +7,7 @@ a changed body was inlined into it, or a changed call made its callee come or go
 import collections
 import dataclasses
 
+from compiler_opt.problems.groups import Groups
 from compiler_opt.problems.inlining.calls import Call, Decided, Namer
 from compiler_opt.recipe.trace import plain_name
 from compiler_opt.recipe.tuning import Calls
@@ -20,21 +21,6 @@ class Effect:
     changed: dict[Calls, set[bool]] = dataclasses.field(default_factory=dict)
 
 
-class _Groups:
-    """Union-find over names."""
-
-    def __init__(self) -> None:
-        self.parents: dict[str, str] = {}
-
-    def root(self, name: str) -> str:
-        while (parent := self.parents.setdefault(name, name)) != name:
-            self.parents[name] = name = self.parents[parent]
-        return name
-
-    def join(self, first: str, second: str) -> None:
-        self.parents[self.root(first)] = self.root(second)
-
-
 def _by_pair(calls: list[Call]) -> dict[tuple[str, str], list[bool]]:
     pairs = collections.defaultdict(list)
     for call in calls:
@@ -45,7 +31,7 @@ def _by_pair(calls: list[Call]) -> dict[tuple[str, str], list[bool]]:
 def effects(before: Decided, after: Decided, namer: Namer) -> list[Effect]:
     old, new = before.function_bytes, after.function_bytes
     came_or_went = old.keys() ^ new.keys()
-    groups, changed = _Groups(), dict[Calls, set[bool]]()
+    groups, changed = Groups(), dict[Calls, set[bool]]()
     for module, episode in after.episodes.items():
         if episode is before.episodes[module]:
             continue

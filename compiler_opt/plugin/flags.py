@@ -1,0 +1,40 @@
+"""A recipe as the two lists of flags that the user's build takes."""
+
+import re
+from pathlib import Path
+
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import digest, write_atomically
+from compiler_opt.llvm.driver import format_response_file
+from compiler_opt.plugin.library import compile_flags, link_flags
+from compiler_opt.recipe.recipe import Recipe
+
+
+def for_compiles(recipe: Recipe, library: Path) -> list[str]:
+    # The driver warns of an -mllvm on a line that only links, and not of an -Xclang.
+    options = [f"-Xclang={word}" for word in recipe.llvm_arguments]
+    own = [argument for flag in recipe.flags.values() for argument in flag.compile]
+    return [*compile_flags(library), *own, *options]
+
+
+def for_link(recipe: Recipe, library: Path) -> list[str]:
+    """Another linker than lld does no LTO, and needs no plugin or options."""
+    is_lld = not (recipe.tuning and recipe.tuning.own_linker) or recipe.adds_lto
+    flags = [*link_flags(library), *["-flto=full"] * recipe.adds_lto] if is_lld else []
+    for argument in recipe.link_arguments(lto=is_lld):
+        if not re.fullmatch(r"[\w=.-]+", argument):
+            # No one quoting suits both $(...) and make, and -Wl splits at commas.
+            file = library.with_name(f"link-{digest(argument)[:16]}.rsp")
+            write_atomically(file, format_response_file([argument]))
+            argument = f"@{file}"
+        flags.append(f"-Wl,{argument}")
+    return flags
+
+
+def check_release(recipe: Recipe, llvm_major: int) -> None:
+    for name, flag in recipe.flags.items():
+        if llvm_major < flag.llvm:
+            raise UserError(
+                f"The tuning's 'flag {name}' needs LLVM {flag.llvm}. Delete that line, "
+                "or run `compiler-opt shrink` again with this clang."
+            )

@@ -1,0 +1,91 @@
+// The passes that the plugin adds around the optimiser.
+#pragma once
+
+#include "model.h"
+#include "sweeping.h"
+
+#include <fcntl.h>
+
+namespace {
+
+/// What one optimisation pipeline knows. Its callbacks own it.
+struct Pipeline {
+  std::string Stem;
+  Model Policy;
+  llvm::PassBuilder &Builder;
+  llvm::ModuleAnalysisManager *Analyses = nullptr;
+  bool HasStarted = false;
+  bool IsActive = false;
+  bool IsLinking = false;
+  /// Known once the inliner has run.
+  bool IsBeforeLink = false;
+  /// A link may run two pipelines in turn. Only the last one's end counts.
+  unsigned Ends = 0;
+  bool IsInSteps = false;
+};
+
+struct Prepare : llvm::PassInfoMixin<Prepare> {
+  explicit Prepare(const Pipeline &P) : P(P) {}
+
+  llvm::PreservedAnalyses run(llvm::Module &M, llvm::ModuleAnalysisManager &) {
+    // A sampled compile is only measured, and debug info is not counted.
+    if (P.Policy.Samples)
+      llvm::StripDebugInfo(M);
+    for (const std::string &Action : P.Policy.Sweeps)
+      sweepEarly(M, Action);
+    return llvm::PreservedAnalyses::none();
+  }
+
+  const Pipeline &P;
+};
+
+/// Runs just before code generation.
+struct Finish : llvm::PassInfoMixin<Finish> {
+  explicit Finish(Pipeline &P) : P(P), Number(++P.Ends) {}
+
+  static bool isRequired() { return true; }
+
+  llvm::PreservedAnalyses run(llvm::Module &M,
+                              llvm::ModuleAnalysisManager &Analyses) {
+    using namespace llvm;
+    const Model &Policy = P.Policy;
+    if (Number != P.Ends || P.IsBeforeLink)
+      return PreservedAnalyses::all();
+    for (const std::string &Action : Policy.Sweeps)
+      sweepLate(M, Action, P.Builder, Analyses);
+    if (Policy.Outlines != Outlining::None)
+      writeOutline(M, P.Stem + ".outline",
+                   Policy.Outlines == Outlining::WithShards);
+    auto &OfFunctions =
+        Analyses.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
+    P.IsInSteps = true;
+    if (!Policy.Variants.empty()) {
+      Observer OnFunction = progressIn(P.Stem + ".progress");
+      tryVariants(M, Policy.Variants, OnFunction, P.Builder, OfFunctions);
+      hookPasses(M, OnFunction);
+    } else if (!Policy.Steps.empty()) {
+      for (Function &F : M)
+        if (const auto *Steps = Policy.Steps.find(F))
+          applySteps(F, *Steps, P.Builder, OfFunctions);
+      hookPasses(M, nullptr);
+    }
+    P.IsInSteps = false;
+    bool IsIdle = Policy.Sweeps.empty() && !Policy.hasSteps();
+    return IsIdle ? PreservedAnalyses::all() : PreservedAnalyses::none();
+  }
+
+  /// Keeps the name of the function at hand in a file, in case it kills LLVM.
+  static Observer progressIn(const std::string &Path) {
+    int File = open(Path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return [File](llvm::StringRef Function) {
+      std::string Line = Function.str() + "\n";
+      if (pwrite(File, Line.data(), Line.size(), 0) < 0)
+        fail("cannot record a trial's progress: %s", strerror(errno));
+    };
+  }
+
+  Pipeline &P;
+  unsigned Number;
+};
+
+} // namespace

@@ -1,0 +1,80 @@
+// Which functions we may change, and how a tuning recognises one.
+#pragma once
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
+
+namespace {
+
+/// At link time, only attributes tell how a function was compiled. clang gives
+/// `optsize` to cold functions at every level.
+bool isForSize(const llvm::Function &F) {
+  return F.hasMinSize() ||
+         (F.hasOptSize() && !F.hasFnAttribute(llvm::Attribute::Cold));
+}
+
+bool isHandWritten(const llvm::Function &F) {
+  return F.hasOptNone() || F.hasFnAttribute(llvm::Attribute::Naked);
+}
+
+/// Inline assembly and computed gotos count on details that steps change.
+bool takesSteps(const llvm::Function &F) {
+  using namespace llvm;
+  if (F.isDeclarationForLinker() || !F.hasName() || !isForSize(F) ||
+      isHandWritten(F))
+    return false;
+  return none_of(F, [](const BasicBlock &B) { return B.hasAddressTaken(); }) &&
+         none_of(instructions(F), [](const Instruction &I) {
+           auto *Call = dyn_cast<CallBase>(&I);
+           return Call && Call->isInlineAsm();
+         });
+}
+
+/// Less the numbers that LTO adds to the name of a static function.
+llvm::StringRef unnumberedName(const llvm::Function &F) {
+  llvm::StringRef Name = F.getName().split(".llvm.").first;
+  auto [Stem, Suffix] = Name.rsplit('.');
+  bool IsNumber = !Suffix.empty() && llvm::all_of(Suffix, llvm::isDigit);
+  return IsNumber ? Stem : Name;
+}
+
+/// SplitMix64's finaliser, over two numbers.
+uint64_t mixed(uint64_t First, uint64_t Second) {
+  uint64_t Bits = First * 0x9E3779B97F4A7C15 + Second + 1;
+  Bits = (Bits ^ Bits >> 30) * 0xBF58476D1CE4E5B9;
+  Bits = (Bits ^ Bits >> 27) * 0x94D049BB133111EB;
+  return Bits ^ Bits >> 31;
+}
+
+/// A checksum of the body's shape. It leaves out names and constants, so that a
+/// line number that moves does not cost a function its steps.
+uint32_t shapeOf(const llvm::Function &F) {
+  uint64_t Sum = 0;
+  for (const llvm::Instruction &I : llvm::instructions(F))
+    if (!I.isDebugOrPseudoInst())
+      Sum = mixed(Sum, I.getOpcode() << 16 | I.getNumOperands());
+  return Sum;
+}
+
+/// Passes and the code generator follow the order of each value's uses, which
+/// records its history. With that erased, a copy compiles as the original does.
+void sortUses(llvm::Function &F) {
+  using namespace llvm;
+  DenseMap<const User *, unsigned> Places;
+  for (Instruction &I : instructions(F))
+    Places.try_emplace(&I, Places.size());
+  auto Sort = [&](Value &V) {
+    V.sortUseList([&](const Use &A, const Use &B) {
+      return std::pair(Places.lookup(A.getUser()), A.getOperandNo()) >
+             std::pair(Places.lookup(B.getUser()), B.getOperandNo());
+    });
+  };
+  for_each(F.args(), Sort);
+  for_each(F, Sort);
+  for_each(instructions(F), Sort);
+}
+
+} // namespace

@@ -1,0 +1,115 @@
+// What a search needs from the plugin: a module's functions as they reach the
+// steps, in shards that a trial compiles alone. plugin/outline.py reads it.
+#pragma once
+
+#include "append.h"
+#include "reader.h"
+#include "steps.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+namespace {
+
+// About half a second of code generation.
+constexpr size_t ShardInstructions = 8000;
+constexpr const char *TrialPrefix = "compiler_opt.trial.";
+
+std::string shardOf(const llvm::Module &M,
+                    llvm::ArrayRef<const llvm::Function *> Members) {
+  using namespace llvm;
+  SmallPtrSet<const GlobalValue *, 32> Wanted(Members.begin(), Members.end());
+  ValueToValueMapTy Copies;
+  auto Shard = CloneModule(M, Copies, [&](const GlobalValue *Global) {
+    // A copy from a short constant becomes stores of its content.
+    auto *Data = dyn_cast<GlobalVariable>(Global);
+    if (Data && Data->isConstant() && Data->hasInitializer())
+      if (auto *Content = dyn_cast<ConstantDataArray>(Data->getInitializer()))
+        return Content->getRawDataValues().size() <= 128;
+    return Wanted.contains(Global);
+  });
+  StripDebugInfo(*Shard);
+  Shard->setModuleInlineAsm("");
+  Shard->setModuleIdentifier("shard");
+  for (GlobalObject &Global : make_early_inc_range(Shard->global_objects())) {
+    Global.removeDeadConstantUsers();
+    if (Global.use_empty() &&
+        (Global.isDeclaration() || !isa<Function>(Global)))
+      Global.eraseFromParent();
+  }
+  std::string Bitcode;
+  raw_string_ostream Out(Bitcode);
+  WriteBitcodeToFile(*Shard, Out);
+  return Bitcode;
+}
+
+/// A block for each shard: two lengths, its functions, and perhaps its bitcode.
+void writeOutline(const llvm::Module &M, const std::string &Path,
+                  bool WithBitcode) {
+  std::vector<const llvm::Function *> Members;
+  std::string Listing;
+  size_t Instructions = 0;
+  auto Flush = [&] {
+    std::string Bitcode = WithBitcode ? shardOf(M, Members) : "";
+    uint64_t Lengths[] = {Listing.size(), Bitcode.size()};
+    std::string Head(reinterpret_cast<char *>(Lengths), sizeof Lengths);
+    appendToFile(Path, Head + Listing + Bitcode);
+    Members.clear(), Listing.clear(), Instructions = 0;
+  };
+  for (const llvm::Function &F : M) {
+    if (!takesSteps(F))
+      continue;
+    Members.push_back(&F);
+    Instructions += F.getInstructionCount();
+    for (const std::string &Field :
+         {F.getName().str(), unnumberedName(F).str(),
+          std::to_string(shapeOf(F)), std::to_string(F.getInstructionCount())})
+      Listing.append(Field).push_back('\0');
+    if (Instructions >= ShardInstructions)
+      Flush();
+  }
+  if (!Members.empty())
+    Flush();
+}
+
+/// One function, and the steps to try on a copy of it.
+struct Variant {
+  explicit Variant(Reader &In)
+      : Function(In.sequence<std::string>()), Steps(readWords(In)) {}
+
+  std::string Function;
+  std::vector<std::string> Steps;
+};
+
+/// Leaves a shard with only these copies, each in a comdat that holds its
+/// tables.
+void tryVariants(llvm::Module &M, llvm::ArrayRef<Variant> Variants,
+                 const Observer &OnFunction, llvm::PassBuilder &Builder,
+                 llvm::FunctionAnalysisManager &Analyses) {
+  using namespace llvm;
+  std::vector<Function *> Copies;
+  for (const Variant &V : Variants) {
+    Function *Original = M.getFunction(V.Function);
+    if (!Original || Original->isDeclaration())
+      fail("the shard lacks %s", V.Function.c_str());
+    ValueToValueMapTy Mapping;
+    Function *Copy = CloneFunction(Original, Mapping);
+    Copy->setName(TrialPrefix + Twine(Copies.size()));
+    Copy->setLinkage(GlobalValue::ExternalLinkage);
+    Copy->setSection("");
+    Copy->setComdat(M.getOrInsertComdat(Copy->getName()));
+    Copies.push_back(Copy);
+  }
+  for (Function &F : M)
+    if (!F.isDeclaration() && !F.getName().starts_with(TrialPrefix)) {
+      Analyses.clear(F, F.getName());
+      F.deleteBody();
+      F.setComdat(nullptr);
+    }
+  for (auto [Copy, V] : zip(Copies, Variants)) {
+    OnFunction(Copy->getName());
+    applySteps(*Copy, V.Steps, Builder, Analyses);
+  }
+}
+
+} // namespace

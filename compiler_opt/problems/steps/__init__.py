@@ -1,0 +1,1 @@
+"""The steps that a function takes just before code generation."""

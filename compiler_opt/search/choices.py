@@ -1,0 +1,114 @@
+"""The entries of the catalogue that suit a build, and that its user allows."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Collection
+
+from compiler_opt.build.plan import Plan
+from compiler_opt.corpus.link_line import is_lld
+from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue
+from compiler_opt.recipe.recipe import Recipe
+
+SPEED_CODE = "speed-code"
+
+
+@dataclasses.dataclass(frozen=True)
+class Choices:
+    plan: Plan
+    default_triple: str
+    allowed: Collection[str] = ()
+    # `tune` is held to what the plugin alone applies.
+    plugin_only: bool = False
+
+    @functools.cached_property
+    def _command_lines(self) -> list[str]:
+        links = [
+            f"ld {' '.join(p.link.arguments)} " for p in self.plan.programs if p.link
+        ]
+        commands = {module.command for module in self.plan.described_modules}
+        return links + [" ".join(command) for command in commands]
+
+    @functools.cached_property
+    def _triples(self) -> set[str]:
+        found = (
+            re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(m.command))
+            for m in self.plan.described_modules
+        )
+        return {named[-1] if named else self.default_triple for named in found}
+
+    @functools.cached_property
+    def _lto_kinds(self) -> set[LtoKind]:
+        return {self.plan.lto_kind(program) for program in self.plan.programs}
+
+    def class_of(self, flag: Flag) -> str | None:
+        """One of LLVM's options, or another pipeline, reaches code for speed too."""
+        reaches_all = flag.options or (flag.stage == "optimizer" and flag.link)
+        return flag.risk or (
+            SPEED_CODE if reaches_all and self.plan.has_speed_code else None
+        )
+
+    def permits(self, flag: Flag) -> bool:
+        return self.class_of(flag) in (None, *self.allowed)
+
+    def suitable_flags(self) -> dict[str, Flag]:
+        """Whatever their class."""
+        return {n: f for n, f in catalogue().flags.items() if self._suits(n, f)}
+
+    def flags(self) -> dict[str, Flag]:
+        return {
+            name: flag
+            for name, flag in self.suitable_flags().items()
+            if self.permits(flag) and (flag.sweep or not self.plugin_only)
+        }
+
+    def steps(self) -> dict[str, Step]:
+        return {
+            name: step
+            for name, step in catalogue().steps.items()
+            if step.risk in (None, *self.allowed) and self._is_for_target(step)
+        }
+
+    def _is_for_target(self, entry: Flag | Step) -> bool:
+        return all(
+            entry.suits(triple, self.plan.llvm_major) for triple in self._triples
+        )
+
+    def _suits(self, name: str, flag: Flag) -> bool:
+        plan, lines = self.plan, self._command_lines
+        links = [p.link for p in plan.programs if p.link]
+        # The build's own value for an option stands.
+        own = [re.escape(option.partition("=")[0]) for option in flag.options]
+        unless = "|".join([*own, *filter(None, [flag.unless])])
+        changes_compiles = flag.compile or flag.options or flag.sweep == "for-size"
+        needs_sources = flag.stage == "optimizer" and changes_compiles
+        return (
+            self._is_for_target(flag)
+            and self._lto_kinds <= set(flag.lto)
+            and not (unless and any(re.search(unless, line) for line in lines))
+            and any(re.search(flag.only_if, line) for line in lines)
+            # An estimate cannot see what a linker does.
+            and not ((flag.link or name == "lto") and len(links) < len(plan.programs))
+            and not (changes_compiles and plan.has_fixed_code)
+            and not (
+                needs_sources and not all(map(plan.has_sources, plan.lto_programs))
+            )
+            and (flag.sweep != "for-size" or plan.has_speed_code)
+        )
+
+    @property
+    def has_own_linker(self) -> bool:
+        return any(p.link and not is_lld(p.link.linker) for p in self.plan.programs)
+
+
+def with_flags(recipe: Recipe, names: Collection[str]) -> Recipe:
+    """Each replaces any other of its group."""
+    flags, known = set(recipe.flags), catalogue().flags
+    for name in names:
+        flags -= {
+            other
+            for other in flags
+            if known[name].group and known[other].group == known[name].group
+        }
+        flags.add(name)
+    return recipe.changed(flags=frozenset(flags))

@@ -1,0 +1,252 @@
+"""The search behind `tune` and `shrink`: start, pull the lever that pays best, save."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt.base.console import note, progress, warn
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import digest
+from compiler_opt.build.baseline import build_baseline
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built, Failed
+from compiler_opt.build.collector import Collector
+from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.sizes import Size
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.storage import policy_hash
+from compiler_opt.recipe.tuning import Tuning, format_tuning
+from compiler_opt.search.allowance import Allowance, Limits
+from compiler_opt.search.campaign import Campaign, Lever
+from compiler_opt.search.checking import Checker
+from compiler_opt.search.choices import Choices
+from compiler_opt.search.flags_lever import FlagsLever, withheld_savings
+from compiler_opt.search.folder import Search, TuningFolder
+from compiler_opt.search.inlining_lever import InliningLever
+from compiler_opt.search.schedule import ranked
+from compiler_opt.search.start import Starter
+from compiler_opt.search.steps_lever import StepsLever
+
+
+@dataclasses.dataclass(frozen=True)
+class Brief:
+    """What the user asks of a search."""
+
+    limits: Limits
+    seed: int = 0
+    # `tune` is held to the levers that the plugin's one flag applies.
+    plugin_only: bool = False
+    allowed: tuple[str, ...] = ()
+    check: str | None = None
+
+
+class Engine:
+    """Making it builds the start. From then on, the folder holds the best so far."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        collector: Collector,
+        given: Recipe,
+        root: Path,
+        brief: Brief,
+    ) -> None:
+        self.brief, self._folder = brief, TuningFolder(root)
+        self._builder = builder = Builder(
+            selection, collector, keeps_programs=bool(brief.check)
+        )
+        builder.check_recipe(given.changed())
+        self._allowance = Allowance(brief.limits, collector)
+        self._allowance.reserved_builds = not brief.plugin_only
+        modules = builder.plan.described_modules
+        assert given.policy
+        subject = digest(
+            collector.compiler.capabilities.clang.identity,
+            policy_hash(given.policy),
+            str(brief.seed),
+            *selection.patterns,
+            *(module.digest for module in modules),
+            *([] if brief.plugin_only else ["shrink", *sorted(brief.allowed)]),
+        )
+        old, links = self._folder.old_tuning(), builder.plan.links_digest
+        search = self._folder.search_to_resume(subject, links, old) if old else None
+        tunings = {format_tuning(t) for t in (old, given.tuning) if t and t.num_lines}
+        if (
+            not search
+            and (needed := (3 + len(tunings)) * len(modules))
+            > brief.limits.max_compiles
+        ):
+            raise UserError(
+                f"The start takes {needed} compiles or more. Raise --max_compiles."
+            )
+        note(f"Building {len(modules)} modules as they are...")
+        baseline = build_baseline(builder)
+        for caveat in baseline.caveats:
+            warn(caveat)
+        self._baseline, self.is_faithful = baseline.built, baseline.is_faithful
+        self._checker = (
+            Checker(brief.check, builder, baseline.built) if brief.check else None
+        )
+        self._starter = Starter(builder, baseline.built, self.choices)
+        if not (old and search and self._resume(search, Recipe(given.policy, old))):
+            self._start(subject, given, old)
+        self._save()
+
+    @property
+    def search(self) -> Search:
+        return self._campaign.search
+
+    def choices(self, recipe: Recipe) -> Choices:
+        return self._choices_by_lto[recipe.adds_lto]
+
+    @functools.cached_property
+    def _choices_by_lto(self) -> list[Choices]:
+        builder, brief = self._builder, self.brief
+        triple = builder.collector.compiler.capabilities.clang.identity.split()[-1]
+        plans = (
+            builder.plan,
+            builder.plan_for(Recipe().changed(flags=frozenset(["lto"]))),
+        )
+        return [
+            Choices(plan, triple, brief.allowed, brief.plugin_only) for plan in plans
+        ]
+
+    def run(self) -> None:
+        campaign, allowance = self._campaign, self._allowance
+        if not self.brief.plugin_only:
+            self.search.withheld = withheld_savings(campaign, self.choices(Recipe()))
+        levers: list[Lever] = [
+            FlagsLever(campaign, self.choices),
+            InliningLever(campaign, self._folder),
+            StepsLever(campaign, self.choices),
+        ]
+        while any(map(self._pull, ranked(levers, campaign))):
+            pass
+        if all(lever.is_exhausted for lever in levers):
+            note("Stopped: no move helps any more.")
+        else:
+            note(f"Stopped: reached {allowance.tighter_limit(campaign.trial_cost)}.")
+        recipe = self._result()[0]
+        # Recording the heuristic's decisions could, in principle, change one.
+        if recipe.changes_code and not (self.brief.plugin_only and recipe.inlines):
+            self._verify()
+
+    def _pull(self, lever: Lever) -> bool:
+        campaign, search, allowance = self._campaign, self.search, self._allowance
+        spent, size = allowance.spent, campaign.best.size.flash
+        tried = lever.run_round(np.random.default_rng([self.brief.seed, search.rounds]))
+        if not tried:
+            return False
+        cost = max(allowance.spent - spent, 1e-3)
+        rate = (size - campaign.best.size.flash) / cost
+        search.rates[lever.name] = (rate + search.rates.get(lever.name, rate)) / 2
+        search.spent[lever.name] = search.spent.get(lever.name, 0) + cost
+        search.rounds += 1
+        self._save()
+        saving = search.saving.versus(self._builder.selection.baseline_name)
+        note(
+            f"{progress(search.rounds, search.compiles, search.seconds)}  {tried} "
+            f"tried  {saving}"
+        )
+        return True
+
+    def _verify(self) -> None:
+        """Builds from the folder's own files, as the user's build will."""
+        builder = self._builder.on(self._builder.collector.branch())
+        built = builder.build(load_recipe(self._folder.root), self._campaign.best)
+        if isinstance(built, Failed):
+            raise UserError(f"The result does not build from its files: {built}")
+        if built.size != self._campaign.best.size:
+            warn("the result's own files give another size than the search saw.")
+            self._campaign.best = dataclasses.replace(
+                built, recipe=self._campaign.best.recipe
+            )
+            self._save()
+
+    def _begin(self, search: Search, best: Built) -> None:
+        builder, bare = self._builder, best
+        if self._checker:
+            good = dataclasses.replace(self._baseline, recipe=best.recipe.unchanging())
+            best = bare = self._checker.vetted(good, best, search.banned)
+        if best.recipe.steps or not best.episodes:
+            built = builder.build(
+                best.recipe.changed(steps={}), best, record=True, cached=True
+            )
+            # Where only the steps make it fit, its decisions are still the same.
+            bare = built if isinstance(built, Built) else best
+        self._campaign = Campaign(
+            builder, self._baseline, self._allowance, search, self._checker, best, bare
+        )
+        links = sum(e.seconds for e in best.links.values())
+        workers = max(builder.collector.pool.num_workers, 1)
+        compiles = (
+            sum(e.seconds for e in best.compiles.values() if e.job.record) / workers
+        )
+        self._allowance.build_seconds = self._allowance.batched_seconds = (
+            links + compiles
+        )
+
+    def _resume(self, search: Search, old: Recipe) -> bool:
+        """False if the tuning no longer builds."""
+        builder = self._builder
+        built = builder.build(
+            self._starter.fitted(old), self._baseline, record=True, cached=True
+        )
+        if isinstance(built, Failed):
+            return False
+        note(f"Resuming {self._folder.root} after round {search.rounds}.")
+        self._folder.keep_tuning_unless(format_tuning(old.tuning or Tuning()))
+        if search.links is None:  # Version 1, whose sizes may be of another link.
+            alone = self._starter.fitted(Recipe(old.policy))
+            untuned = builder.mended(
+                builder.build(alone, self._baseline), self._baseline
+            )
+            self._note_start(search, untuned if isinstance(untuned, Built) else None)
+            search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
+        self._begin(search, built)
+        self._allowance.carry_on_from(search.seconds, search.compiles)
+        return True
+
+    def _start(self, subject: str, given: Recipe, old: Tuning | None) -> None:
+        folder, plain = self._folder, self._baseline.size.flash
+        start = self._starter.choose(given, old, self.brief.limits.max_compiles)
+        search = Search(subject, 0, None, 0, self._baseline.is_estimate)
+        self._note_start(search, start.untuned)
+        self._begin(search, start.built)
+        bare, founded = self._campaign.bare.size.flash, start.founded.size.flash
+        search.saved = {"flags": plain - founded, "inlining": founded - bare}
+        if start.is_earlier and start.built.recipe.flags:
+            search.saved = {"earlier": plain - bare}
+        folder.keep_tuning_unless(format_tuning(self._result()[0].tuning or Tuning()))
+        self._save()  # First, so that a kill leaves a folder that is plainly ours.
+        features = self._builder.collector.compiler.capabilities.features
+        search.tried_from = search.tried_to = folder.begin_moves(features)
+
+    def _note_start(self, search: Search, untuned: Built | None) -> None:
+        search.links, plain = self._builder.plan.links_digest, self._baseline.size
+        search.baseline_bytes, search.baseline_flash_bytes = plain.text, plain.flash
+        search.untuned_bytes = untuned.size.text if untuned else None
+        search.untuned_flash_bytes = untuned.size.flash if untuned else None
+
+    def _save(self) -> None:
+        search, (recipe, size) = self.search, self._result()
+        search.seconds, search.compiles = (
+            self._allowance.seconds,
+            self._builder.collector.compiles,
+        )
+        search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
+        search.history[search.rounds :] = [
+            (search.compiles, self._campaign.best.size.text)
+        ]
+        search.curve[search.rounds :] = [(round(search.seconds, 1), size.flash)]
+        self._folder.save(recipe, search)
+
+    def _result(self) -> tuple[Recipe, Size]:
+        """What the folder holds, which is never larger than the user's own build."""
+        best, plain = self._campaign.best, self._baseline.size
+        if best.recipe.changes_code and best.size.flash <= plain.flash:
+            return best.recipe, best.size
+        return best.recipe.unchanging(), plain

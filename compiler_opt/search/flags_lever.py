@@ -1,0 +1,165 @@
+"""The lever that adds the catalogue's flags, and keeps those that shrink the link."""
+
+import collections
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from compiler_opt.build.built import Built
+from compiler_opt.build.jobs import Episode
+from compiler_opt.recipe.catalogue import Flag, catalogue
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.search.campaign import Campaign
+from compiler_opt.search.checking import ban_of
+from compiler_opt.search.choices import Choices, with_flags
+
+_FLAGS_A_ROUND = 4
+_SAMPLED_SHARDS = 3
+
+
+class FlagsLever:
+    """A flag that the toolchain refuses fails at once, and so costs next to nothing."""
+
+    name = "flags"
+
+    def __init__(
+        self, campaign: Campaign, choices: Callable[[Recipe], Choices]
+    ) -> None:
+        self._campaign, self._choices = campaign, choices
+
+    def _untried(self) -> dict[str, Flag]:
+        search, recipe = self._campaign.search, self._campaign.bare.recipe
+        return {
+            name: flag
+            for name, flag in self._choices(recipe).flags().items()
+            if name not in (*search.tried_flags, *recipe.flags)
+            and ban_of("flag", name) not in search.banned
+        }
+
+    @property
+    def is_exhausted(self) -> bool:
+        return not self._untried()
+
+    def run_round(self, rng: np.random.Generator) -> str | None:
+        campaign, untried = self._campaign, self._untried()
+        local = [name for name, flag in untried.items() if flag.stage == "function"]
+        whole = [name for name in untried if name not in local]
+        # The first flags of the catalogue save the most, and the local ones come next.
+        if local and (campaign.search.tried_flags or not whole) and self._screen(local):
+            tried = local
+        else:
+            tried = self._try(whole)
+        campaign.search.tried_flags += tried
+        return f"{len(tried):6} flags" if tried else None
+
+    def _try(self, names: Sequence[str]) -> list[str]:
+        campaign, base = self._campaign, self._campaign.bare
+        cost = base.plan.cost(base.plan.modules)
+        names = names[
+            : campaign.allowance.batch_of(_FLAGS_A_ROUND, cost, 1 + self._has_steps)
+        ]
+        if not names:
+            return []
+        builds = campaign.build_all([with_flags(base.recipe, [n]) for n in names], base)
+        winners = {
+            name: built
+            for name, built in zip(names, builds, strict=True)
+            if isinstance(built, Built) and built.size.flash < base.size.flash
+        }
+        # Of two in a group, the better comes later and replaces the other.
+        order = sorted(winners, key=lambda name: -winners[name].size.flash)
+        candidates = [winners[name] for name in order[-1:]]
+        if order and (recipe := with_flags(base.recipe, order)) != candidates[0].recipe:
+            candidates += filter(None, [campaign.build(recipe, candidates[0])])
+        if candidates:
+            gains = {
+                n: base.size.flash - built.size.flash for n, built in winners.items()
+            }
+            self._offer(min(candidates, key=lambda built: built.size.flash), gains)
+        return list(names)
+
+    def _offer(self, built: Built, gains: Mapping[str, int]) -> None:
+        """Credits to the steps the share of flags that no stock toolchain has."""
+        campaign, before = self._campaign, self._campaign.bare.size.flash
+        if not campaign.offer_bare(built, self.name):
+            return
+        taken = {
+            n: gain for n, gain in gains.items() if n in campaign.bare.recipe.flags
+        }
+        ours = sum(gain for n, gain in taken.items() if not catalogue().flags[n].stock)
+        share = (
+            (before - campaign.bare.size.flash) * ours // max(sum(taken.values()), 1)
+        )
+        campaign.search.saved[self.name] -= share
+
+    @property
+    def _has_steps(self) -> bool:
+        return bool(self._campaign.best.recipe.steps)
+
+    def _screen(self, names: Sequence[str]) -> bool:
+        """These act on each function alone, so a sample of code shows their worth."""
+        campaign = self._campaign
+        cost = campaign.trial_cost
+        trials = -(-(len(names) + 1) * _SAMPLED_SHARDS // cost)
+        if not campaign.allowance.batch_of(1, cost, 1 + self._has_steps) or (
+            campaign.allowance.compiles_left < cost * (trials + 3)
+        ):
+            return False
+        base, shards = campaign.shards()
+        largest = sorted(shards, key=lambda shard: -shard.module.bitcode_bytes)
+        pool = largest[: max(len(largest) // 2, _SAMPLED_SHARDS)]
+        sample = pool[:: -(-len(pool) // _SAMPLED_SHARDS) or 1]
+        recipes = [base.recipe, *(with_flags(base.recipe, [name]) for name in names)]
+        jobs = [
+            shard.trial([(f.symbol, ()) for f in shard.functions], recipe)
+            for recipe in recipes
+            for shard in sample
+        ]
+        totals = collections.defaultdict[int, float](float)
+        for index, result in enumerate(campaign.builder.collector.attempt(jobs)):
+            sizes = result.finding if isinstance(result, Episode) else None
+            totals[index // len(sample)] += (
+                sum(s.bytes for s in sizes) if sizes else np.inf
+            )
+        gains = {
+            n: totals[0] - totals[i]
+            for i, n in enumerate(names, 1)
+            if totals[i] < totals[0] < np.inf
+        }
+        ranked = sorted(gains, key=lambda name: -gains[name])
+        if not ranked:
+            return True
+        # A small gain in the sample may be chance, so the clear winners run alone too.
+        clear = [name for name in ranked if gains[name] >= gains[ranked[0]] / 4]
+        sets = [ranked, clear] if clear != ranked else [ranked]
+        builds = campaign.build_all(
+            [with_flags(base.recipe, each) for each in sets], campaign.bare
+        )
+        if made := [built for built in builds if isinstance(built, Built)]:
+            campaign.offer_bare(
+                min(made, key=lambda built: built.size.flash), self.name
+            )
+        return True
+
+
+def withheld_savings(campaign: Campaign, choices: Choices) -> dict[str, int | None]:
+    """What each class that is not allowed would save on the user's own build.
+
+    None is for a class that does not build. One that the budget cannot cover is absent.
+    """
+    classes = collections.defaultdict(list)
+    for name, flag in choices.suitable_flags().items():
+        if flag.risk and flag.risk not in choices.allowed:
+            classes[flag.risk].append(name)
+    known, baseline = dict(campaign.search.withheld), campaign.baseline
+    wanted = [name for name in classes if name not in known]
+    cost = baseline.plan.cost(baseline.plan.modules)
+    # It must leave most of the budget for the search itself.
+    wanted = wanted[: campaign.allowance.batch_of(5 * len(wanted), cost, 0) // 5]
+    recipes = [with_flags(Recipe(), classes[name]) for name in wanted]
+    builds = campaign.builder.build_all(recipes, baseline, cached=True)
+    for name, built in zip(wanted, builds, strict=True):
+        known[name] = (
+            baseline.size.flash - built.size.flash if isinstance(built, Built) else None
+        )
+    return known

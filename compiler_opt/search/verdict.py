@@ -1,0 +1,73 @@
+"""Says what a search has found, and how to use it."""
+
+import shlex
+from pathlib import Path
+
+from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.recipe.catalogue import catalogue
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.search.engine import Engine
+
+_LEVERS = {
+    "earlier": "an earlier tuning",
+    "flags": "stock flags",
+    "inlining": "inlining",
+}
+
+
+def show_verdict(
+    engine: Engine, selection: Selection, root: Path, clang: Clang
+) -> None:
+    search, saving = engine.search, engine.search.saving
+    what = "estimated linked size" if search.is_estimate else "linked size"
+    if not engine.is_faithful:
+        print("No saving can be given, since these relinks differ from your build.")
+    else:
+        print(f"The {what} is {saving.versus(selection.baseline_name)}.")
+    untuned = search.untuned_flash_bytes
+    print(f"  as it was:    {saving.before:11,} bytes of text + data")
+    print(f"  policy alone: {f'{untuned:11,} bytes' if untuned else 'does not build'}")
+    print(f"  now:          {saving.after:11,} bytes")
+    if engine.is_faithful and saving.saved_bytes:
+        print("Saved by each lever:")
+        shares = {
+            _LEVERS[name]: search.saved[name]
+            for name in _LEVERS
+            if name in search.saved
+        }
+        shares["steps"] = saving.saved_bytes - sum(shares.values())
+        for name, saved in shares.items():
+            print(f"  {name:18}{_amount(saved, saving.before)}")
+    if not engine.brief.plugin_only:
+        _show_withheld(engine)
+    if engine.brief.check:
+        print("The result passes --check.")
+    command = [
+        "compiler-opt",
+        "flags",
+        f"--policy_path={root.absolute()}",
+        f"--clang={clang.path}",
+    ]
+    print(f"Add to every compile line:  $({shlex.join(command)})")
+    print(f"Add to the link line:       $({shlex.join([*command, '--link'])})")
+    print(f"Policy: {root}")
+
+
+def _amount(saved: int, whole: int) -> str:
+    return f"{saved:9,} bytes  {100 * saved / max(whole, 1):5.2f}%"
+
+
+def _show_withheld(engine: Engine) -> None:
+    search, flags = engine.search, engine.choices(Recipe()).suitable_flags().values()
+    classes = {flag.risk for flag in flags} - set(engine.brief.allowed)
+    names = [name for name in catalogue().classes if name in classes]
+    if names:
+        print("What each --allow would save on its own, and what it risks:")
+    for name in names:
+        amount = "not measured: no budget"
+        if (saved := search.withheld.get(name, 0)) is None:
+            amount = "does not build"
+        elif name in search.withheld:
+            amount = _amount(max(saved, 0), search.saving.before)
+        print(f"  {name:18}{amount:>23}  {catalogue().classes[name]}")
