@@ -20,6 +20,8 @@ from compiler_opt.llvm.channel import Parser
 from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.sizes import measure_elf
 from compiler_opt.plugin.log import parse_log
+from compiler_opt.plugin.model_file import StepsTask
+from compiler_opt.plugin.outline import parse_outline
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.recipe.tuning import read_tuning
 from compiler_opt.recipe.vocabulary import read_vocabulary
@@ -104,7 +106,7 @@ def test_a_damaged_file_is_read_or_refused(pattern, tmp_path):
 def outputs(opened, tmp_path_factory):
     """What the tools write, with its parser and the error that it may raise."""
     (modules, compiler), folder = opened, tmp_path_factory.mktemp("outputs")
-    compiler.make(Job(modules[0], record=True), folder)
+    compiler.make(Job(modules[0], record=True, task=StepsTask("shards")), folder)
     run("llvm-ar-22", "qc", "a.a", "module.o", cwd=folder)
     feature = {"name": "f", "type": "int64_t", "shape": [1]}
     stream = json.dumps({"features": [feature]}) + '\n{"observation": 0}\n12345678\n'
@@ -115,6 +117,7 @@ def outputs(opened, tmp_path_factory):
             ToolError,
         ),
         "log": ((folder / "job.log").read_bytes(), parse_log, ToolError),
+        "outline": ((folder / "job.outline").read_bytes(), parse_outline, ToolError),
         "channel": (stream.encode(), lambda b: list(Parser().feed(b)), ToolError),
         "archive": (
             (folder / "a.a").read_bytes(),
@@ -124,7 +127,7 @@ def outputs(opened, tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("kind", ["object", "log", "channel", "archive"])
+@pytest.mark.parametrize("kind", ["object", "log", "outline", "channel", "archive"])
 @fuzzed
 @given(edits)
 def test_a_tools_damaged_output_is_read_or_refused(outputs, kind, changes):

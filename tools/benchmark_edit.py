@@ -1,4 +1,4 @@
-"""Measures how much of a tuning of libsass survives an edit to a tenth of its files.
+"""Measures how much of libsass's saving survives an edit to a tenth of its files.
 
 Each edited file gains a static helper that uses the standard library, and every third
 function in it gains a guarded call to that helper.
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark_builds import COMPILER_OPT, SIZE_FLAGS, Build, output_of
+from benchmark_builds import COMPILER_OPT, Build, output_of
 
 from compiler_opt.base.command import add_policy_flag, new_parser, run_command
 from compiler_opt.llvm.toolchain import identify
@@ -43,8 +43,8 @@ def _edited(text: str) -> str:
 def _show(label: str, corpus: Path, policy: str) -> int:
     flags = [f"--data_path={corpus}", f"--policy_path={policy}", "--program=sass"]
     result = json.loads(output_of(*COMPILER_OPT, "evaluate", "--json", *flags))
-    saved = result["baseline_bytes"] - result["policy_bytes"]
-    print(f"{label}: {saved:,} of {result['baseline_bytes']:,} bytes saved")
+    saved = result["baseline_flash_bytes"] - result["policy_flash_bytes"]
+    print(f"{label}: {saved:,} of {result['baseline_flash_bytes']:,} bytes saved")
     print(
         "{applied:,} of the tuning's {lines:,} lines apply".format(**result["tuning"])
     )
@@ -59,12 +59,16 @@ def _run(flags: argparse.Namespace) -> None:
         scratch = Path(name)
         for file in files:
             (scratch / file.name).write_text(_edited(file.read_text()))
-        command = ["clang++-22", "-std=c++11", "-w", "-c", *SIZE_FLAGS.split()]
+        command = ["clang++-22", "-std=c++11", "-w", "-c", *build.compile_flags.split()]
         command += [f"-I{source}/include", f"-I{source}/src", *(f.name for f in files)]
         output_of(
             *COMPILER_OPT, "capture", "--output_dir=new", "--", *command, cwd=scratch
         )
         edited = shutil.copytree(corpus, scratch / "corpus")
+        # The relink cannot match the size that was captured before the edit.
+        links = json.loads((edited / "links.json").read_text())
+        links["programs"][0]["link"]["had_policy"] = True
+        (edited / "links.json").write_text(json.dumps(links))
         for file in files:
             (module,) = edited.rglob(f"{file.name}.bc")
             shutil.copy(scratch / "new" / module.name, module)
@@ -72,7 +76,7 @@ def _run(flags: argparse.Namespace) -> None:
         print(f"Edited {calls} functions in {', '.join(file.name for file in files)}")
         after = _show("after the edit", edited, flags.policy_path)
     search = json.loads(Path(flags.policy_path, "search.json").read_text())
-    before = search["baseline_bytes"] - search["policy_bytes"]
+    before = search["baseline_flash_bytes"] - search["policy_flash_bytes"]
     print(f"{after / before:.1%} of the {before:,} bytes saved before it remain")
 
 

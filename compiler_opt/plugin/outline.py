@@ -37,7 +37,7 @@ def parse_outline(data: bytes) -> list[Shard]:
                 for symbol, name, shape, count in zip(*[fields] * 4, strict=True)
             ]
             shards.append(Shard(functions, bitcode))
-    except (struct.error, ValueError) as error:
+    except (struct.error, ValueError, OverflowError) as error:
         raise ToolError(f"the plugin's outline is damaged ({error})") from None
     return sorted(
         shards, key=lambda shard: shard.functions

@@ -156,7 +156,9 @@ class Engine:
     def _verify(self) -> None:
         """Builds from the folder's own files, as the user's build will."""
         builder = self._builder.on(self._builder.collector.branch())
-        built = builder.build(load_recipe(self._folder.root), self._campaign.best)
+        built = builder.build(
+            load_recipe(self._folder.root), self._campaign.best, cached=True
+        )
         if isinstance(built, Failed):
             raise UserError(f"The result does not build from its files: {built}")
         if built.size != self._campaign.best.size:

@@ -31,9 +31,9 @@ SOURCES = {
 
 
 def hosted(folder, flags="", link="-fuse-ld=lld", fast="-Oz", version=22):
-    steps = f"""clang-{version} -Oz -fwrapv {flags} $FLAGS -Werror -c main.c start.c checksum.c
-        clang-{version} {fast} -fwrapv {flags} $FLAGS -Werror -c fast.c
-        clang-{version} -Oz {flags} $FLAGS {link} $LINK_FLAGS -Werror *.o -o app"""
+    clang = f"clang-{version} -Werror -fwrapv {flags} $FLAGS"
+    steps = f"""{clang} -Oz -c main.c start.c checksum.c; {clang} {fast} -c fast.c
+        {clang} -Oz {link} $LINK_FLAGS *.o -o app"""
     return Project(folder, steps, SOURCES)
 
 
@@ -132,8 +132,8 @@ def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     shrink(project, compiles=200)
     assert "frame-pointers" in read_tuning(tmp_path / "small/tuning.txt").flags
     # These tests fail if `start` sets up a frame pointer, whichever line gives it one.
-    check = """--check="$PROGRAM" && ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" |
-        grep -q 'rsp, %rbp'"""
+    check = """--check="$PROGRAM" &&
+        ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" | grep -q 'rsp, %rbp'"""
     done, search = shrink(project, check, compiles=260)
     assert "--check fails with 'flag frame-pointers'" in done.stderr
     assert "frame-pointers" not in rebuilt(project, search).flags

@@ -138,7 +138,7 @@ def test_the_wheel_trains_on_its_examples_from_any_folder(tmp_path):
     shutil.copytree(
         ROOT,
         source,
-        ignore=shutil.ignore_patterns(".*", "tests", "build", "*.egg-info"),
+        ignore=shutil.ignore_patterns(".*", "tests", "*.egg-info"),
     )
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", source)
     shutil.unpack_archive(next(source.glob("dist/*.whl")), site, "zip")

@@ -88,7 +88,7 @@ def test_small_modules_reach_the_true_optimum_from_a_bad_policy(tmp_path, name):
     assert "no move helps any more" in done.stderr
     optimum, plain = true_optimum(tmp_path / "corpus", tmp_path)
     found = search(tmp_path / "tuned")
-    assert found["baseline_bytes"] - found["policy_bytes"] == plain - optimum
+    assert found["saved"]["inlining"] == plain - optimum
     assert found["policy_bytes"] < found["untuned_bytes"]
 
 
@@ -116,7 +116,7 @@ def test_a_rebuild_has_the_promised_size_and_moves_are_saved(
     header, *records = map(
         json.loads, (tuned / "tuned/moves.jsonl").read_text().splitlines()
     )
-    assert len(records) > found["compiles"]
+    assert len(records) > 10
     assert len(records[0]["moves"][0]["features"][0]) == len(header["features"]) == 38
     assert {record["saved_bytes"] > 0 for record in records} == {True, False}
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.recipe.tuning import Calls, Tuning, format_tuning, parse_tuning
+from compiler_opt.recipe.catalogue import catalogue
+from compiler_opt.recipe.tuning import Body, Calls, Tuning, format_tuning, parse_tuning
 
 HEAD = "compiler_opt tuning 1\nstart policy\n"
 names = st.text("ab_@/. #'\"\\é", min_size=1, max_size=6) | st.sampled_from(
@@ -36,7 +37,7 @@ def test_any_line_is_read_or_refused_by_number(words):
     "text, message",
     [
         ("", "not a compiler_opt tuning"),
-        ("compiler_opt tuning 2\nstart policy", "Upgrade"),
+        ("compiler_opt tuning 3\nstart policy", "Upgrade"),
         ("compiler_opt tuning 1\nkeep f", "start policy"),
         (HEAD + "<<<<<<< HEAD", ":3: expected"),
         (HEAD + "keep f\ninline f", ":4: an earlier line says the opposite"),
@@ -54,3 +55,42 @@ def test_a_wider_rule_replaces_narrower_ones():
         Calls("f"): False,
         Calls("x"): True,
     }
+
+
+steps = st.lists(st.sampled_from(["gvn", "layout=7", "priority=0"]), min_size=1).map(
+    tuple
+)
+bodies = st.builds(Body, st.text("a #'\\", min_size=1), st.integers(0, 2**32 - 1))
+
+
+@given(
+    st.builds(
+        Tuning,
+        prelink=st.sampled_from([None, "all", "policy", "heuristic"]),
+        stack_bytes=st.integers(0, 10**6),
+        own_linker=st.booleans(),
+        flags=st.frozensets(st.sampled_from(sorted(catalogue().flags))),
+        steps=st.dictionaries(bodies, steps, max_size=3),
+        rules=st.just({}),
+    )
+)
+def test_settings_flags_and_steps_come_back_as_they_were(tuning):
+    assert parse_tuning(format_tuning(tuning), Path("t")) == tuning
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("flag frame-pointer", "Did you mean 'frame-pointers'"),
+        ("flag -fplugin=x.so", "no flag"),
+        ("steps f 0000abcd gvm", "Did you mean 'gvn'"),
+        ("steps f 0000abcd layout", "needs a seed"),
+        ("steps f 0000abcd gvn=1", "takes no seed"),
+        ("steps f gvn", "8-digit shape"),
+        ("stack 1K", "number of bytes"),
+        ("prelink never", "'heuristic'"),
+    ],
+)
+def test_a_bad_line_is_named_with_its_fix(line, message):
+    with pytest.raises(UserError, match=f"t:3: .*{message}"):
+        parse_tuning(f"compiler_opt tuning 2\nstart policy\n{line}", Path("t"))

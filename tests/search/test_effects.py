@@ -25,7 +25,7 @@ def build(inlined, recipe=None, **sizes):
     )
     job = Job(Module("m", Path(), (), 0, ""), record=True)
     built = Built(
-        recipe or Recipe(), [], {"m": Episode(job, ObjectSize(0, 0, {}), trace)}, {}
+        recipe or Recipe(), None, {"m": Episode(job, ObjectSize(0, 0, {}), trace)}, {}
     )
     vars(built).update(size=Size(sum(sizes.values())), function_bytes=sizes)
     return built
@@ -60,12 +60,7 @@ def test_of_two_savings_in_one_function_the_larger_goes_first():
 class InterferingBuilder:
     """Inlining `a` pays. It also spoils inlining `b`, and tips the policy on `c`."""
 
-    def stale_modules(self, recipe, base, record):
-        return ["m"]
-
-    cost = staticmethod(len)
-
-    def build(self, recipe, base, record):
+    def __call__(self, recipe, base):
         sizes, inlined = {"f": 25}, "a"
         for caller, callee, inlines in [
             ("g", "b", Calls("b") in recipe.rules),
