@@ -27,6 +27,7 @@ class Flag(Entry, frozen=True, kw_only=True):
     stage: Literal["optimizer", "codegen", "function", "link"]
     lto: tuple[LtoKind, ...] = ("none", "thin", "full")
     group: str | None = None
+    after: str | None = None
     unless: str | None = None
     only_if: str = ""
     # False for what no flag of clang's or lld's can do.

@@ -33,18 +33,18 @@ class Allowance:
         return time.monotonic() - self._began
 
     @property
-    def _is_timed(self) -> bool:
+    def is_timed(self) -> bool:
         return math.isfinite(self.limits.max_minutes)
 
     @property
     def spent(self) -> float:
         """In seconds, or else in compiles. The levers' rates are in the same unit."""
-        return self.seconds if self._is_timed else self._collector.compiles
+        return self.seconds if self.is_timed else self._collector.compiles
 
     @property
     def whole(self) -> float:
         return (
-            60 * self.limits.max_minutes if self._is_timed else self.limits.max_compiles
+            60 * self.limits.max_minutes if self.is_timed else self.limits.max_compiles
         )
 
     @property

@@ -43,7 +43,9 @@ class FlagsLever:
     def run_round(self, rng: np.random.Generator) -> str | None:
         campaign, untried = self._campaign, self._untried()
         local = [name for name, flag in untried.items() if flag.stage == "function"]
-        whole = [name for name in untried if name not in local]
+        whole = [
+            n for n, f in untried.items() if n not in local and f.after not in untried
+        ]
         # The first flags of the catalogue save the most, and the local ones come next.
         if local and (campaign.search.tried_flags or not whole) and self._screen(local):
             tried = local

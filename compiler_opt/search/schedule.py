@@ -1,28 +1,42 @@
-"""Decides which lever gets the next round."""
+"""Decides which lever gets the next round: the one with the most bytes a second."""
 
+import math
 from collections.abc import Sequence
 
 from compiler_opt.search.campaign import Campaign, Lever
 
 # Flags come first, since they change what every other move is worth.
-_FLAGS_SHARE = 0.25
-# Inlining spoils steps, so it comes before them, and leaves them this much.
-_STEPS_SHARE = 0.45
-# What steps are taken to yield at the end of their share, over a whole budget.
-_STEPS_MARGINAL_SAVING = 0.008
+_FLAGS_SHARE = 0.3
+# Steps come last, since inlining spoils them, and so their yield must be foreseen. In a
+# time t they save about this share of the program, times log(1 + t / so many builds).
+_STEPS_SAVING, _STEPS_BUILDS = 0.009, 6
+# Going back to inlining must leave this much for the steps that it spoils.
+_SHARE_TO_REDO_STEPS = 0.45
 
 
 def ranked(levers: Sequence[Lever], campaign: Campaign) -> list[Lever]:
-    """Those that still have moves, best first. A lever that cannot pay passes."""
+    """Those that still have moves, best first. One that can afford nothing passes."""
     search, allowance = campaign.search, campaign.allowance
-    expected = _STEPS_MARGINAL_SAVING * campaign.baseline.size.flash / allowance.whole
-    steps_rate = search.rates.get("steps", expected)
-    inlining_rate = search.rates.get("inlining", float("inf"))
     order = ["steps", "flags", "inlining"]
-    if allowance.share_left > _STEPS_SHARE and inlining_rate >= steps_rate:
+    if search.rates.get("inlining", math.inf) > _steps_rate(campaign):
         order.insert(0, "inlining")
     has_room = search.spent.get("flags", 0) < _FLAGS_SHARE * allowance.whole
-    if has_room and allowance.share_left > _STEPS_SHARE:
+    if has_room and allowance.share_left > 0.5:
         order.insert(0, "flags")
     alive = (lever for lever in levers if not lever.is_exhausted)
     return sorted(alive, key=lambda lever: order.index(lever.name))
+
+
+def _steps_rate(campaign: Campaign) -> float:
+    """What the steps would lose, for each unit of the budget that they do not get."""
+    search, allowance = campaign.search, campaign.allowance
+    if "steps" in search.rates:
+        can_redo = allowance.share_left > _SHARE_TO_REDO_STEPS
+        return 2 * search.rates["steps"] if can_redo else math.inf
+    build = allowance.build_seconds if allowance.is_timed else campaign.trial_cost
+    left = max(allowance.share_left, 0) * allowance.whole
+    return (
+        _STEPS_SAVING
+        * campaign.baseline.size.flash
+        / (_STEPS_BUILDS * build + left + 1)
+    )

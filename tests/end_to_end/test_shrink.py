@@ -133,7 +133,8 @@ def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     assert "frame-pointers" in read_tuning(tmp_path / "small/tuning.txt").flags
     # These tests fail if `start` sets up a frame pointer, whichever line gives it one.
     check = """--check="$PROGRAM" &&
-        ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" | grep -q 'rsp, %rbp'"""
+        ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" |
+        grep -q 'rsp, %rbp'"""
     done, search = shrink(project, check, compiles=260)
     assert "--check fails with 'flag frame-pointers'" in done.stderr
     assert "frame-pointers" not in rebuilt(project, search).flags

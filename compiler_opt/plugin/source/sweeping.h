@@ -94,12 +94,18 @@ void sweepLate(llvm::Module &M, llvm::StringRef Action,
     if (Action == "merge-constants" && Constant.isConstant() &&
         Constant.hasLocalLinkage())
       Constant.setUnnamedAddr(GlobalValue::UnnamedAddr::Global);
+  Analyses.invalidate(M, PreservedAnalyses::none());
   if (Action == "merge-functions") {
     ModulePassManager Passes;
     cantFail(Builder.parsePassPipeline(Passes, "mergefunc"));
-    Analyses.invalidate(M, PreservedAnalyses::none());
     Passes.run(M, Analyses);
   }
+  auto &OfFunctions =
+      Analyses.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
+  for (Function &F : M)
+    if (Action == "hoist-and-sink" && takesSteps(F))
+      applySteps(F, {"passes:gvn-hoist,gvn-sink,simplifycfg"}, Builder,
+                 OfFunctions);
 }
 
 } // namespace
