@@ -1,7 +1,7 @@
-"""Learned inlining for size, on a stock clang.
+"""Smaller binaries from a stock clang, by search and by learned inlining.
 
 The product is its commands, gin bindings and file formats (docs/reference.md).
 Python names are private, and may change.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -15,6 +15,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+import psutil
 from benchmark_builds import COMPILER_OPT, Build, output_of
 from embedded_model import build_embedded_plugin
 
@@ -25,11 +27,17 @@ from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.relink import Link, relink
 from compiler_opt.llvm.toolchain import Clang, identify
+from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
+from compiler_opt.search.allowance import Limits
+from compiler_opt.search.engine import Brief, Engine
+from compiler_opt.search.folder import TuningFolder
+from compiler_opt.search.inlining_lever import InliningLever
 
 _CORES = len(os.sched_getaffinity(0))
 _ROUNDS = 10
@@ -108,6 +116,41 @@ def _training_rounds(corpus: Path, clang: Clang, scratch: Path) -> None:
         f"{(sampled + greedy) / training:.0%} of plain",
     )
     _show("  not counting evaluation's rollouts", f"{sampled / training:.0%} of plain")
+
+
+def _cpu_seconds() -> float:
+    """Of this process and of all that it has started, whether ended or not."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(process.cpu_times()[:4]) for process in family)
+
+
+def _lto_trials(clang: Clang, scratch: Path, repeats: int) -> None:
+    """Rounds of inlining, with all their planning, against the link on its own."""
+    workload = Workload([Build("googletest", clang).corpus()], route="plugin")
+    selection, compiler = workload.open()
+    plain = trials = 0.0
+
+    def link_plainly(argv: list[str], cwd: Path) -> None:
+        nonlocal plain
+        before = _cpu_seconds()
+        output_of(*argv, cwd=cwd)
+        plain += _cpu_seconds() - before
+
+    with workload.collector(compiler) as collector:
+        brief = Brief(Limits(max_compiles=10**6), plugin_only=True)
+        engine = Engine(selection, collector, load_recipe("builtin"), scratch, brief)
+        campaign, counted = engine.campaign, collector.compiles
+        lever = InliningLever(campaign, TuningFolder(scratch))
+        (link,) = (episode.unit for episode in campaign.baseline.links.values())
+        assert isinstance(link, Link)
+        for number in range(repeats):
+            before = _cpu_seconds()
+            lever.run_round(np.random.default_rng(number))
+            trials += _cpu_seconds() - before
+            for _ in range(2):
+                relink(link, clang, Path(tempfile.mkdtemp(dir=scratch)), link_plainly)
+        ratio = trials / (collector.compiles - counted) / (plain / (2 * repeats))
+    _show("a trial of inlining under full LTO", f"{ratio:.2f} x the plain link's CPU")
 
 
 def _routes(build: Build, clang: Clang, scratch: Path, repeats: int) -> None:
@@ -191,6 +234,8 @@ def _run(flags: argparse.Namespace) -> None:
             _training_compiles(corpus, clang, flags.repeats)
         if flags.only in (None, "rounds"):
             _training_rounds(corpus, clang, Path(scratch))
+        if flags.only in (None, "trials"):
+            _lto_trials(clang, Path(tempfile.mkdtemp(dir=scratch)), flags.repeats)
         if flags.only in (None, "routes"):
             _routes(build, clang, Path(scratch), flags.repeats)
 
@@ -198,7 +243,7 @@ def _run(flags: argparse.Namespace) -> None:
 def main() -> int:
     parser = new_parser(None, __doc__)
     parser.add_argument("--repeats", type=positive_int, default=3)
-    parser.add_argument("--only", choices=("compiles", "rounds", "routes"))
+    parser.add_argument("--only", choices=("compiles", "rounds", "trials", "routes"))
     return run_command(parser, None, _run)
 
 

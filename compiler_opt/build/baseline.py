@@ -28,12 +28,16 @@ def build_baseline(builder: Builder) -> Baseline:
     branch.compiles -= sum(module.is_lto_source for module in builder.plan.modules)
     builder.collector.absorb(branch)
     if isinstance(built, Failed):
-        is_link = isinstance(built.failures[0].job.unit, Link)
+        first, advice = built.failures[0], COMPILE_ADVICE
+        if first.message.startswith("timed out"):
+            advice = "Allow more time with --compilation_timeout."
+        elif isinstance(first.job.unit, Link):
+            advice = WITHOUT_LINKS
         others = f" So did {some_of(built.units[1:])}." * (len(built.units) > 1)
         edits = " The flag edits may be the cause." * builder.selection.is_edited
         raise UserError(
             f"There is no size to compare with: even without a policy, {built}\n"
-            f"{WITHOUT_LINKS if is_link else COMPILE_ADVICE}{others}{edits}"
+            f"{advice}{others}{edits}"
         )
     caveats, differences = _limits(built, builder.plan), _differences(built)
     selection, clang = builder.selection, builder.collector.compiler.capabilities.clang

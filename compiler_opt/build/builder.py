@@ -30,6 +30,39 @@ class _Progress:
     failures: list[Failure] = dataclasses.field(default_factory=list)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Jobs:
+    """Gives each job the least of a recipe, so that more of them can be reused."""
+
+    record: bool
+    shards: bool
+    keeps_programs: bool
+
+    def compile(self, build: _Progress, module: Module) -> Job:
+        recipe, keeps = build.recipe, module.name in build.plan.linked_names
+        if module.is_lto_source:
+            recipe = recipe.before_link
+        if module.is_for_speed and "for-size" not in recipe.sweeps:
+            recipe = recipe.for_speed_code
+        elif not module.is_lto_source:
+            return self._deciding(module, recipe.for_module, keeps)
+        return Job(module, recipe, itemize=not module.is_lto_source, keep_output=keeps)
+
+    def link(self, build: _Progress, program: Program) -> Job:
+        link = build.plan.link(program, build.compiles, build.links)
+        keeps = self.keeps_programs or program.name in build.plan.libraries
+        if link.step.lto:
+            return self._deciding(link, build.recipe, keeps)
+        return Job(link, build.recipe.for_plain_link, itemize=True, keep_output=keeps)
+
+    def _deciding(self, unit: Unit, recipe: Recipe, keeps: bool) -> Job:
+        task = None
+        if self.shards or recipe.steps:
+            task = StepsTask("shards" if self.shards else "names")
+        job = Job(unit, recipe, record=self.record, itemize=True, task=task)
+        return dataclasses.replace(job, keep_output=keeps)
+
+
 # Where a result goes, for which build, under what name, and the job that gives it.
 _Wanted = tuple[dict[str, Episode], _Progress, str, Job]
 
@@ -106,53 +139,16 @@ class Builder:
         """
         builds = [_Progress(r, self.plan_for(r), {}) for r in recipes]
 
-        def deciding(unit: Unit, recipe: Recipe, keep_output: bool) -> Job:
-            task = (
-                StepsTask("shards")
-                if shards
-                else StepsTask("names")
-                if recipe.steps
-                else None
-            )
-            return Job(
-                unit,
-                recipe,
-                record=record,
-                task=task,
-                itemize=True,
-                keep_output=keep_output,
-            )
-
-        def compile_job(build: _Progress, module: Module) -> Job:
-            recipe, keeps = build.recipe, module.name in build.plan.linked_names
-            if module.is_lto_source:
-                recipe = recipe.before_link
-            if module.is_for_speed and "for-size" not in recipe.sweeps:
-                recipe = recipe.for_speed_code
-            elif not module.is_lto_source:
-                return deciding(module, recipe.for_module, keep_output=keeps)
-            return Job(
-                module, recipe, itemize=not module.is_lto_source, keep_output=keeps
-            )
-
-        def link_job(build: _Progress, program: Program) -> Job:
-            link = build.plan.link(program, build.compiles, build.links)
-            keeps = self._keeps_programs or program.name in build.plan.libraries
-            if link.step.lto:
-                return deciding(link, build.recipe, keep_output=keeps)
-            return Job(
-                link, build.recipe.for_plain_link, itemize=True, keep_output=keeps
-            )
-
+        jobs = _Jobs(record, shards, self._keeps_programs)
         wanted = [
-            (b.compiles, b, m.name, compile_job(b, m))
+            (b.compiles, b, m.name, jobs.compile(b, m))
             for b in builds
             for m in b.plan.modules
         ]
         self._run(wanted, base.compiles if base else {}, cached)
         for stage in range(len(self.plan.stages)):
             wanted = [
-                (build.links, build, program.name, link_job(build, program))
+                (build.links, build, program.name, jobs.link(build, program))
                 for build in builds
                 if not build.failures
                 for program in build.plan.stages[stage]
@@ -205,15 +201,13 @@ def _is_stale(done: Episode, job: Job) -> bool:
     before, now = done.job.recipe, job.recipe
     if (done.unit.digest, done.job.record) != (job.unit.digest, job.record):
         return True
-    if job.task and not (
-        done.job.task and done.job.task.outline in (job.task.outline, "shards")
-    ):
+    had = done.job.task.outline if done.job.task else None
+    if job.task and had not in (job.task.outline, "shards"):
         return True
     if before == now or not (before.changes_code or now.changes_code):
         return False
-    if not job.record or before.changed(rules={}, steps={}) != now.changed(
-        rules={}, steps={}
-    ):
+    old_rest, new_rest = (each.changed(rules={}, steps={}) for each in (before, now))
+    if not job.record or old_rest != new_rest:
         return True
     bodies = (f.body for shard in done.outline for f in shard.functions)
     return _holds_call(done.trace, _changed_calls(before, now)) or any(

@@ -29,7 +29,8 @@ class Blob:
 @functools.cache
 def source_digest() -> str:
     """Of this package, which decides how outputs are measured and stored."""
-    return digest(*(p.read_bytes() for p in sorted(PACKAGE_DIR.rglob("*.py"))))
+    files = [*PACKAGE_DIR.rglob("*.py"), *PACKAGE_DIR.rglob("*.toml")]
+    return digest(*(p.read_bytes() for p in sorted(files)))
 
 
 class ResultCache:

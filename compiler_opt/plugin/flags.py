@@ -18,8 +18,7 @@ def for_compiles(recipe: Recipe, library: Path) -> list[str]:
 
 
 def for_link(recipe: Recipe, library: Path) -> list[str]:
-    """Another linker than lld does no LTO, and needs no plugin or options."""
-    is_lld = not (recipe.tuning and recipe.tuning.own_linker) or recipe.adds_lto
+    is_lld = recipe.selects_lld
     flags = [*link_flags(library), *["-flto=full"] * recipe.adds_lto] if is_lld else []
     for argument in recipe.link_arguments(lto=is_lld):
         if not re.fullmatch(r"[\w=.-]+", argument):

@@ -60,6 +60,11 @@ class Recipe:
         return "lto" in self.flags
 
     @property
+    def selects_lld(self) -> bool:
+        """Another linker does no LTO, and so needs neither the plugin nor options."""
+        return self.adds_lto or not (self.tuning and self.tuning.own_linker)
+
+    @property
     def llvm_arguments(self) -> list[str]:
         options = (option for flag in self.flags.values() for option in flag.options)
         return [word for option in options for word in ("-mllvm", option)]

@@ -73,7 +73,7 @@ def measure_recipe(
         caveats=caveats,
         tuning=tuning,
         is_faithful=baseline.is_faithful,
-        takes_link_flags=bool(recipe.tuning and recipe.tuning.own_linker)
+        takes_link_flags=not recipe.selects_lld
         or all(is_lld(p.link.linker) for p in after.programs if p.link),
     )
 

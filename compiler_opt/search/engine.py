@@ -60,7 +60,7 @@ class Engine:
         )
         builder.check_recipe(given.changed())
         self._allowance = Allowance(brief.limits, collector)
-        self._allowance.reserved_builds = not brief.plugin_only
+        self._allowance.reserved_builds = 0 if brief.plugin_only else 1  # To verify.
         modules = builder.plan.described_modules
         assert given.policy
         subject = digest(
@@ -74,11 +74,8 @@ class Engine:
         old, links = self._folder.old_tuning(), builder.plan.links_digest
         search = self._folder.search_to_resume(subject, links, old) if old else None
         tunings = {format_tuning(t) for t in (old, given.tuning) if t and t.num_lines}
-        if (
-            not search
-            and (needed := (3 + len(tunings)) * len(modules))
-            > brief.limits.max_compiles
-        ):
+        needed = (3 + len(tunings)) * len(modules)
+        if not search and needed > brief.limits.max_compiles:
             raise UserError(
                 f"The start takes {needed} compiles or more. Raise --max_compiles."
             )
@@ -97,7 +94,7 @@ class Engine:
 
     @property
     def search(self) -> Search:
-        return self._campaign.search
+        return self.campaign.search
 
     def choices(self, recipe: Recipe) -> Choices:
         return self._choices_by_lto[recipe.adds_lto]
@@ -115,7 +112,7 @@ class Engine:
         ]
 
     def run(self) -> None:
-        campaign, allowance = self._campaign, self._allowance
+        campaign, allowance = self.campaign, self._allowance
         if not self.brief.plugin_only:
             self.search.withheld = withheld_savings(campaign, self.choices(Recipe()))
         levers: list[Lever] = [
@@ -135,7 +132,7 @@ class Engine:
             self._verify()
 
     def _pull(self, lever: Lever) -> bool:
-        campaign, search, allowance = self._campaign, self.search, self._allowance
+        campaign, search, allowance = self.campaign, self.search, self._allowance
         spent, size = allowance.spent, campaign.best.size.flash
         tried = lever.run_round(np.random.default_rng([self.brief.seed, search.rounds]))
         if not tried:
@@ -157,14 +154,14 @@ class Engine:
         """Builds from the folder's own files, as the user's build will."""
         builder = self._builder.on(self._builder.collector.branch())
         built = builder.build(
-            load_recipe(self._folder.root), self._campaign.best, cached=True
+            load_recipe(self._folder.root), self.campaign.best, cached=True
         )
         if isinstance(built, Failed):
             raise UserError(f"The result does not build from its files: {built}")
-        if built.size != self._campaign.best.size:
+        if built.size != self.campaign.best.size:
             warn("the result's own files give another size than the search saw.")
-            self._campaign.best = dataclasses.replace(
-                built, recipe=self._campaign.best.recipe
+            self.campaign.best = dataclasses.replace(
+                built, recipe=self.campaign.best.recipe
             )
             self._save()
 
@@ -179,17 +176,13 @@ class Engine:
             )
             # Where only the steps make it fit, its decisions are still the same.
             bare = built if isinstance(built, Built) else best
-        self._campaign = Campaign(
+        self.campaign = Campaign(
             builder, self._baseline, self._allowance, search, self._checker, best, bare
         )
-        links = sum(e.seconds for e in best.links.values())
-        workers = max(builder.collector.pool.num_workers, 1)
-        compiles = (
-            sum(e.seconds for e in best.compiles.values() if e.job.record) / workers
-        )
-        self._allowance.build_seconds = self._allowance.batched_seconds = (
-            links + compiles
-        )
+        compiles = (e.seconds for e in best.compiles.values() if e.job.record)
+        seconds = sum(compiles) / max(builder.collector.pool.num_workers, 1)
+        seconds += sum(episode.seconds for episode in best.links.values())
+        self._allowance.build_seconds = self._allowance.batched_seconds = seconds
 
     def _resume(self, search: Search, old: Recipe) -> bool:
         """False if the tuning no longer builds."""
@@ -218,7 +211,7 @@ class Engine:
         search = Search(subject, 0, None, 0, self._baseline.is_estimate)
         self._note_start(search, start.untuned)
         self._begin(search, start.built)
-        bare, founded = self._campaign.bare.size.flash, start.founded.size.flash
+        bare, founded = self.campaign.bare.size.flash, start.founded.size.flash
         search.saved = {"flags": plain - founded, "inlining": founded - bare}
         if start.is_earlier and start.built.recipe.flags:
             search.saved = {"earlier": plain - bare}
@@ -235,20 +228,18 @@ class Engine:
 
     def _save(self) -> None:
         search, (recipe, size) = self.search, self._result()
-        search.seconds, search.compiles = (
-            self._allowance.seconds,
-            self._builder.collector.compiles,
-        )
+        search.seconds = self._allowance.seconds
+        search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
         search.history[search.rounds :] = [
-            (search.compiles, self._campaign.best.size.text)
+            (search.compiles, self.campaign.best.size.text)
         ]
         search.curve[search.rounds :] = [(round(search.seconds, 1), size.flash)]
         self._folder.save(recipe, search)
 
     def _result(self) -> tuple[Recipe, Size]:
         """What the folder holds, which is never larger than the user's own build."""
-        best, plain = self._campaign.best, self._baseline.size
+        best, plain = self.campaign.best, self._baseline.size
         if best.recipe.changes_code and best.size.flash <= plain.flash:
             return best.recipe, best.size
         return best.recipe.unchanging(), plain

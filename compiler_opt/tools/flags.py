@@ -32,6 +32,11 @@ def _run(flags: argparse.Namespace) -> None:
             "the plugin's path is quoted, which make and CMake undo but $(...) does "
             "not. Use `eval`, or an --output_dir with a plainer name."
         )
+    if flags.link and not recipe.selects_lld:
+        note(
+            "This tuning is for a build without lld or LTO, so its link loads no "
+            "plugin."
+        )
     words = (for_link if flags.link else for_compiles)(recipe, library)
     print(shlex.join(words))
 
