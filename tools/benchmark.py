@@ -83,6 +83,10 @@ class _Program:
     # Checks the program's output, and returns it.
     run: Callable[[Path, Clang], str] | None
 
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
 
 REAL_PROGRAMS = {
     "googletest": _Program("googletest", "samples", _run_googletest),
@@ -117,7 +121,7 @@ def _measure(name: str, corpus: Path, policy: str, clang: Clang) -> tuple[Row, S
     program = _PROGRAMS[name]
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         flags = [f"--data_path={corpus}", f"--policy_path={policy}"]
-        flags += [f"--clang={clang.path}", f"--program={program.path}"]
+        flags += [f"--clang={clang.path}", f"--program={program.name}"]
         report = output_of(
             *COMPILER_OPT, "evaluate", "--json", *flags, "--output_dir=."
         )
@@ -182,7 +186,7 @@ def _search(name: str, corpus: Path, flags: argparse.Namespace) -> tuple[str, Ro
     command = "shrink" if flags.shrink_minutes else "tune"
     folder = os.path.abspath(f"tuned/{command}-{name}-{flags.build}")
     argv = [*COMPILER_OPT, command, f"--data_path={corpus}", f"--clang={flags.clang}"]
-    argv += [f"--program={_PROGRAMS[name].path}", f"--policy_path={flags.policy_path}"]
+    argv += [f"--program={_PROGRAMS[name].name}", f"--policy_path={flags.policy_path}"]
     argv += [
         f"--output_dir={folder}",
         f"--max_minutes={flags.shrink_minutes or flags.tune_minutes}",
@@ -226,7 +230,7 @@ def _run(flags: argparse.Namespace) -> None:
     if flags.capture_only:
         for program in map(_PROGRAMS.__getitem__, names):
             corpus = Build(program.recipe, clang, flags.build).corpus()
-            print(f"--data_path={corpus} --program={program.path}")
+            print(f"--data_path={corpus} --program={program.name}")
         return
     if flags.policy_path != "builtin":
         flags.policy_path = os.path.abspath(flags.policy_path)

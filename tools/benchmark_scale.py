@@ -39,7 +39,7 @@ _SLOTS_A_MACHINE = 25
 def _workload(name: str) -> Workload:
     program = REAL_PROGRAMS[name]
     corpus = Build(program.recipe, choose_clang(None, 22).clang, "plain").corpus()
-    return Workload([corpus], [program.path])
+    return Workload([corpus], [program.name])
 
 
 def _train_command(corpus: Path, root: Path, **settings: object) -> list[str]:

@@ -54,7 +54,7 @@ def _corpus(recipe: str) -> Path:
 def _corpus_flags(names: Sequence[str]) -> list[str]:
     programs = [REAL_PROGRAMS[name] for name in names]
     return [f"--data_path={_corpus(p.recipe)}" for p in programs] + [
-        f"--program={p.path}" for p in programs
+        f"--program={p.name}" for p in programs
     ]
 
 
@@ -86,7 +86,7 @@ def _train(root: str, flags: Sequence[str], compiles: int, *bindings: str) -> No
 def _savings(name: str, policies: Sequence[str | Path]) -> list[float]:
     """What each policy saves after a real link, in percent."""
     program = REAL_PROGRAMS[name]
-    selection, compiler = Workload([_corpus(program.recipe)], [program.path]).open()
+    selection, compiler = Workload([_corpus(program.recipe)], [program.name]).open()
     with Workload().collector(compiler) as collector:
         builder = Builder(selection, collector)
         plain, savings = build_baseline(builder).built, []
