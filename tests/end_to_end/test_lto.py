@@ -92,14 +92,14 @@ def test_each_choice_of_what_acts_before_the_link_is_measured(tmp_path, always, 
 
 def test_a_trial_under_lto_is_one_link_under_the_launcher(tmp_path, always):
     project = firmware(tmp_path, "-flto", "-Wl,--gc-sections").capture()
-    launcher = script(tmp_path / "count", f'basename "$1" >>{tmp_path}/runs; exec "$@"')
+    launcher = script(tmp_path / "count", f'echo "$*" >>{tmp_path}/runs; exec "$@"')
     flags = [f"--policy_path={always}", "--output_dir=tuned", "--max_compiles=25"]
     project.cli("tune", *flags, f"--gin_bindings=launcher_path='{launcher}'")
     search = json.loads((tmp_path / "tuned/search.json").read_text())
-    runs = (tmp_path / "runs").read_text().split()
-    # Both sources, without the policy and with it. The first two are not counted.
-    assert runs.count("clang-22") == 4 and search["rounds"] > 1
-    assert 10 < len(runs) - 2 <= search["compiles"] <= 25
+    runs = (tmp_path / "runs").read_text().splitlines()
+    # Only the baseline compiles the two sources, which is not counted.
+    assert sum("-emit-llvm-bc" in line for line in runs) == 2 and search["rounds"] > 1
+    assert 10 < search["compiles"] <= 25 and sum("ld.lld" in line for line in runs) > 8
     assert sizes_in(search, "policy") == project.rebuild(tmp_path / "tuned")
 
 
