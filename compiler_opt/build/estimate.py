@@ -32,7 +32,7 @@ def dynamic_tables(data: bytes, is_pic: bool) -> DynamicTables:
     tables = DynamicTables()
     if not _elf.is_elf(data):
         return tables
-    elf = _elf.ElfFile(data)
+    elf = _elf.parsed(data)
     for symbol in elf.symbols:
         if symbol.info >> 4 != _STB_LOCAL:
             names = tables.defined if symbol.section else tables.undefined

@@ -10,7 +10,7 @@ from compiler_opt.build.estimate import dynamic_tables
 from compiler_opt.build.jobs import Episode, Job, Part
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.llvm.elf import parsed
 from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_elf
 
 # lld numbers the objects that LTO makes, from this name.
@@ -46,7 +46,7 @@ def sized_program(job: Job, output: Path, folder: Path) -> Episode:
         data = path.read_bytes()
         if not data or not (sized := measure_elf(data, functions=True)).text:
             continue
-        source = os.path.basename(os.fsdecode(ElfFile(data).source_file))
+        source = os.path.basename(os.fsdecode(parsed(data).source_file))
         name = f"{link.name}/{'merged' if path.name == LTO_OBJECT else source}"
         name += f"~{path.name.removeprefix(LTO_OBJECT)}" * (name in parts)
         is_pic = bool(_PIC_LINK & set(link.step.arguments))

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import gc
 import multiprocessing
 import multiprocessing.connection
 import multiprocessing.util
@@ -75,6 +76,7 @@ def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
         # The handler interrupts the main thread, so no job writes while it cleans.
         signal.pthread_kill(main_thread, signal.SIGTERM)
 
+    gc.set_threshold(200_000)  # Sizing makes many small tuples, and no cycles.
     main_thread = threading.get_ident()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGTERM, stop)

@@ -17,7 +17,7 @@ class TrialSize(NamedTuple):
 
 
 def trial_sizes(data: bytes, count: int) -> list[TrialSize]:
-    functions, elf = measure_elf(data, functions=True).functions, _elf.ElfFile(data)
+    functions, elf = measure_elf(data, functions=True).functions, _elf.parsed(data)
     groups, sizes = dict(elf.comdat_groups()), []
     for name in (f"{TRIAL_PREFIX}{number}" for number in range(count)):
         if name not in functions:

@@ -174,3 +174,9 @@ class ElfFile:
             if section.type in (SHT_REL, SHT_RELA):
                 tables.setdefault(section.info, []).append(section)
         return tables
+
+
+@functools.lru_cache(maxsize=1)
+def parsed(data: bytes) -> ElfFile:
+    """Several readers look at each output in turn, and share its tables this way."""
+    return ElfFile(data)

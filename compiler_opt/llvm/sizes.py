@@ -97,7 +97,7 @@ def measure(
 
 def measure_elf(data: bytes, *, functions: bool = False) -> ObjectSize:
     try:
-        owners = _Owners(_elf.ElfFile(data))
+        owners = _Owners(_elf.parsed(data))
         return owners.size(owners.functions() if functions else {})
     except _elf.DAMAGED as error:
         raise ToolError(f"the object file is damaged ({error})") from error

@@ -1,6 +1,7 @@
 """The inlining decisions of a compile."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -59,6 +60,7 @@ def applied_rules(traces: Iterable[Trace]) -> list[int]:
     return sorted(used - {-1})
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def plain_name(name: str) -> str:
     """A function's name less the file of a rule's, and less ThinLTO's suffix."""
     return name.partition("@")[0].partition(".llvm.")[0]

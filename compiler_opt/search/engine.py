@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,8 @@ class Engine:
         root: Path,
         brief: Brief,
     ) -> None:
+        # A round makes a hundred thousand small tuples, and no cycles among them.
+        gc.set_threshold(200_000)
         self.brief, self._folder = brief, TuningFolder(root)
         self._builder = builder = Builder(
             selection, collector, keeps_programs=bool(brief.check)

@@ -51,9 +51,10 @@ class InliningLever:
             Moves(base, base.recipe.policy, namer, tried),
             set(search.banned),
         )
-        moves.untried = [
-            m for m in moves.untried if ban_of("calls", m.calls) not in banned
-        ]
+        if banned:
+            moves.untried = [
+                m for m in moves.untried if ban_of("calls", m.calls) not in banned
+            ]
         if not (trials := moves.plan(count, experience, promising, rng)):
             self._exhausted_at = base
             return None

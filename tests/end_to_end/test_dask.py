@@ -159,13 +159,11 @@ def test_evaluate_and_tune_agree_with_local_runs_and_refuse_another_clang(
 
     cluster.add_worker("good")
     assert evaluate(corpus, always, *remote) == evaluate(corpus, always, *flags)
-    verdicts = [
-        cli(*tune, *more, f"--output_dir={tmp_path}/{len(more)}").stdout.splitlines()[
-            :-1
-        ]
+    here, there = (
+        cli(*tune, *more, f"--output_dir={tmp_path}/{len(more)}").stdout
         for more in (flags, remote)
-    ]
-    assert verdicts[0] == verdicts[1]
+    )
+    assert here.replace(f"{tmp_path}/1", f"{tmp_path}/2") == there
 
 
 def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):

@@ -120,15 +120,17 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
-    Vector Logits = Policy.OverHeuristic && !IsNetworkAlone
-                        ? Vector{0, double(heuristic(Call))}
-                        : Policy.logits(Values);
+    const bool IsHeuristic = Policy.OverHeuristic && !IsNetworkAlone;
+    Vector Logits = IsHeuristic ? Vector{0, double(heuristic(Call))}
+                                : Policy.logits(Values);
     bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
     const Tuning::Rule *Rule =
         IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
-    Inlines = Inlines && Stack.admit(Call, [&] { return heuristic(Call); });
+    Inlines = Inlines && Stack.admit(Call, [&] {
+      return IsHeuristic ? Logits[1] > 0 : heuristic(Call);
+    });
     if (Record)
       Record->addDecision(Call, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);

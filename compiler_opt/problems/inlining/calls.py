@@ -38,6 +38,8 @@ class Namer:
         files = {file for each in sites if each for file in each.files if file}
         self._uses = collections.Counter(end for file in files for end in _ends(file))
         self._suffix = functools.cache(self._unique_end)
+        # Every trial is compared with this one build, whose calls are named only once.
+        self._episodes, self._calls = build.episodes, dict[str, list[Call]]()
 
     def _unique_end(self, file: str) -> str:
         # lld gives every function that it merges this file, which is not its own.
@@ -45,8 +47,15 @@ class Namer:
             return ""
         return "@" + next((end for end in _ends(file) if self._uses[end] <= 1), file)
 
-    def calls(self, episode: Episode) -> Iterator[Call]:
+    def calls(self, episode: Episode) -> list[Call]:
         """In the order in which they were decided."""
+        if episode is not self._episodes.get(name := episode.unit.name):
+            return list(self._named_calls(episode))
+        if name not in self._calls:
+            self._calls[name] = list(self._named_calls(episode))
+        return self._calls[name]
+
+    def _named_calls(self, episode: Episode) -> Iterator[Call]:
         sites, module = episode.trace.call_sites, episode.unit.name
         if not sites:
             return
@@ -75,24 +84,23 @@ class Reach:
     """The functions whose size a decision can change, as sets of bits."""
 
     def __init__(self, build: Decided, calls: Sequence[Call]) -> None:
-        self._bits = {name: 1 << i for i, name in enumerate(build.function_bytes)}
-        self._holders = {name: self._bit(name) for call in calls for name in call[:2]}
+        bits = {name: 1 << i for i, name in enumerate(build.function_bytes)}
+        names = {call.callee for call in calls} | {call.caller for call in calls}
+        self._own = {name: bits.get(plain_name(name), 0) for name in names}
+        self._holders = dict(self._own)
         # Backwards, a caller's holders are those that took it in after this call.
         for call in reversed(calls):
             if call.inlined:
                 self._holders[call.callee] |= self._holders[call.caller]
-
-    def _bit(self, name: str) -> int:
-        return self._bits.get(plain_name(name), 0)
 
     def matters(self, call: Call) -> bool:
         return bool(self._holders[call.caller])
 
     def of(self, sites: Sequence[Call]) -> int:
         """Their one callee, and every function that ends up holding one of them."""
-        bits = self._bit(sites[0].callee)
-        for caller in {site.caller for site in sites}:
-            bits |= self._holders[caller]
+        bits = self._own[sites[0].callee]
+        for site in sites:
+            bits |= self._holders[site.caller]
         return bits
 
 

@@ -36,7 +36,7 @@ def effects(before: Decided, after: Decided, namer: Namer) -> list[Effect]:
         if episode is before.episodes[module]:
             continue
         first, second = (
-            _by_pair(list(namer.calls(e))) for e in (before.episodes[module], episode)
+            _by_pair(namer.calls(e)) for e in (before.episodes[module], episode)
         )
         inlined_into, dirty = collections.defaultdict(list), []
         for pair in {**first, **second}:

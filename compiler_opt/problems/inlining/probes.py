@@ -144,7 +144,7 @@ class Planner:
         if not trace:
             return Probes([], trace)
         rng = np.random.default_rng(self.seed)
-        calls = list(Namer(base).calls(episode))
+        calls = Namer(base).calls(episode)
         reach = Reach(base, calls)
         moves = [
             Move(Calls(*call[:3]), not call.inlined, [call])
