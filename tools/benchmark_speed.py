@@ -1,6 +1,6 @@
 """Times training and the three routes on googletest. Run it on a quiet machine.
 
-It also checks that the routes give the same objects, and that the samples pass.
+It also checks that the launcher and an embedded model agree, and that the samples pass.
 """
 
 import argparse
@@ -25,10 +25,12 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Job
+from compiler_opt.build.resources import Resources
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link, relink
 from compiler_opt.llvm.toolchain import Clang, identify
+from compiler_opt.plugin.launcher import stack_flags
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
@@ -126,7 +128,9 @@ def _cpu_seconds() -> float:
 
 def _lto_trials(clang: Clang, scratch: Path, repeats: int) -> None:
     """Rounds of inlining, with all their planning, against the link on its own."""
-    workload = Workload([Build("googletest", clang).corpus()], route="plugin")
+    # One at a time, as the plain link is: busy cores slow each other down.
+    corpus, alone = Build("googletest", clang).corpus(), Resources(num_workers=1)
+    workload = Workload([corpus], route="plugin", resources=alone)
     selection, compiler = workload.open()
     plain = trials = 0.0
 
@@ -167,7 +171,10 @@ def _routes(build: Build, clang: Clang, scratch: Path, repeats: int) -> None:
         "launcher": (launcher, []),
         "embedded": (
             [],
-            [f"-fpass-plugin={build_embedded_plugin(cmake_line, scratch)}"],
+            [
+                f"-fpass-plugin={build_embedded_plugin(cmake_line, scratch)}",
+                *stack_flags([]),
+            ],
         ),
     }
 
@@ -212,16 +219,15 @@ def _check_objects(names: Sequence[str], clang: Clang, scratch: Path) -> None:
     def objects(route: str) -> list[bytes]:
         return [(scratch / f"{name}.{route}.o").read_bytes() for name in names]
 
-    if not objects("plugin") == objects("launcher") == objects("embedded"):
-        raise UserError("The three routes give different objects.")
+    # The plugin has a finer limit on the stack than these two can have.
+    if objects("launcher") != objects("embedded"):
+        raise UserError("The launcher and the embedded model give different objects.")
     changed = sum(map(bytes.__ne__, objects("plain"), objects("plugin")))
     own_main = ("gtest_main", "sample9_unittest", "sample10_unittest")
     linked = [scratch / f"{name}.plugin.o" for name in names if name not in own_main]
     output_of(clang.path, "--driver-mode=g++", *linked, "-o", scratch / "samples")
     verdict = output_of(scratch / "samples").splitlines()[-1]
-    print(
-        f"the routes agree on all {len(names)} objects, and {changed} differ from -Oz"
-    )
+    print(f"two routes agree on all {len(names)} objects; {changed} differ from -Oz")
     _show("the samples, built with them", verdict)
 
 
