@@ -201,7 +201,7 @@ def _search(name: str, corpus: Path, flags: argparse.Namespace) -> tuple[str, Ro
         "peak GB": f"{peak_bytes / 2**30:.1f}",
         **{
             lever: f"{100 * saved.get(lever, 0) / plain:.2f}%"
-            for lever in ("flags", "inlining", "steps")
+            for lever in ("flags", "own flags", "inlining", "steps")
         },
     }
 

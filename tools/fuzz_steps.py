@@ -73,9 +73,12 @@ class _Case:
             return [name for name in safe if entries[name].suits(self._triple, major)]
 
         flags, steps = usable(catalogue().flags), usable(catalogue().steps)
-        flags = [
-            n for n in flags if not catalogue().flags[n].link and rng.random() < 0.2
-        ]
+        # Those that the plugin itself makes are the least tested elsewhere.
+        known = catalogue().flags
+        odds = {n: 0.7 if known[n].sweep else 0.2 for n in flags if not known[n].link}
+        flags = [name for name in odds if rng.random() < odds[name]]
+        if "outline-calls" in flags:
+            flags = [name for name in flags if not known[name].needless_with]
         recipe = Recipe().changed(over_heuristic=True, flags=frozenset(flags))
         common = ["-Oz", *recipe.compile_arguments, *["-fno-inline"] * rng.randrange(2)]
         plugin = plugin_for(self.clang)

@@ -30,7 +30,7 @@ _LOADER, _FEATURES = "loader.so", "features.txt"
 # No -march, and no fused multiply-add: every host must get the same sums. LLVM keeps
 # its advisor's count of growth private, and we must correct it.
 _FLAGS = """-std=c++17 -O2 -ffp-contract=off -DNDEBUG -fno-exceptions -fno-rtti
-    -fno-access-control
+    -fno-access-control -fno-strict-aliasing
     -fvisibility-inlines-hidden -fPIC -shared -s""".split()
 _BUILD_SECONDS = 600
 

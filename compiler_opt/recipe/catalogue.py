@@ -24,10 +24,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 class Flag(Entry, frozen=True, kw_only=True):
-    stage: Literal["optimizer", "codegen", "function", "link"]
+    stage: Literal["optimizer", "importer", "codegen", "function", "link"]
     lto: tuple[LtoKind, ...] = ("none", "thin", "full")
     group: str | None = None
     after: str | None = None
+    needless_with: str | None = None
     unless: str | None = None
     only_if: str = ""
     # False for what no flag of clang's or lld's can do.

@@ -33,6 +33,7 @@ class FlagsLever:
             name: flag
             for name, flag in self._choices(recipe).flags().items()
             if name not in (*search.tried_flags, *recipe.flags)
+            and flag.needless_with not in recipe.flags
             and ban_of("flag", name) not in search.banned
         }
 
@@ -81,7 +82,7 @@ class FlagsLever:
         return list(names)
 
     def _offer(self, built: Built, gains: Mapping[str, int]) -> None:
-        """Credits to the steps the share of flags that no stock toolchain has."""
+        """Credits apart the share of the flags that no stock toolchain has."""
         campaign, before = self._campaign, self._campaign.bare.size.flash
         if not campaign.offer_bare(built, self.name):
             return
@@ -92,7 +93,10 @@ class FlagsLever:
         share = (
             (before - campaign.bare.size.flash) * ours // max(sum(taken.values()), 1)
         )
-        campaign.search.saved[self.name] -= share
+        saved = campaign.search.saved
+        saved[self.name] -= share
+        if share:
+            saved["own flags"] = saved.get("own flags", 0) + share
 
     @property
     def _has_steps(self) -> bool:

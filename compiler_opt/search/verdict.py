@@ -12,6 +12,7 @@ from compiler_opt.search.engine import Engine
 _LEVERS = {
     "earlier": "an earlier tuning",
     "flags": "stock flags",
+    "own flags": "the plugin's flags",
     "inlining": "inlining",
 }
 
@@ -38,7 +39,7 @@ def show_verdict(
         }
         shares["steps"] = saving.saved_bytes - sum(shares.values())
         for name, saved in shares.items():
-            print(f"  {name:18}{_amount(saved, saving.before)}")
+            print(f"  {name:19}{_amount(saved, saving.before)}")
     if not engine.brief.plugin_only:
         _show_withheld(engine)
     if engine.brief.check:
@@ -70,4 +71,4 @@ def _show_withheld(engine: Engine) -> None:
             amount = "does not build"
         elif name in search.withheld:
             amount = _amount(max(saved, 0), search.saving.before)
-        print(f"  {name:18}{amount:>23}  {catalogue().classes[name]}")
+        print(f"  {name:19}{amount:>23}  {catalogue().classes[name]}")

@@ -85,7 +85,7 @@ def test_one_command_gives_flags_that_give_the_promised_size(
     assert tuning.steps and tuning.own_linker == (not link)
     assert not {"lto", "gc-sections", "fold-all"} & tuning.flags
     shares = re.findall(
-        r"^  (?:stock flags|inlining|steps) +(-?[\d,]+) ", done.stdout, re.M
+        r"^  (?:.* flags|inlining|steps) +(-?[\d,]+) ", done.stdout, re.M
     )
     saved = search["baseline_flash_bytes"] - search["policy_flash_bytes"]
     assert len(shares) == 3 and sum(int(n.replace(",", "")) for n in shares) == saved

@@ -191,6 +191,8 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
     Passes.addPass(Prepare(P));
   if (Policy.hasSteps())
     hookRegisterAllocator();
+  if (is_contained(Policy.Sweeps, "outline-calls"))
+    hookOutliner();
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // The catalogue's flags that the plugin applies, to a whole module at a time.
 #pragma once
 
+#include "outliner.h"
 #include "steps.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Operator.h"
@@ -89,6 +90,8 @@ void sweepLate(llvm::Module &M, llvm::StringRef Action,
       addFramePointer(F, "non-leaf");
     if (Action == "no-unwind-tables" && takesSteps(F))
       F.removeFnAttr(Attribute::UWTable);
+    if (Action == "outline-calls")
+      offerToOutliner(F);
   }
   for (GlobalVariable &Constant : M.globals())
     if (Action == "merge-constants" && Constant.isConstant() &&

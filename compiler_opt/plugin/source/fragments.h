@@ -1,0 +1,129 @@
+// Makes one function of all that the outliner has made. None of it moves the
+// stack pointer, so one unwind entry serves, where an entry each would cost
+// more than most of them save.
+#pragma once
+
+#include "x86.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+
+#include <map>
+
+namespace {
+
+class Fragments {
+public:
+  Fragments(llvm::Module &M, llvm::MachineModuleInfo &Code)
+      : M(M), Code(Code), Isa(Code) {}
+
+  void join() {
+    std::vector<Fragment> All = numbered();
+    if (All.empty())
+      return;
+    Host = All.front().Own;
+    // Those that end alike become neighbours, the longest first.
+    llvm::stable_sort(All, [](const Fragment &A, const Fragment &B) {
+      return A.Endings > B.Endings;
+    });
+    llvm::DenseMap<const llvm::GlobalValue *, llvm::MCSymbol *> Labels;
+    for (const Fragment &Each : All)
+      Labels[&Each.Own->getFunction()] = place(Each);
+    redirectCalls(Labels);
+    Host->erase(Host->begin());
+    llvm::Function &Whole = Host->getFunction();
+    Whole.setName("compiler_opt.outlined");
+    for (const Fragment &Each : All) {
+      llvm::Function &F = Each.Own->getFunction();
+      Whole.setUWTableKind(
+          std::max(Whole.getUWTableKind(), F.getUWTableKind()));
+      if (Each.Own != Host) {
+        Code.deleteMachineFunctionFor(F);
+        F.eraseFromParent();
+      }
+    }
+  }
+
+private:
+  struct Fragment {
+    llvm::MachineFunction *Own;
+    /// A number for its last instruction, for its last two, and so on.
+    std::vector<unsigned> Endings;
+  };
+
+  /// The latest copy of an ending.
+  struct Ending {
+    llvm::MachineInstr *Start = nullptr;
+    unsigned Offset = 0, Bytes = 0;
+  };
+
+  std::vector<Fragment> numbered() {
+    using namespace llvm;
+    DenseMap<MachineInstr *, unsigned, MachineInstrExpressionTrait> Kinds;
+    std::map<std::pair<unsigned, unsigned>, unsigned> Numbers;
+    std::vector<Fragment> All;
+    for (Function &F : M) {
+      MachineFunction *MF = Code.getMachineFunction(F);
+      if (!MF || !MF->isOutlined())
+        continue;
+      All.push_back({MF, {}});
+      unsigned Rest = 0;
+      for (MachineInstr &I : reverse(MF->front())) {
+        unsigned Kind = Kinds.try_emplace(&I, Kinds.size()).first->second;
+        auto [Entry, IsNew] = Numbers.try_emplace({Kind, Rest}, Endings.size());
+        if (IsNew)
+          Endings.push_back({nullptr, 0, Isa.bytesOf(I) + Endings[Rest].Bytes});
+        All.back().Endings.push_back(Rest = Entry->second);
+      }
+    }
+    return All;
+  }
+
+  /// Copies it into the host, as far as an ending that is cheaper to jump to.
+  llvm::MCSymbol *place(const Fragment &Each) {
+    using namespace llvm;
+    Ending &Whole = Endings[Each.Endings.back()];
+    if (Whole.Start)
+      return labelOf(*Whole.Start);
+    MachineBasicBlock *Block = Host->CreateMachineBasicBlock();
+    Host->push_back(Block);
+    for (auto [I, Number] : zip(Each.Own->front(), reverse(Each.Endings))) {
+      Ending &Rest = Endings[Number];
+      unsigned JumpBytes = X86::bytesToJumpBack(Offset - Rest.Offset);
+      if (Rest.Start && JumpBytes < Rest.Bytes) {
+        Isa.addJump(*Block, labelOf(*Rest.Start));
+        Offset += JumpBytes;
+        break;
+      }
+      Block->push_back(Rest.Start = Host->CloneMachineInstr(&I));
+      Rest.Offset = std::exchange(Offset, Offset + Isa.bytesOf(I));
+    }
+    return labelOf(Block->front());
+  }
+
+  llvm::MCSymbol *labelOf(llvm::MachineInstr &I) {
+    if (!I.getPreInstrSymbol())
+      I.setPreInstrSymbol(*Host, Code.getContext().createTempSymbol());
+    return I.getPreInstrSymbol();
+  }
+
+  void redirectCalls(
+      const llvm::DenseMap<const llvm::GlobalValue *, llvm::MCSymbol *> &To) {
+    for (llvm::Function &F : M)
+      if (llvm::MachineFunction *MF = Code.getMachineFunction(F))
+        for (llvm::MachineBasicBlock &Block : *MF)
+          for (llvm::MachineInstr &I : Block)
+            if (I.isCall() && I.getNumOperands() && I.getOperand(0).isGlobal())
+              if (llvm::MCSymbol *Label =
+                      To.lookup(I.getOperand(0).getGlobal()))
+                I.getOperand(0).ChangeToMCSymbol(Label);
+  }
+
+  llvm::Module &M;
+  llvm::MachineModuleInfo &Code;
+  X86 Isa;
+  llvm::MachineFunction *Host = nullptr;
+  /// By number. The first is the empty one.
+  std::vector<Ending> Endings{1};
+  unsigned Offset = 0;
+};
+
+} // namespace
