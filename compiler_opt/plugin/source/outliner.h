@@ -34,10 +34,17 @@ bool isInstrumented(const llvm::Function &F) {
              [&](const char *Name) { return Features.contains(Name); });
 }
 
-void offerToOutliner(llvm::Function &F) {
-  if (takesSteps(F) && !F.hasSection() && !F.hasProfileData() &&
-      !F.callsFunctionThatReturnsTwice() && !isInstrumented(F))
-    F.addFnAttr(MayBeOutlined);
+/// Tells the code generator, which comes next on this thread and is set up with
+/// no module in sight.
+thread_local bool IsOutlinerWanted;
+
+/// A module with retpolines crashes LLVM if any outliner so much as runs.
+void offerToOutliner(llvm::Module &M) {
+  IsOutlinerWanted = llvm::none_of(M, isInstrumented);
+  for (llvm::Function &F : M)
+    if (takesSteps(F) && !F.hasSection() && !F.hasProfileData() &&
+        !F.callsFunctionThatReturnsTwice())
+      F.addFnAttr(MayBeOutlined);
 }
 
 #if LLVM_VERSION_MAJOR >= 22
@@ -205,8 +212,8 @@ void hookOutliner() {
   [[maybe_unused]] static auto *Once = new RegisterTargetPassConfigCallback(
       [](TargetMachine &Machine, PassManagerBase &, TargetPassConfig *Config) {
         const Triple &Target = Machine.getTargetTriple();
-        if (!Target.isX86_64() || Target.isX32() ||
-            !Target.isOSBinFormatELF() ||
+        if (!std::exchange(IsOutlinerWanted, false) || !Target.isX86_64() ||
+            Target.isX32() || !Target.isOSBinFormatELF() ||
             Machine.getCodeModel() != CodeModel::Small)
           return;
         auto Add = [&](Pass *Next) {

@@ -83,6 +83,8 @@ void sweepLate(llvm::Module &M, llvm::StringRef Action,
   using namespace llvm;
   if (Action == "tight-alignment")
     tightenAlignment(M);
+  if (Action == "outline-calls")
+    offerToOutliner(M);
   if (Action == "preserve-most")
     changeConventions(M, CallingConv::PreserveMost, isSmallSharedLeaf);
   for (Function &F : M) {
@@ -90,8 +92,6 @@ void sweepLate(llvm::Module &M, llvm::StringRef Action,
       addFramePointer(F, "non-leaf");
     if (Action == "no-unwind-tables" && takesSteps(F))
       F.removeFnAttr(Attribute::UWTable);
-    if (Action == "outline-calls")
-      offerToOutliner(F);
   }
   for (GlobalVariable &Constant : M.globals())
     if (Action == "merge-constants" && Constant.isConstant() &&
