@@ -30,6 +30,7 @@ from compiler_opt.llvm.sizes import Size, measure
 from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.model_file import encode_model
 from compiler_opt.recipe.folder import load_recipe, save_recipe
+from compiler_opt.recipe.storage import SHIPPED
 from compiler_opt.recipe.tuning import Calls
 
 Row = dict[str, str]
@@ -201,7 +202,7 @@ def _search(name: str, corpus: Path, flags: argparse.Namespace) -> tuple[str, Ro
         "peak GB": f"{peak_bytes / 2**30:.1f}",
         **{
             lever: f"{100 * saved.get(lever, 0) / plain:.2f}%"
-            for lever in ("flags", "own flags", "inlining", "steps")
+            for lever in ("policy", "flags", "own flags", "inlining", "steps")
         },
     }
 
@@ -232,7 +233,7 @@ def _run(flags: argparse.Namespace) -> None:
             corpus = Build(program.recipe, clang, flags.build).corpus()
             print(f"--data_path={corpus} --program={program.name}")
         return
-    if flags.policy_path != "builtin":
+    if flags.policy_path not in SHIPPED:
         flags.policy_path = os.path.abspath(flags.policy_path)
     settings = {key: value for key, value in vars(flags).items() if key != "only"}
     model = encode_model(load_recipe(flags.policy_path))

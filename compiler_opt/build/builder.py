@@ -99,6 +99,12 @@ class Builder:
         """Refuses a recipe that cannot reach every part of these programs."""
         self.collector.compiler.check_recipe(recipe)
         check_release(recipe, self.plan.llvm_major)
+        if self.plan.lto_programs and recipe.foreign:
+            raise UserError(
+                f"{self.plan.lto_programs[0].name} is linked with LTO, where a "
+                "SavedModel cannot be asked. Distil it into a policy, with "
+                "train_eval.warmstart_policy_dir, or capture a build without LTO."
+            )
         if self.plan.lto_programs and not self.collector.compiler.plugin:
             raise UserError(
                 f"{self.plan.lto_programs[0].name} is linked with LTO, and only the "

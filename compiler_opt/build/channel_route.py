@@ -35,9 +35,7 @@ class ChannelRoute:
         trace = self.ask(follow_feature(slot), include_default=True)
         if slot != DEFAULT_DECISION:  # It has overwritten a feature.
             return self.ask(follow_script(trace.actions.tolist()))
-        kept = [i for i, name in enumerate(trace.names) if name != DEFAULT_DECISION]
-        names = tuple(trace.names[i] for i in kept)
-        return Trace(names, trace.features[:, kept], trace.actions)
+        return trace.only(set(trace.names) - {DEFAULT_DECISION})
 
     def ask(
         self,

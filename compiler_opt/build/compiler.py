@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.channel_route import ChannelRoute
 from compiler_opt.build.jobs import Episode, Failure, Job, Unit
@@ -18,6 +19,7 @@ from compiler_opt.build.outputs import LTO_OBJECT, sized_object, sized_program
 from compiler_opt.build.trial_sizes import trial_sizes
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link, Run, relink
+from compiler_opt.llvm.channel import Channel
 from compiler_opt.llvm.probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm.process import Child, ToolError, supervised
 from compiler_opt.llvm.sizes import ObjectSize
@@ -52,17 +54,29 @@ class Compiler:
     # For one compile or link. None is half of the machine that runs it.
     memory_gb: float | None = None
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        """Of a call: LLVM's own, and then those that only the plugin sees."""
+        return self.plugin.features if self.plugin else self.capabilities.features
+
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuses a recipe that this compiler cannot apply."""
-        if recipe.policy:
-            recipe.policy.normalizer.columns_in(self.capabilities.features)
-        if not self.plugin:
+        if recipe.foreign:
+            recipe.foreign.check_features(self.capabilities.features)
+        elif self.plugin:
+            self.plugin.check_features(recipe)
+        elif policy := recipe.policy:
             recipe.check_untuned("the interactive channel")
+            policy.normalizer.columns_in(self.features)
+            if not policy.layers:
+                raise UserError(
+                    "The channel applies only a network for inlining, and this policy "
+                    "has none. It needs the plugin; see `compiler-opt doctor`."
+                )
 
     def can_size_functions(self, module: Module) -> bool:
         """Whether a compile names its call sites and sizes each function."""
-        named = re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(module.command))
-        target = named[-1] if named else self.capabilities.clang.identity.split()[-1]
+        target = module.target or self.capabilities.clang.target
         return bool(self._plugin_for(module)) and not _NOT_ELF.search(target)
 
     def cost(self, job: Job) -> int:
@@ -77,7 +91,7 @@ class Compiler:
     def key(self, job: Job) -> str:
         """A digest of all that decides the result of a job that is not sampled."""
         unit, clang = job.unit, self.capabilities.clang
-        assert job.seed is None and not job.analysis
+        assert job.seed is None and not (job.analysis or job.consultant)
         # In a large corpus, a module's digest does not cover all of its bytes.
         contents = map(Path.read_bytes, unit.files if isinstance(unit, Module) else ())
         linker = unit.step.linker if isinstance(unit, Link) else None
@@ -85,9 +99,10 @@ class Compiler:
         tools = map(_stamp, filter(None, (clang.path, self.launcher, linker)))
         return digest(
             clang.identity,
-            self.plugin.advisor_file if self.plugin else "",
+            self.plugin.advisor_file if self.plugin and job.needs_plugin else "",
             encode_model(job.varied_recipe, task=job.task),
             *job.recipe.flags,
+            job.recipe.foreign.digest if job.recipe.foreign else "",
             repr((unit.name, unit.digest, job.record, job.itemize, job.keep_output)),
             *tools,
             *contents,
@@ -111,7 +126,7 @@ class Compiler:
             return Failure(job, str(error), time.monotonic() - start)
         episode = dataclasses.replace(
             episode,
-            trace=trace if job.record else NO_DECISIONS,
+            trace=trace if job.record or job.consultant else NO_DECISIONS,
             output=content,
             outline=outline,
         )
@@ -125,24 +140,32 @@ class Compiler:
         """Writes the output in an empty folder, or raises ToolError."""
         unit, recipe, output = job.unit, job.varied_recipe, folder / "module.o"
         library = self._stage(job, recipe, folder, job.record)
+        inliner = recipe.network and recipe.network.inliner(in_link=False)
         if isinstance(unit, Link):
 
             def run(argv: list[str], cwd: Path) -> None:
                 self._finish(argv, folder, self.timeout * unit.cost, cwd)
 
             output = self._link(unit, recipe, folder, library, run)
+        elif library and job.consultant:
+            with Channel(folder, library.stem) as channel:
+                argv = self._argv(
+                    unit, output, library, job.consultant.flags(channel.base)
+                )
+                with self._running(argv, folder, self.timeout) as clang:
+                    return output, job.consultant.serve(channel, clang)
         elif library and job.task and job.task.variants:
             self._run_trial(self._argv(unit, output, library), library)
-        elif library or not (recipe.policy or job.record):
+        elif recipe.foreign:
+            return output, self.channel_route(unit, output).ask(recipe.foreign)
+        elif library or not (inliner or job.record):
             argv = self._argv(unit, output, library, recipe.compile_arguments)
             self._finish(argv, folder, self.timeout)
         else:
             route = self.channel_route(unit, output)
-            if not recipe.policy:
+            if not inliner:
                 return output, route.follow_heuristic()
-            return output, route.follow(
-                recipe.policy, job.seed, stack_flags(unit.command)
-            )
+            return output, route.follow(inliner, job.seed, stack_flags(unit.command))
         return output, read_trace(library) if library else NO_DECISIONS
 
     def _run_trial(self, argv: list[str], library: Path) -> None:

@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.estimate import DynamicTables
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
+from compiler_opt.llvm.channel import Channel
+from compiler_opt.llvm.process import Child
 from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.plugin.outline import Shard
@@ -24,6 +27,14 @@ class Variation(Protocol):
     def vary(self, recipe: Recipe) -> Recipe: ...
 
 
+class Consultant(Protocol):
+    """Answers the register allocator's questions, in a trial of copies of functions."""
+
+    def flags(self, channel: Path) -> Sequence[str]: ...
+
+    def serve(self, channel: Channel, clang: Child) -> Trace: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class Job:
     """One compile or link. With an empty recipe and no `record`, it is a plain one."""
@@ -38,10 +49,15 @@ class Job:
     keep_output: bool = False
     variation: Variation | None = None
     task: StepsTask | None = None
+    consultant: Consultant | None = None
     # Studies the episode on the worker. Its finding then replaces the details.
     analysis: Callable[["Episode"], Any] | None = None
     # How many rounds of learning the policy has had.
     policy_version: int = 0
+
+    @property
+    def needs_plugin(self) -> bool:
+        return bool(self.recipe.needs_plugin or self.record or self.task)
 
     @property
     def is_baseline(self) -> bool:

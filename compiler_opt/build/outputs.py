@@ -9,6 +9,7 @@ from pathlib import Path
 from compiler_opt.build.estimate import dynamic_tables
 from compiler_opt.build.jobs import Episode, Job, Part
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.elf import parsed
 from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_elf
@@ -16,7 +17,6 @@ from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_e
 # lld numbers the objects that LTO makes, from this name.
 LTO_OBJECT = "lto.o"
 _PIC_COMPILE = {"-pic-level", "-fPIC", "-fpic", "-fPIE", "-fpie"}
-_PIC_LINK = {"-pie", "--pie", "-shared", "--shared"}
 
 
 def sized_object(job: Job, output: Path, llvm_size: str | None) -> Episode:
@@ -49,7 +49,7 @@ def sized_program(job: Job, output: Path, folder: Path) -> Episode:
         source = os.path.basename(os.fsdecode(parsed(data).source_file))
         name = f"{link.name}/{'merged' if path.name == LTO_OBJECT else source}"
         name += f"~{path.name.removeprefix(LTO_OBJECT)}" * (name in parts)
-        is_pic = bool(_PIC_LINK & set(link.step.arguments))
+        is_pic = is_position_independent(link.step.arguments)
         parts[name] = Part(sized, dynamic_tables(data, is_pic))
     functions = with_tables(size.functions, (part.size for part in parts.values()))
     slim = {

@@ -99,6 +99,11 @@ class Plan:
         links = (program for stage in self.stages for program in stage)
         return len(modules) + sum(map(self.link_cost, links))
 
+    @property
+    def trial_cost(self) -> int:
+        """The same, for a build that leaves LTO's sources alone."""
+        return self.cost([m for m in self.modules if not m.is_lto_source])
+
     @functools.cached_property
     def linked_names(self) -> set[str]:
         """The modules and LTO sources whose outputs a link takes in."""

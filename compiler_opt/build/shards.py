@@ -9,9 +9,11 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import Link
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.plugin.outline import Outlined
+from compiler_opt.recipe.policy import NO_NETWORKS, STEPS
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps
 
@@ -20,7 +22,6 @@ _SEPARATELY = (
     *("-ffunction-sections", "-fdata-sections", "-fstack-size-section", "-w"),
     *("-mllvm", "-enable-machine-outliner=never"),
 )
-_PIC = {"-pie", "--pie", "-shared", "--shared"}
 
 
 class ShardModule(NamedTuple):
@@ -33,7 +34,10 @@ class ShardModule(NamedTuple):
         """Its finding is each variant's `TrialSize`."""
         command = (*self.module.command, *recipe.llvm_arguments, *_SEPARATELY)
         module = dataclasses.replace(self.module, command=command)
-        return Job(module, task=StepsTask(variants=variants))
+        # A shard has had the steps of the policy, but no registers yet.
+        others = {n: each for n, each in recipe.code_networks.items() if n != STEPS}
+        policy = dataclasses.replace(NO_NETWORKS, others=others) if others else None
+        return Job(module, Recipe(policy), task=StepsTask(variants=variants))
 
 
 def shards_of(built: Built) -> Iterator[ShardModule]:
@@ -66,7 +70,7 @@ def _link_time_command(compile_command: Command, link: Link) -> Command:
     """The nearest that clang comes to generating code as this link does."""
     arguments = (*link.step.arguments, *link.added_arguments)
     command = without_flags(without_lto(compile_command), (), ["-mllvm"])
-    if not _PIC & set(arguments):
+    if not is_position_independent(arguments):
         command = without_flags(command, ["-pic-is-pie"], ["-pic-level"])
         command += ("-mrelocation-model", "static")
     options = [b for a, b in itertools.pairwise(arguments) if a == "-mllvm"]

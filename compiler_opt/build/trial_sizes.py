@@ -8,6 +8,9 @@ from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.sizes import measure_elf
 from compiler_opt.plugin.outline import TRIAL_PREFIX
 
+# The most that a function's steps may add to its frame.
+FRAME_BYTES = 32
+
 
 class TrialSize(NamedTuple):
     # With its unwind entry, its tables, and the constants that it loads.

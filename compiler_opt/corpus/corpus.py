@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -50,6 +51,12 @@ class Module:
     @property
     def is_link_time(self) -> bool:
         return self.is_merged or bool(self.thinlto_index)
+
+    @property
+    def target(self) -> str | None:
+        """The triple, if its command names one."""
+        named = re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(self.command))
+        return named[-1] if named else None
 
     @property
     def files(self) -> list[Path]:

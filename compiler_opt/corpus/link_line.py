@@ -118,3 +118,7 @@ def dependencies(makefile: str, cwd: Path) -> list[Path]:
         unescaped = re.sub(r"\\([ #])", r"\1", name).replace("$$", "$")
         paths.append(cwd / name if (cwd / name).exists() else cwd / unescaped)
     return paths
+
+
+def is_position_independent(arguments: Sequence[str]) -> bool:
+    return not {"-pie", "--pie", "-shared", "--shared"}.isdisjoint(arguments)

@@ -26,6 +26,10 @@ class Clang:
     def __str__(self) -> str:
         return f"{self.path} ({self.identity})"
 
+    @property
+    def target(self) -> str:
+        return self.identity.split()[-1]
+
     @functools.cached_property
     def prefix(self) -> Path:
         """The installation's root, even when `path` is a link or a wrapper."""

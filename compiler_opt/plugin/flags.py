@@ -7,6 +7,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.llvm.driver import format_response_file
 from compiler_opt.plugin.library import compile_flags, link_flags
+from compiler_opt.recipe.policy import LINK_INLINING, STEPS
 from compiler_opt.recipe.recipe import Recipe
 
 
@@ -37,3 +38,23 @@ def check_release(recipe: Recipe, llvm_major: int) -> None:
                 f"The tuning's 'flag {name}' needs LLVM {flag.llvm}. Delete that line, "
                 "or run `compiler-opt shrink` again with this clang."
             )
+
+
+def has_register_hooks(llvm_major: int) -> bool:
+    return llvm_major == 22
+
+
+def unapplied(recipe: Recipe, llvm_major: int, has_plugin: bool = True) -> str | None:
+    """Says which of its networks cannot act here, if any."""
+    used = [*recipe.code_networks]
+    if not has_plugin:
+        used += [LINK_INLINING] * bool(
+            recipe.network and LINK_INLINING in recipe.network.others
+        )
+        cause = "only the plugin can"
+    else:
+        used = [n for n in used if n != STEPS and not has_register_hooks(llvm_major)]
+        cause = f"that needs LLVM 22, and this is {llvm_major}"
+    if not used:
+        return None
+    return f"The policy is applied without its {', '.join(used)}: {cause}."

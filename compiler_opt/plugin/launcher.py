@@ -7,12 +7,14 @@ import contextlib
 import os
 import signal
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from compiler_opt.base.console import warn
+from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import cache_dir, digest
 from compiler_opt.llvm.driver import (
     lto_kind,
     optimizes_for_size,
@@ -65,6 +67,15 @@ def _compile_for_size(argv: Sequence[str]) -> Sequence[str] | None:
     )
 
 
+def _note_once_a_day(message: str) -> None:
+    """A build would repeat it for every file."""
+    with contextlib.suppress(OSError, UserError):
+        (cache_dir("notes") / digest(message, time.strftime("%F"))).touch(
+            exist_ok=False
+        )
+        note(message)
+
+
 def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str]) -> int:
     environment = dict(os.environ)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its threads take long to start.
@@ -74,6 +85,12 @@ def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str])
 
     recipe = load_recipe(policy_path)
     recipe.check_untuned("the launcher")
+    assert recipe.policy
+    if not recipe.policy.layers:
+        raise UserError(
+            "The launcher applies only a network for inlining, and this policy has "
+            "none. Use `compiler-opt flags`."
+        )
     if lto_kind(job) and not recipe.before_link.inlines:
         warn(
             "this policy acts in the LTO link, so it needs `compiler-opt flags --link`."
@@ -81,7 +98,11 @@ def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str])
         os.environ.clear()
         os.environ.update(environment)
         become(argv)
-    assert recipe.policy
+    if recipe.code_networks:
+        _note_once_a_day(
+            f"The launcher applies the inlining of {policy_path}. Its "
+            f"{', '.join(recipe.code_networks)} need `compiler-opt flags`."
+        )
     advisor = follow_policy(recipe.policy)
     with tempfile.TemporaryDirectory() as scratch, Channel(Path(scratch)) as channel:
         # -Xclang keeps the channel from the assembler and the linker.

@@ -56,13 +56,17 @@ class Plugin:
         """All that `stage` needs from `folder`."""
         return self.folder / self.advisor_file, self.folder / _LOADER
 
+    def check_features(self, recipe: Recipe) -> None:
+        for in_link in (False, True):
+            if inliner := recipe.policy and recipe.policy.inliner(in_link):
+                inliner.normalizer.columns_in(self.features)
+
     def install(self, recipe: Recipe, folder: Path | None = None) -> Path:
         """Writes a self-contained plugin, and returns the library to load.
 
         The name changes with the policy and the plugin, so that builds notice.
         """
-        if recipe.policy:
-            recipe.policy.normalizer.columns_in(self.features)
+        self.check_features(recipe)
         model = encode_model(recipe)
         version = digest(model, self.advisor_file)[:16]
         folder = (folder or self.folder).absolute()

@@ -12,13 +12,20 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from compiler_opt.recipe.catalogue import action_of
-from compiler_opt.recipe.normalizer import Normalizer
-from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.catalogue import action_of, catalogue, kind_of
+from compiler_opt.recipe.policy import (
+    EVICTION,
+    LINK_INLINING,
+    MOST_CHOSEN_STEPS,
+    NO_NETWORKS,
+    PRIORITY,
+    STEPS,
+    TOOK,
+    Policy,
+)
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps, Tuning
 
-_HEURISTIC = Policy(Normalizer(()), layers=())
 _PRELINK = {"all": 0, "policy": 1, "heuristic": 2}
 _OUTLINES = (None, "names", "shards")
 
@@ -30,6 +37,8 @@ class StepsTask(NamedTuple):
     outline: Literal["names", "shards"] | None = None
     # For a shard: to compile only these copies of its functions, with these steps.
     variants: Sequence[tuple[str, Steps]] = ()
+    # To ask for each live range's priority, on a channel that is named as the plugin.
+    asks_for_priority: bool = False
 
 
 def _whole(*numbers: int) -> bytes:
@@ -63,22 +72,10 @@ def _rules(tuning: Tuning) -> bytes:
     return _whole(len(ids) - 1) + names + _sequence(table, np.int64)
 
 
-def encode_model(
-    recipe: Recipe,
-    *,
-    seed: int | None = None,
-    logs: bool = False,
-    task: StepsTask | None = None,
-) -> bytes:
-    """With no seed, the network decides greedily."""
-    used = recipe.policy if recipe.prelink == "policy" else recipe.network
-    policy = used or _HEURISTIC
+def _network(policy: Policy | None) -> bytes:
+    policy = policy or NO_NETWORKS
     normalizer, scaler = policy.normalizer, policy.standardizer
-    parts = [
-        _whole(logs, seed is not None, seed or 0),
-        _whole(not recipe.network, _PRELINK[recipe.prelink], recipe.stack_bytes),
-        _whole(len(normalizer.features)),
-    ]
+    parts = [_whole(len(normalizer.features))]
     for feature in normalizer.features:
         parts += [
             _text(feature.name),
@@ -99,14 +96,44 @@ def encode_model(
             _sequence(layer.weights),
             _sequence(layer.bias),
         ]
-    parts += [
+    return b"".join(parts)
+
+
+def _chooser(network: Policy | None) -> bytes:
+    choices = network.choices if network else ()
+    parts = [_network(network), _whole(MOST_CHOSEN_STEPS, len(choices))]
+    for step in choices:
+        entry = catalogue().steps[kind_of(step)]
+        parts += map(_text, (action_of(step), TOOK + step, entry.targets))
+        parts.append(_whole(entry.llvm))
+    return b"".join(parts)
+
+
+def encode_model(
+    recipe: Recipe,
+    *,
+    seed: int | None = None,
+    logs: bool = False,
+    task: StepsTask | None = None,
+) -> bytes:
+    """With no seed, the network decides greedily."""
+    used = recipe.policy if recipe.prelink == "policy" else recipe.network
+    for_code, task = recipe.code_networks, task or StepsTask()
+    parts = [
+        _whole(logs, seed is not None, seed or 0),
+        _whole(not recipe.network, _PRELINK[recipe.prelink], recipe.stack_bytes),
+        _network(used),
+        _network(used and used.others.get(LINK_INLINING)),
+        _chooser(for_code.get(STEPS)),
+        _network(for_code.get(EVICTION)),
+        _network(for_code.get(PRIORITY)),
+        _whole(task.asks_for_priority),
         _rules(recipe.tuning or Tuning()),
         _words(recipe.sweeps),
         _whole(len(recipe.steps)),
     ]
     for (name, shape), steps in sorted(recipe.steps.items()):
         parts += [_text(name), _whole(shape), _words(list(map(action_of, steps)))]
-    task = task or StepsTask()
     parts += [_whole(_OUTLINES.index(task.outline), len(task.variants))]
     for symbol, steps in task.variants:
         parts += [_text(symbol), _words(list(map(action_of, steps)))]

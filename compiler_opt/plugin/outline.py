@@ -8,6 +8,14 @@ from compiler_opt.llvm.process import ToolError
 from compiler_opt.recipe.tuning import Body
 
 TRIAL_PREFIX = "compiler_opt.trial."
+# As source/function_features.h has them.
+FUNCTION_FEATURES = tuple(
+    """instructions blocks arguments calls invokes last_calls most_call_arguments
+    landing_pads returns branches backward_edges switch_cases phis selects loads stores
+    arithmetic wide_values memory_intrinsics locals local_bytes local_uses global_uses
+    large_constants values_across_calls values_across_blocks has_unwind_entry
+    has_frame_pointer is_minsize is_x86""".split()
+)
 _LENGTHS = struct.Struct("=2Q")
 
 
@@ -15,6 +23,8 @@ class Outlined(NamedTuple):
     symbol: str
     body: Body
     instructions: int
+    # With a shard, a value for each of `FUNCTION_FEATURES`.
+    features: tuple[int, ...] = ()
 
 
 class Shard(NamedTuple):
@@ -33,8 +43,15 @@ def parse_outline(data: bytes) -> list[Shard]:
             offset += _LENGTHS.size + layout.size
             fields = iter(os.fsdecode(listing).split("\0")[:-1])
             functions = [
-                Outlined(symbol, Body(name, int(shape)), int(count))
-                for symbol, name, shape, count in zip(*[fields] * 4, strict=True)
+                Outlined(
+                    symbol,
+                    Body(name, int(shape)),
+                    int(count),
+                    tuple(map(int, values.split())),
+                )
+                for symbol, name, shape, count, values in zip(
+                    *[fields] * 5, strict=True
+                )
             ]
             shards.append(Shard(functions, bitcode))
     except (struct.error, ValueError, OverflowError) as error:

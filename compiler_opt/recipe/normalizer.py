@@ -11,6 +11,7 @@ from compiler_opt.recipe.vocabulary import Vocabulary
 
 # No threshold lies beyond this, so clipping a value to it never changes its bucket.
 VALUE_LIMIT = 1 << 40
+REAL_SCALE = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Normalizer:
                 f"The policy needs features that this LLVM lacks: {some_of(missing)}. "
                 "Use the clang that it was trained with, or train with this one."
             )
-        return np.array([offered.index(name) for name in self.names])
+        return np.array([offered.index(name) for name in self.names], int)
 
     @functools.cached_property
     def _tables(self) -> tuple[np.ndarray, ...]:
@@ -111,3 +112,11 @@ class Normalizer:
         if self.with_z_score:
             blocks.append((values - means) * inverse_stds)
         return np.concatenate(blocks, axis=-1)
+
+
+def whole_numbers(values: np.ndarray) -> np.ndarray:
+    """A network sees a real feature in 65,536ths, rounded down."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64)
+    scaled = np.floor(np.nan_to_num(values.astype(float) * REAL_SCALE))
+    return np.clip(scaled, -VALUE_LIMIT, VALUE_LIMIT).astype(np.int64)

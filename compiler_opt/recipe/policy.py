@@ -1,9 +1,9 @@
-"""The policy: normalised features in, the logits of (keep, inline) out."""
+"""The policy: a network for inlining, and perhaps one for each other problem."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,11 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": np.tanh,
 }
 _MASK = (1 << 64) - 1
+INLINING_PROBLEMS = INLINING, LINK_INLINING = "inlining", "link_inlining"
+# These act on each function, after the optimiser.
+CODE_PROBLEMS = STEPS, EVICTION, PRIORITY = "steps", "eviction", "priority"
+# The most steps that a network gives a function, and how it sees one that it has given.
+MOST_CHOSEN_STEPS, TOOK = 4, "took "
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,11 +48,42 @@ class Noise(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Policy:
+    """Its layers give the logits of (keep, inline). With none, the heuristic does."""
+
     normalizer: Normalizer
     layers: tuple[Layer, ...]
     standardizer: Standardizer | None = None
     # It was trained in LTO links, and leaves the compiles before them to the heuristic.
     link_only: bool = False
+    # The networks of the other problems, which have no others of their own.
+    others: Mapping[str, "Policy"] = dataclasses.field(default_factory=dict)
+    # In the network for steps: what each output chooses, after the first, which stops.
+    choices: tuple[str, ...] = ()
+
+    @property
+    def networks(self) -> dict[str, "Policy"]:
+        """By problem."""
+        own = dataclasses.replace(self, others={}) if self.others else self
+        return {**({INLINING: own} if self.layers else {}), **self.others}
+
+    def with_network(self, problem: str, network: "Policy") -> "Policy":
+        if problem == INLINING:
+            return dataclasses.replace(network, others=self.others)
+        return dataclasses.replace(self, others={**self.others, problem: network})
+
+    def without(self, problem: str) -> "Policy":
+        others = {name: each for name, each in self.others.items() if name != problem}
+        return dataclasses.replace(
+            NO_NETWORKS if problem == INLINING else self, others=others
+        )
+
+    def inliner(self, in_link: bool) -> "Policy | None":
+        own = self if self.layers else None
+        return self.others.get(LINK_INLINING, own) if in_link else own
+
+    def logits_of(self, names: Sequence[str], values: np.ndarray) -> np.ndarray:
+        """For int64 [..., names], of which it takes the features that it knows."""
+        return self.logits(values[..., self.normalizer.columns_in(names)])
 
     @functools.cached_property
     def _steps(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
@@ -59,7 +95,7 @@ class Policy:
         ]
 
     def logits(self, values: np.ndarray) -> np.ndarray:
-        """Maps int64 [..., features], in the normalizer's order, to [..., 2]."""
+        """Maps int64 [..., features], in the normalizer's order, to [..., outputs]."""
         return self.logits_of_inputs(self.normalizer(values))
 
     def logits_of_inputs(self, state: np.ndarray) -> np.ndarray:
@@ -99,13 +135,22 @@ class Policy:
         """The policy whose weights lie `share` of the way from ours to `other`'s."""
 
         def mix(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            if np.array_equal(ours, theirs):  # Rounding must not move a fixed network.
+                return theirs
             return ((1 - share) * ours + share * theirs).astype(np.float32)
 
         layers = tuple(
             Layer(mix(a.weights, b.weights), mix(a.bias, b.bias), b.activation)
             for a, b in zip(self.layers, other.layers, strict=True)
         )
-        return dataclasses.replace(other, layers=layers)
+        others = {
+            problem: self.others[problem].moved_toward(network, share)
+            for problem, network in other.others.items()
+        }
+        return dataclasses.replace(other, layers=layers, others=others)
+
+
+NO_NETWORKS = Policy(Normalizer(()), layers=())
 
 
 def sampling_threshold(seed: int | None, index: int) -> float:

@@ -3,12 +3,24 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.llvm.channel import Decide
 from compiler_opt.recipe.catalogue import Flag, catalogue
-from compiler_opt.recipe.policy import Noise, Policy
+from compiler_opt.recipe.policy import CODE_PROBLEMS, LINK_INLINING, Noise, Policy
 from compiler_opt.recipe.tuning import STACK_BYTES, Body, Prelink, Rules, Steps, Tuning
+
+
+class ForeignModel(Protocol):
+    """An inliner that we can only ask, through the channel."""
+
+    @property
+    def digest(self) -> str: ...
+
+    def __call__(self, names: tuple[str, ...]) -> Decide: ...
+
+    def check_features(self, offered: tuple[str, ...]) -> None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +29,7 @@ class Recipe:
 
     policy: Policy | None = None
     tuning: Tuning | None = None
+    foreign: ForeignModel | None = None
 
     @property
     def rules(self) -> Rules:
@@ -29,14 +42,28 @@ class Recipe:
     @property
     def network(self) -> Policy | None:
         """What decides the calls that no rule covers. None is LLVM's heuristic."""
-        return None if self.tuning and self.tuning.over_heuristic else self.policy
+        is_used = not (self.tuning and self.tuning.over_heuristic)
+        policy = self.policy
+        return policy if is_used and policy and policy.inliner(in_link=True) else None
+
+    @property
+    def code_networks(self) -> dict[str, Policy]:
+        """By problem, those that act on each function after the optimiser."""
+        tuning = self.tuning or Tuning()
+        is_used = (
+            not tuning.over_heuristic if tuning.codegen is None else tuning.codegen
+        )
+        others = self.policy.others if self.policy and is_used else {}
+        return {name: others[name] for name in CODE_PROBLEMS if name in others}
 
     @property
     def prelink(self) -> Prelink:
         """What acts in a compile that makes bitcode for an LTO link."""
         if self.tuning and self.tuning.prelink:
             return self.tuning.prelink
-        return "heuristic" if self.policy and self.policy.link_only else "all"
+        policy = self.policy
+        is_for_links = policy and (policy.link_only or LINK_INLINING in policy.others)
+        return "heuristic" if is_for_links else "all"
 
     @property
     def steps(self) -> Mapping[Body, Steps]:
@@ -91,11 +118,11 @@ class Recipe:
 
     @property
     def needs_plugin(self) -> bool:
-        return bool(self.inlines or self.steps or self.sweeps)
+        return bool(self.inlines or self.steps or self.sweeps or self.code_networks)
 
     @property
     def changes_code(self) -> bool:
-        return self.needs_plugin or bool(self.flags)
+        return self.needs_plugin or bool(self.flags or self.foreign)
 
     def changed(self, **fields: Any) -> "Recipe":
         """With these fields of its tuning replaced."""
@@ -106,7 +133,12 @@ class Recipe:
         """With its settings, and nothing that changes code: the plugin stands aside."""
         prelink = "heuristic" if self.tuning and self.tuning.prelink else None
         return self.changed(
-            over_heuristic=True, prelink=prelink, rules={}, flags=frozenset(), steps={}
+            over_heuristic=True,
+            prelink=prelink,
+            codegen=None,
+            rules={},
+            flags=frozenset(),
+            steps={},
         )
 
     def with_rules(self, changes: Rules) -> "Recipe":

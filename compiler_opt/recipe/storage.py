@@ -12,8 +12,18 @@ import numpy as np
 from compiler_opt.base.documents import Format, read_json, typed
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, write_atomically
+from compiler_opt.recipe.catalogue import action_of
 from compiler_opt.recipe.normalizer import VALUE_LIMIT, FeatureScale, Normalizer
-from compiler_opt.recipe.policy import Layer, Policy, Standardizer
+from compiler_opt.recipe.policy import (
+    EVICTION,
+    LINK_INLINING,
+    NO_NETWORKS,
+    PRIORITY,
+    STEPS,
+    Layer,
+    Policy,
+    Standardizer,
+)
 
 POLICY_FILE = "policy.json"
 POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
@@ -21,7 +31,9 @@ POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
     "saved_collect_policy",
 )
 _FORMAT = Format("compiler_opt policy", 2)
-_BUILTIN_DIR = Path(__file__).parent / "builtin"
+ARCHIVE_ENDINGS = (".tar.gz", ".tgz")
+SHIPPED = BUILTIN, FIRST_BUILTIN = "builtin", "builtin-v1"
+_OUTPUTS = {LINK_INLINING: 2, STEPS: 1, EVICTION: 1, PRIORITY: 1}
 _FIX = "Restore it from a copy, or train the policy again."
 
 
@@ -29,11 +41,9 @@ def _compact(document: Any) -> str:
     return json.dumps(document, separators=(",", ":"), sort_keys=True)
 
 
-@functools.lru_cache(maxsize=8)
-def to_document(policy: Policy) -> dict[str, Any]:
+def _network_document(policy: Policy) -> dict[str, Any]:
     scaler = policy.standardizer
-    document: dict[str, Any] = {
-        **_FORMAT.header,
+    return {
         "features": [vars(feature) for feature in policy.normalizer.features],
         "with_sqrt": policy.normalizer.with_sqrt,
         "with_z_score": policy.normalizer.with_z_score,
@@ -52,9 +62,20 @@ def to_document(policy: Policy) -> dict[str, Any]:
             for layer in policy.layers
         ],
     }
+
+
+@functools.lru_cache(maxsize=8)
+def to_document(policy: Policy) -> dict[str, Any]:
+    document = {**_FORMAT.header, **_network_document(policy)}
     if policy.link_only:
         document["link_only"] = True
-    else:  # What version 1 can say stays in version 1, and so keeps its hash.
+    if policy.others:
+        document["networks"] = {
+            problem: {**_network_document(network), "choices": list(network.choices)}
+            for problem, network in policy.others.items()
+        }
+    # What version 1 can say stays in version 1, and so keeps its hash.
+    if not (policy.link_only or policy.others):
         document["version"] = 1
     return {**document, "hash": digest(_compact(document))}
 
@@ -82,14 +103,20 @@ class _Standardizer:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Document:
+class _Network:
     features: tuple[FeatureScale, ...]
     with_sqrt: bool
     with_z_score: bool
     standardizer: _Standardizer | None
     layers: list[_Layer]
+    choices: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Document(_Network):
     hash: str
     link_only: bool = False
+    networks: dict[str, _Network] = dataclasses.field(default_factory=dict)
 
 
 def from_document(document: Any, source: Path) -> Policy:
@@ -130,6 +157,17 @@ def _check_quantiles(feature: FeatureScale) -> None:
 
 
 def _build(fields: _Document) -> Policy:
+    others = {}
+    for problem, network in fields.networks.items():
+        _require(problem in _OUTPUTS, f"there is no problem '{problem}'")
+        for step in network.choices:
+            action_of(step)
+        others[problem] = _network(network, _OUTPUTS[problem] + len(network.choices))
+    own = _network(fields, 2) if fields.layers or not others else NO_NETWORKS
+    return dataclasses.replace(own, link_only=fields.link_only, others=others)
+
+
+def _network(fields: _Network, num_outputs: int) -> Policy:
     for feature in fields.features:
         _check_quantiles(feature)
     normalizer = Normalizer(fields.features, fields.with_sqrt, fields.with_z_score)
@@ -143,22 +181,36 @@ def _build(fields: _Document) -> Policy:
         weights = _floats(layer.weights, width, outputs)
         layers.append(Layer(weights, _floats(layer.bias, outputs), layer.activation))
         width = outputs
-    _require(layers and width == 2, "it does not end in two logits")
-    return Policy(normalizer, tuple(layers), standardizer, fields.link_only)
+    _require(
+        layers and width == num_outputs, f"it does not end in {num_outputs} logits"
+    )
+    return Policy(normalizer, tuple(layers), standardizer, choices=fields.choices)
 
 
 def save_policy(policy: Policy, folder: Path) -> None:
     write_atomically(folder / POLICY_FILE, to_text(policy))
 
 
+def _is_saved_model(location: str | Path) -> UserError:
+    return UserError(
+        f"'{location}' is not a policy of ours. If it is a SavedModel, `evaluate` "
+        "measures it, and train_eval.warmstart_policy_dir distils it into one."
+    )
+
+
 def find_policy(location: str | Path) -> Path:
     """Takes a saved policy's folder, a run's folder, the file itself, or 'builtin'."""
     if not location:
         raise UserError("The policy's path is empty. Name a folder, or 'builtin'.")
-    path = _BUILTIN_DIR if location == "builtin" else Path(location).expanduser()
+    home = Path(__file__).parent if location in SHIPPED else Path()
+    path = home / Path(location).expanduser()
+    if path.name.endswith(ARCHIVE_ENDINGS) and path.is_file():
+        raise _is_saved_model(location)
     for file in (path, path / POLICY_FILE, path / GREEDY_POLICY_DIR / POLICY_FILE):
         if file.is_file():
             return file
+    if (path / "saved_model.pb").exists():
+        raise _is_saved_model(location)
     problem = f"has no {POLICY_FILE}" if path.exists() else "does not exist"
     raise UserError(
         f"The policy '{location}' {problem}. Name a saved_policy folder or a run "
@@ -171,5 +223,5 @@ def read_policy(file: Path) -> Policy:
 
 
 def load_policy(location: str | Path) -> Policy:
-    """The network alone, whatever is beside it."""
+    """The networks alone, whatever is beside it."""
     return read_policy(find_policy(location))

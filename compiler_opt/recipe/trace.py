@@ -1,10 +1,12 @@
-"""The inlining decisions of a compile."""
+"""The decisions of a compile."""
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
+
+FORBIDDEN = -1e9
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,10 +25,13 @@ class CallSites:
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trace:
     names: tuple[str, ...]
-    features: np.ndarray  # int64 [decisions, names]
-    actions: np.ndarray  # int64 [decisions]; 1 is "inline"
-    logits: np.ndarray | None = None  # float32 [decisions, 2], under a policy
+    features: np.ndarray  # int64 [decisions, names] or [decisions, candidates, names]
+    actions: np.ndarray  # [decisions]; for inlining, 1 is "inline"
+    # float32 [decisions, outputs], under a policy. What a mask forbids is `FORBIDDEN`.
+    logits: np.ndarray | None = None
     call_sites: CallSites | None = None
+    # In a trial of copies of functions: the number of the copy, for each decision.
+    copies: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -36,12 +41,23 @@ class Trace:
         logits = None if self.logits is None else self.logits[rows]
         return Trace(self.names, self.features[rows], self.actions[rows], logits)
 
+    def only(self, wanted: Collection[str]) -> "Trace":
+        """With just those of its features."""
+        kept = [i for i, name in enumerate(self.names) if name in wanted]
+        if len(kept) == len(self.names):
+            return self
+        names = tuple(self.names[i] for i in kept)
+        return dataclasses.replace(self, names=names, features=self.features[..., kept])
+
 
 NO_DECISIONS = Trace((), np.zeros((0, 0), np.int64), np.zeros(0, np.int64))
 
 
 def joined(traces: Sequence[Trace]) -> Trace:
     """The decisions of several compiles by one clang, without their call sites."""
+    # The plugin sees more than the channel.
+    common = set(min(traces, key=lambda trace: len(trace.names)).names)
+    traces = [trace.only(common) for trace in traces]
     logits = [trace.logits for trace in traces if trace.logits is not None]
     return Trace(
         traces[0].names,

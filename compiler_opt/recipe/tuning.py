@@ -64,6 +64,8 @@ class Tuning:
     over_heuristic: bool = False
     # None leaves it to the policy.
     prelink: Prelink | None = None
+    # Whether the policy's networks for steps and registers act. None follows the start.
+    codegen: bool | None = None
     stack_bytes: int = STACK_BYTES
     # The build's linker is not lld, and `flags --link` must not replace it.
     own_linker: bool = False
@@ -98,6 +100,8 @@ def format_steps(body: Body, steps: Steps) -> str:
 
 def format_tuning(tuning: Tuning) -> str:
     settings = [f"prelink {tuning.prelink}"] * bool(tuning.prelink)
+    if tuning.codegen is not None:
+        settings.append(f"codegen {'policy' if tuning.codegen else 'heuristic'}")
     settings += [f"stack {tuning.stack_bytes}"] * (tuning.stack_bytes != STACK_BYTES)
     settings += ["linker own"] * tuning.own_linker
     settings += [
@@ -122,6 +126,10 @@ def _parse_setting(line: str) -> dict[str, Any]:
             return {"prelink": choice}
         case ["prelink", *_]:
             raise ValueError("expected 'prelink', then 'all', 'policy' or 'heuristic'")
+        case ["codegen", choice] if choice in _STARTS:
+            return {"codegen": choice == "policy"}
+        case ["codegen", *_]:
+            raise ValueError("expected 'codegen', then 'policy' or 'heuristic'")
         case ["linker", "own"]:
             return {"own_linker": True}
         case ["linker", *_]:

@@ -18,6 +18,7 @@ from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.llvm.sizes import Size
+from compiler_opt.plugin.flags import unapplied
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import applied_rules
@@ -64,7 +65,7 @@ def measure_recipe(
     )
     return Measurement(
         compiler=clang.identity,
-        policy=policy_hash(recipe.policy) if recipe.policy else "",
+        policy=_hash_of(recipe),
         programs=[_program_sizes(*row) for row in rows],
         modules=_by_saving({n: c for row in rows for n, c in _module_sizes(*row[:3])}),
         functions=dict(
@@ -78,9 +79,17 @@ def measure_recipe(
     )
 
 
+def _hash_of(recipe: Recipe) -> str:
+    if recipe.policy:
+        return policy_hash(recipe.policy)
+    return recipe.foreign.digest if recipe.foreign else ""
+
+
 def _fails_with_recipe(failed: Failed, before: Built) -> UserError:
     message = f"The programs build without the policy, but not with it. {failed}"
-    if lost := lost_functions(before.compiles, failed.compiles):
+    if not failed.recipe.foreign and (
+        lost := lost_functions(before.compiles, failed.compiles)
+    ):
         mended = failed.recipe.with_rules({Calls(function): False for function in lost})
         assert mended.tuning
         return UserError(
@@ -97,7 +106,9 @@ def _fails_with_recipe(failed: Failed, before: Built) -> UserError:
 
 def _unreached(builder: Builder, recipe: Recipe) -> Iterator[str]:
     """Where the figure is not that of the two lists of flags."""
-    plan = builder.plan
+    plan, has_plugin = builder.plan, bool(builder.collector.compiler.plugin)
+    if left_out := unapplied(recipe, plan.llvm_major, has_plugin):
+        yield left_out
     if any(module.is_distributed for module in plan.modules):
         yield (
             "clang ignores plugins in distributed ThinLTO. These sizes are for "

@@ -4,6 +4,7 @@ from compiler_opt.build.collector import Collector
 from compiler_opt.rl.checkpoint import Errand, State
 from compiler_opt.rl.errands import Errands
 from compiler_opt.rl.evaluator import Evaluation, Evaluator
+from compiler_opt.rl.shards import ShardEvaluator
 from compiler_opt.rl.units import Units
 
 
@@ -18,8 +19,9 @@ class Evaluations:
         baselines_on: Collector,
     ) -> None:
         self._state = state
-        self._evaluator = Evaluator(
-            units, baselines_on, state.evaluated, set(state.held_out)
+        given = units, baselines_on, state.evaluated, set(state.held_out)
+        self._evaluator: Evaluator | ShardEvaluator = (
+            ShardEvaluator(*given) if units.shards else Evaluator(*given)
         )
         self._errands = Errands(
             collector,

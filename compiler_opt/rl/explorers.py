@@ -12,13 +12,12 @@ from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.problems.inlining.probes import Findings, Planner, Probes
+from compiler_opt.problems.inlining.problem import Inlining, LinkInlining
+from compiler_opt.recipe.policy import LINK_INLINING
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.rewards import Rewards, Rollout
 from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.survivors import RoundLinker, Survivors, run_groups
-
-# Keeps a few huge functions from drowning out the other moves.
-_LIMIT_BYTES = 300
 
 
 class Explorer(Protocol):
@@ -117,6 +116,7 @@ class Probing:
     compiles_per_module: int
     # By the policy's version: the most that a probe reverses, of a module's decisions.
     epsilon: Callable[[int], float] | None = None
+    problem: Inlining = dataclasses.field(default_factory=Inlining)
 
     def explore(
         self,
@@ -127,7 +127,12 @@ class Probing:
     ) -> list[list[Episode]]:
         def planning(job: Job) -> Job:
             share = self.epsilon(job.policy_version) if self.epsilon else 1
-            planner = Planner(self.compiles_per_module - 1, new_seed(rng), share)
+            planner = Planner(
+                self.compiles_per_module - 1,
+                new_seed(rng),
+                share,
+                self.problem.moves_whole_callees,
+            )
             return dataclasses.replace(job, record=True, analysis=planner)
 
         def probes(job: Job, base: Episode | None) -> list[Job]:
@@ -161,7 +166,7 @@ class Probing:
     ) -> list[Rollout]:
         rewards.note_sharing([group[0] for group in groups])
         return [
-            _measured_moves(trial, base.finding, rewards)
+            _measured_moves(trial, base.finding, rewards, self.problem)
             for base, *trials in groups
             for trial in trials
         ]
@@ -185,15 +190,18 @@ def _as_linked(episode: Episode, index: int, links: Sequence[Survivors]) -> Epis
     return dataclasses.replace(episode, finding=finding, output=b"")
 
 
-def _measured_moves(trial: Episode, plan: Probes, rewards: Rewards) -> Rollout:
+def _measured_moves(
+    trial: Episode, plan: Probes, rewards: Rewards, problem: Inlining
+) -> Rollout:
     findings: Findings = trial.finding
     saved = np.zeros(len(findings.trace))
     for move, _, shared_key, before, after in findings.changes:
         saved[move] += (before - after) * rewards.share(trial.unit, shared_key)
-    rows = np.flatnonzero(np.abs(saved) >= 0.5)
+    # In a link, a move that changes nothing is a reason to leave the heuristic alone.
+    rows = np.flatnonzero((np.abs(saved) >= 0.5) | problem.moves_whole_callees)
     return Rollout(
         findings.trace.at(rows),
-        np.clip(saved[rows], -_LIMIT_BYTES, _LIMIT_BYTES),
+        np.clip(saved[rows], -problem.limit_bytes, problem.limit_bytes),
         trial.job.policy_version,
         plan.visited,
     )
@@ -205,7 +213,10 @@ def configured_explorer(
     if settings.credit == "move":
         samples = (each.modules[0] for each in corpus.corpora)
         if all(map(compiler.can_size_functions, samples)):
-            return Probing(settings.rollouts_per_module)
+            problem = (
+                LinkInlining() if settings.problem == LINK_INLINING else Inlining()
+            )
+            return Probing(settings.rollouts_per_module, problem=problem)
         warn(
             "measuring single moves needs the plugin and ELF objects. Whole modules "
             "are credited instead, which learns far more slowly."

@@ -12,12 +12,16 @@ from compiler_opt.build.builder import Builder
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.problems.known import problem_named
+from compiler_opt.problems.problem import FunctionProblem
+from compiler_opt.recipe.policy import INLINING, LINK_INLINING, NO_NETWORKS, Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.budget import Budget
 from compiler_opt.rl.checkpoint import Errand, Identity, State
 from compiler_opt.rl.errands import Errands
 from compiler_opt.rl.evaluations import Evaluations
 from compiler_opt.rl.evaluator import Evaluation
+from compiler_opt.rl.explorers import Explorer
 from compiler_opt.rl.learner import Learner
 from compiler_opt.rl.rewards import Rewards, Rollout
 from compiler_opt.rl.roster import Roster
@@ -27,10 +31,11 @@ from compiler_opt.rl.run_directory import (
     save_operative_config,
 )
 from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.shards import PerFunction, shard_units
 from compiler_opt.rl.summary import show_round, show_verdict, summarize
 from compiler_opt.rl.survey import survey
 from compiler_opt.rl.survivors import RoundLinker
-from compiler_opt.rl.units import evaluation_cost, units_of
+from compiler_opt.rl.units import Units, link_units, units_of
 
 # The separate streams of a round's randomness.
 _CHOOSING, _EXPLORING, _LEARNING = range(3)
@@ -42,13 +47,17 @@ def train(
     learner: Learner,
     settings: Settings,
     root: Path,
+    fixed: Policy = NO_NETWORKS,
 ) -> None:
-    """Starts or resumes the run in `root`, and exports its best policy."""
+    """Starts or resumes the run in `root`, and exports its best policy.
+
+    `fixed` has the networks that a new run keeps beside the one that it trains.
+    """
     with (
         claim_directory(root, subfolders=SUBFOLDERS),
         contextlib.closing(RunDirectory(root)) as directory,
     ):
-        run = _Run(corpus, collector, learner, settings, directory)
+        run = _Run(corpus, collector, learner, settings, directory, fixed)
         try:
             while not (reason := run.stop_reason()):
                 run.train_one_round()
@@ -67,24 +76,27 @@ class _Run:
         learner: Learner,
         settings: Settings,
         directory: RunDirectory,
+        fixed: Policy,
     ) -> None:
         self._corpus, self._collector, self._learner = corpus, collector, learner
         self._settings, self._directory = settings, directory
         self._clock = time.monotonic()
         builder = Builder(corpus, collector)
-        self._explorer = learner.explorer(settings, corpus, collector.compiler)
         identity = Identity.of(
             corpus.modules,
             {
                 "compiler": collector.compiler.capabilities.clang.identity,
                 "links": builder.plan.links_digest,
+                "train_eval.problem": settings.problem,
                 "train_eval.seed": str(settings.seed),
                 "train_eval.reward": settings.reward,
                 **learner.identity,
             },
         )
         saved = directory.load(identity)
-        self._units = units = units_of(builder, settings)
+        fixed = saved.policy.without(settings.problem) if saved else fixed
+        self._units, self._explorer = self._set_up(builder, fixed)
+        units = self._units
         self._linker = RoundLinker(units if settings.reward == "linked" else None)
         self._state = state = self._resume(saved) if saved else self._start(identity)
         state.identity = identity  # An earlier release's has fewer settings.
@@ -103,9 +115,11 @@ class _Run:
             units.by_name,
             self._linker,
             self._explorer.compiles_per_module,
-            evaluation_cost(builder) if units.baseline else len(state.evaluated),
+            builder.plan.trial_cost if units.baseline else len(state.evaluated),
         )
-        self._roster = Roster(units.by_name, collector, state, directory.root)
+        self._roster = Roster(
+            units.by_name, collector, state, directory.root, units.chances
+        )
         self._rewards = self._restored_rewards()
         self._rounds = Errands(
             collector, self._explore, state.rounds_ahead, state.round + 1
@@ -122,6 +136,19 @@ class _Run:
         save_operative_config(directory.root)
         if not saved:
             show_round(state, corpus, state.best_evaluation)
+
+    def _set_up(self, builder: Builder, fixed: Policy) -> tuple[Units, Explorer]:
+        settings, compiler = self._settings, self._collector.compiler
+        problem = problem_named(settings.problem, compiler.capabilities.clang)
+        if isinstance(problem, FunctionProblem):
+            units = shard_units(builder, problem, fixed)
+            return units, PerFunction(
+                problem, units.shards, settings.rollouts_per_module
+            )
+        explorer = self._learner.explorer(settings, self._corpus, compiler)
+        if problem.name == LINK_INLINING:
+            return link_units(builder, settings, fixed), explorer
+        return units_of(builder, settings), explorer
 
     def train_one_round(self) -> None:
         state, settings, collector = self._state, self._settings, self._collector
@@ -181,7 +208,8 @@ class _Run:
         state = self._state
         note(f"Stopped: {reason}. Exporting the best policy...")
         self._directory.withdraw_tuning()
-        self._learner.export(state.best, self._directory.root)
+        if self._settings.problem == INLINING:
+            self._learner.export(state.best, self._directory.root)
         self._update_counters()
         self._directory.publish(
             state.best_recipe, summarize(state, self._corpus, reason)
@@ -266,7 +294,9 @@ class _Run:
 
     def _resume(self, state: State) -> State:
         note(f"Resuming {self._directory.root} after round {state.round}.")
-        self._learner.restore(state.policy, state.arrays)
+        self._learner.restore(
+            state.policy.networks[self._settings.problem], state.arrays
+        )
         self._collector.compiles = state.compiles
         return state
 

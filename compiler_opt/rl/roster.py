@@ -1,6 +1,6 @@
 """Which modules train, and which are set aside."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,15 @@ _FEWEST_JUDGED, _MOST_JUDGED = 16, 64
 
 class Roster:
     def __init__(
-        self, names: Iterable[str], collector: Collector, state: State, root: Path
+        self,
+        names: Iterable[str],
+        collector: Collector,
+        state: State,
+        root: Path,
+        chances: Mapping[str, float],
     ) -> None:
         self._collector, self._state, self._root = collector, state, root
-        self._names = list(names)
+        self._names, self._chances = list(names), chances
 
     def choose(self, count: int, rng: np.random.Generator) -> list[str]:
         left_out = {*self._state.held_out, *self._state.set_aside}
@@ -31,7 +36,9 @@ class Roster:
             reasons = self._state.set_aside.items()
             name, reason = min(reasons, key=lambda item: item[1] == NOTHING_TO_LEARN)
             raise UserError(f"No module is left to train on. {name}: {reason}")
-        chosen = rng.choice(len(usable), min(count, len(usable)), replace=False)
+        odds = np.array([self._chances[n] for n in usable if self._chances])
+        shares = odds / odds.sum() if self._chances else None
+        chosen = rng.choice(len(usable), min(count, len(usable)), False, shares)
         return [usable[index] for index in chosen]
 
     def review(self, has_decisions: dict[str, bool | None]) -> None:

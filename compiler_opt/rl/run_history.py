@@ -136,7 +136,7 @@ def feature_reliance(
         [Job(module, recipe, record=True) for module in modules]
     )
     traces = [episode.trace for episode in episodes if episode.trace]
-    if not (traces and (policy := recipe.policy)):
+    if not (traces and (policy := recipe.policy) and policy.layers):
         return {}
     trace, rng = joined(traces), np.random.default_rng(0)
     values = trace.features[:, policy.normalizer.columns_in(trace.names)]

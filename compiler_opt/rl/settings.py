@@ -3,6 +3,7 @@
 import dataclasses
 
 from compiler_opt.base.errors import UserError, check_choice, check_number
+from compiler_opt.recipe.policy import CODE_PROBLEMS, INLINING, INLINING_PROBLEMS
 from compiler_opt.recipe.storage import COLLECT_POLICY_DIR, GREEDY_POLICY_DIR
 
 
@@ -25,6 +26,7 @@ class Settings:
     held_out_fraction: float
     policy_lag: int = 0
     keep_checkpoints: int = 3
+    problem: str = INLINING
 
     def __post_init__(self) -> None:
         def check(
@@ -56,6 +58,14 @@ class Settings:
             COLLECT_POLICY_DIR,
             GREEDY_POLICY_DIR,
         )
+        check_choice(
+            "train_eval.problem", self.problem, *INLINING_PROBLEMS, *CODE_PROBLEMS
+        )
+        if self.problem in CODE_PROBLEMS and self.rollouts_per_module < 2:
+            raise UserError(
+                "Copies of a function are compared with each other, so "
+                "train_eval.rollouts_per_module must be at least 2."
+            )
         if self.credit == "move" and self.rollouts_per_module < 2:
             raise UserError(
                 "train_eval.credit='move' compares probes with a greedy compile, so "

@@ -7,6 +7,7 @@ from compiler_opt.base.console import note, progress
 from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import some_of
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.recipe.policy import CODE_PROBLEMS, INLINING
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR, policy_hash
 from compiler_opt.rl.checkpoint import State
 from compiler_opt.rl.evaluator import Evaluation
@@ -14,8 +15,17 @@ from compiler_opt.rl.evaluator import Evaluation
 SUMMARY_FORMAT = Format("compiler_opt summary", 1)
 
 
+def _problem(state: State) -> str:
+    return state.identity.settings.get("train_eval.problem", INLINING)
+
+
 def _measured_on(state: State, corpus: Selection) -> str:
     best = state.best_evaluation
+    if _problem(state) in CODE_PROBLEMS:
+        return (
+            f"code and tables of the functions in {len(state.evaluated)} shards. "
+            "`compiler-opt evaluate` gives the size of the links"
+        )
     if best.by_builds:
         kind = "partly estimated" if best.is_estimate else "real"
         return f"size of the programs, by {kind} links"
@@ -33,6 +43,7 @@ def summarize(
     return {
         **SUMMARY_FORMAT.header,
         **best.total.fields(),
+        "problem": _problem(state),
         "is_estimate": best.is_estimate,
         "measured_on": _measured_on(state, corpus),
         "held_out": {**best.held_out.fields(), "modules": state.held_out},
@@ -81,7 +92,8 @@ def show_verdict(state: State, corpus: Selection, root: Path) -> None:
         )
     print(f"  without it: {best.total.before:11,} bytes")
     print(f"  with it:    {best.total.after:11,} bytes")
-    print(f"  This is text + data: the {_measured_on(state, corpus)}.")
+    kind = "" if _problem(state) in CODE_PROBLEMS else " text + data:"
+    print(f"  This is{kind} the {_measured_on(state, corpus)}.")
     if state.held_out:
         print(f"  The held-out modules alone are estimated to be {best.held_out}.")
     if best.kept:

@@ -3,6 +3,8 @@
 import dataclasses
 import itertools
 
+import numpy as np
+
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.collector import Collector
@@ -10,6 +12,7 @@ from compiler_opt.build.comparison import Comparison
 from compiler_opt.build.jobs import Episode, Job, Unit
 from compiler_opt.corpus.corpus import LARGE_CORPUS
 from compiler_opt.corpus.split import hold_out, shuffled
+from compiler_opt.problems.problem import FunctionProblem
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.rl.checkpoint import Identity, State
 from compiler_opt.rl.evaluator import Evaluation
@@ -61,6 +64,10 @@ def survey(units: Units, settings: Settings, collector: Collector) -> Survey:
     held_out = hold_out(judged, settings.held_out_fraction, num_evaluated // 2)
     held_out_names = {module.name for module in held_out}
     rest = [m for m in shuffled(every) if m.name not in held_out_names]
+    if isinstance(units.problem, FunctionProblem):
+        evaluated = (held_out + rest)[:num_evaluated]
+        sample = rest[: min(num_surveyed, _SURVEYED_IF_LARGE)]
+        return Survey(held_out, evaluated, _first_guesses(units, sample, collector))
     # One ThinLTO link is many compiles.
     spent = itertools.accumulate((unit.cost for unit in rest), initial=0)
     num_surveyed = min(sum(cost < num_surveyed for cost in spent), len(rest))
@@ -90,3 +97,22 @@ def survey(units: Units, settings: Settings, collector: Collector) -> Survey:
     trained += [m for m in rest[num_surveyed:][:num_evaluated] if m not in trained]
     evaluated = judged if units.baseline else (held_out + trained)[:num_evaluated]
     return Survey(held_out, evaluated, episodes)
+
+
+def _first_guesses(
+    units: Units, sample: list[Unit], collector: Collector
+) -> list[Episode]:
+    """Those that had a decision, with their traces."""
+    problem, rng = units.problem, np.random.default_rng(0)
+    assert isinstance(problem, FunctionProblem)
+    note(f"Recording the decisions in {len(sample)} shards...")
+    jobs = [
+        problem.exploring(units.shards[u.name], units.fixed, 2, rng) for u in sample
+    ]
+    episodes = [e for e in collector.run_some(jobs) if e.finding.trace]
+    if not episodes:
+        raise UserError(
+            f"The code that was tried has no decision of {problem.name}, so there is "
+            "nothing to learn. Add a corpus with larger functions."
+        )
+    return [dataclasses.replace(e, trace=e.finding.trace) for e in episodes]

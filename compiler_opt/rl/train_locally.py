@@ -1,4 +1,4 @@
-"""Trains an inlining policy. The same command resumes a run that was stopped."""
+"""Trains a policy. The same command resumes a run that was stopped."""
 
 # Every worker imports this module again, so it must not import TensorFlow here.
 import argparse

@@ -1,14 +1,21 @@
-"""What a run trains on: modules, and the LTO links that take decisions of their own."""
+"""What a run trains on: modules, LTO links, or shards of their code."""
 
+import collections
 import dataclasses
+from collections.abc import Mapping
 
 from compiler_opt.base.console import note, warn
+from compiler_opt.base.errors import UserError
 from compiler_opt.build.baseline import build_baseline
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.build.jobs import Unit
+from compiler_opt.build.shards import ShardModule
 from compiler_opt.corpus.corpus import LARGE_CORPUS
-from compiler_opt.recipe.policy import Policy
+from compiler_opt.corpus.relink import Link
+from compiler_opt.problems.inlining.problem import Inlining, LinkInlining
+from compiler_opt.problems.problem import Problem
+from compiler_opt.recipe.policy import INLINING, LINK_INLINING, NO_NETWORKS, Policy
 from compiler_opt.rl.settings import Settings
 
 # The baseline, the start and the end each take a build. The rest is for learning.
@@ -23,6 +30,10 @@ class Units:
     baseline: Built | None = None
     # The unit that stands for each module of an LTO link.
     merged_into: dict[str, str] = dataclasses.field(default_factory=dict)
+    problem: Problem = dataclasses.field(default_factory=Inlining)
+    # The networks of the other problems, which act and do not learn.
+    fixed: Policy = NO_NETWORKS
+    shards: Mapping[str, ShardModule] = dataclasses.field(default_factory=dict)
 
     @property
     def counted(self) -> list[str]:
@@ -31,10 +42,38 @@ class Units:
         names = {m.name for m in plan.modules} | {p.lto_name for p in plan.lto_programs}
         return [name for name in self.by_name if name in names]
 
-    def scoped(self, policy: Policy) -> Policy:
-        """A policy that learns in links has learned nothing of the compiles before."""
+    def scoped(self, network: Policy) -> Policy:
+        """The whole policy, given the learner's network."""
+        if self.problem.name != INLINING:
+            return self.fixed.with_network(self.problem.name, network)
+        # One that learns in links has learned nothing of the compiles before.
         in_links = bool(self.builder.plan.lto_programs)
-        return dataclasses.replace(policy, link_only=in_links)
+        return dataclasses.replace(network, link_only=in_links)
+
+    @property
+    def chances(self) -> dict[str, float]:
+        """For shards: each corpus gets a say, as its target may be no other's."""
+        homes = {
+            name: (shard.module.target, *shard.source.unit.programs)
+            for name, shard in self.shards.items()
+        }
+        counts = collections.Counter(homes.values())
+        return {name: counts[home] ** -0.5 for name, home in homes.items()}
+
+
+def link_units(builder: Builder, settings: Settings, fixed: Policy) -> Units:
+    if not builder.plan.lto_programs:
+        raise UserError(
+            f"{builder.selection} has no LTO link for {LINK_INLINING} to learn in. "
+            "Capture a build with -flto, or train with ppo_nn_agent.gin."
+        )
+    if obstacle := _obstacle(builder, settings):
+        raise UserError(f"The links cannot be trained in: {obstacle}.")
+    units = units_of(builder, settings)
+    links = {n: unit for n, unit in units.by_name.items() if isinstance(unit, Link)}
+    return dataclasses.replace(
+        units, by_name=dict(links), problem=LinkInlining(), fixed=fixed
+    )
 
 
 def units_of(builder: Builder, settings: Settings) -> Units:
@@ -58,16 +97,12 @@ def units_of(builder: Builder, settings: Settings) -> Units:
     return Units(builder, by_name, baseline.built, merged_into)
 
 
-def evaluation_cost(builder: Builder) -> int:
-    return builder.plan.cost([m for m in builder.plan.modules if not m.is_lto_source])
-
-
 def _obstacle(builder: Builder, settings: Settings) -> str | None:
     if builder.plan.lto_programs and not builder.collector.compiler.plugin:
         return "only the plugin reaches an LTO link"
     if len(builder.selection.modules) > LARGE_CORPUS:
         return f"the corpus has over {LARGE_CORPUS:,} modules; narrow it with --program"
-    needed = _FEWEST_BUILDS * evaluation_cost(builder)
+    needed = _FEWEST_BUILDS * builder.plan.trial_cost
     if settings.max_compiles and settings.max_compiles < needed:
         return f"that needs a train_eval.max_compiles of at least {needed:,}"
     return None

@@ -43,11 +43,7 @@ class Campaign:
 
     @property
     def trial_cost(self) -> int:
-        """The compiles that a build counts as, if it leaves LTO's sources alone."""
-        plan = self.bare.plan
-        return plan.cost(
-            [module for module in plan.modules if not module.is_lto_source]
-        )
+        return self.bare.plan.trial_cost
 
     def build_all(self, recipes: Sequence[Recipe], base: Built) -> list[Built | Failed]:
         started = time.monotonic()

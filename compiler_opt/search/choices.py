@@ -31,11 +31,7 @@ class Choices:
 
     @functools.cached_property
     def _triples(self) -> set[str]:
-        found = (
-            re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(m.command))
-            for m in self.plan.described_modules
-        )
-        return {named[-1] if named else self.default_triple for named in found}
+        return {m.target or self.default_triple for m in self.plan.described_modules}
 
     @functools.cached_property
     def _lto_kinds(self) -> set[LtoKind]:

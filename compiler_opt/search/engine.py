@@ -105,7 +105,7 @@ class Engine:
     @functools.cached_property
     def _choices_by_lto(self) -> list[Choices]:
         builder, brief = self._builder, self.brief
-        triple = builder.collector.compiler.capabilities.clang.identity.split()[-1]
+        triple = builder.collector.compiler.capabilities.clang.target
         plans = (
             builder.plan,
             builder.plan_for(Recipe().changed(flags=frozenset(["lto"]))),
@@ -215,12 +215,13 @@ class Engine:
         self._note_start(search, start.untuned)
         self._begin(search, start.built)
         bare, founded = self.campaign.bare.size.flash, start.founded.size.flash
-        search.saved = {"flags": plain - founded, "inlining": founded - bare}
+        lever = "policy" if start.built.recipe.code_networks else "inlining"
+        search.saved = {"flags": plain - founded, lever: founded - bare}
         if start.is_earlier and start.built.recipe.flags:
             search.saved = {"earlier": plain - bare}
         folder.keep_tuning_unless(format_tuning(self._result()[0].tuning or Tuning()))
         self._save()  # First, so that a kill leaves a folder that is plainly ours.
-        features = self._builder.collector.compiler.capabilities.features
+        features = self._builder.collector.compiler.features
         search.tried_from = search.tried_to = folder.begin_moves(features)
 
     def _note_start(self, search: Search, untuned: Built | None) -> None:

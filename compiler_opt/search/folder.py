@@ -16,6 +16,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.built import Built
 from compiler_opt.build.comparison import Comparison
+from compiler_opt.problems.inlining.move_file import MOVES_FILE, MOVES_FORMAT
 from compiler_opt.problems.inlining.trials import Result, Rule
 from compiler_opt.recipe.folder import keep_copy, save_recipe
 from compiler_opt.recipe.recipe import Recipe
@@ -29,9 +30,8 @@ from compiler_opt.recipe.tuning import (
 )
 
 CORPUS_DIR = "corpus"
-_SEARCH_FILE, _MOVES_FILE = "search.json", "moves.jsonl"
+_SEARCH_FILE = "search.json"
 _SEARCH_FORMAT = Format("compiler_opt search", 2)
-_MOVES_FORMAT = Format("compiler_opt moves", 1)
 _SITES_KEPT = 8  # Of a move's call sites, which are much alike.
 _Tally = Annotated[
     list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=2, max_length=2)
@@ -104,7 +104,7 @@ class _Tried:
 class TuningFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._moves = root / _MOVES_FILE
+        self._moves = root / MOVES_FILE
 
     def old_tuning(self) -> Tuning | None:
         if (self.root / TUNING_FILE).exists():
@@ -155,7 +155,7 @@ class TuningFolder:
         """Starts a search's part of the file. Returns the offset of its end."""
         if self._moves.exists():  # A killed search may have left half a line.
             os.truncate(self._moves, self._moves.read_bytes().rfind(b"\n") + 1)
-        return self._append([{**_MOVES_FORMAT.header, "features": features}])
+        return self._append([{**MOVES_FORMAT.header, "features": features}])
 
     def add_moves(
         self, base: Built, results: Sequence[Result], measured: bool = True

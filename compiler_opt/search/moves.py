@@ -11,6 +11,7 @@ import numpy as np
 
 from compiler_opt.build.borrowing import borrowed_functions
 from compiler_opt.build.built import Built
+from compiler_opt.corpus.relink import Link
 from compiler_opt.problems.inlining.calls import Call, Namer, Reach
 from compiler_opt.problems.inlining.trials import Move, Rule, pack
 from compiler_opt.recipe.policy import Policy
@@ -70,9 +71,10 @@ class Moves:
         self._leanings, self._costs = {}, {}
         for module, episode in build.episodes.items():
             if trace := episode.trace:
-                logits = policy.logits(
-                    trace.features[:, policy.normalizer.columns_in(trace.names)]
-                )
+                inliner = policy.inliner(in_link=isinstance(episode.unit, Link))
+                logits = np.zeros((len(trace), 2))
+                if inliner:
+                    logits = inliner.logits_of(trace.names, trace.features)
                 self._leanings[module] = (logits[:, 1] - logits[:, 0]).tolist()
                 self._costs[module] = trace.features[
                     :, trace.names.index("cost_estimate")

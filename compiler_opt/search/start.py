@@ -49,18 +49,23 @@ class Starter:
         policy = self.fitted(Recipe(given.policy, alone))
         heuristic = policy.changed(over_heuristic=True)
         plan, collector = founded.plan, self.builder.collector
-        fresh = [policy]
+        fresh, whole = [policy], Recipe(given.policy)
         # What `tune` finds under LTO needs only the link's flags.
+        assert given.policy
         if (
             not self.choices(policy).plugin_only
             and any(module.is_lto_source for module in plan.modules)
-            and Recipe(given.policy).before_link.inlines
+            and given.policy.layers
+            and not given.policy.link_only
             and collector.compiles + 4 * plan.cost(plan.modules) <= max_compiles
         ):
             fresh.append(policy.changed(prelink="policy"))
+        as_given = len(fresh) - 1 if whole.before_link.inlines else 0
+        if whole.code_networks and whole.network:
+            fresh.append(heuristic.changed(codegen=True))
         earlier = [recipe for recipe in earlier if recipe != policy]
         builds = self._build([*earlier, *fresh], founded)
-        untuned, kept = builds[-1], builds[: len(earlier)]
+        untuned, kept = builds[len(earlier) + as_given], builds[: len(earlier)]
         if not any(
             built and built.size.flash <= founded.size.flash for built in builds
         ):

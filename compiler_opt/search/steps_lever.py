@@ -13,7 +13,7 @@ import numpy as np
 from compiler_opt.base.console import note
 from compiler_opt.build.built import Built
 from compiler_opt.build.jobs import Failure
-from compiler_opt.build.trial_sizes import TrialSize
+from compiler_opt.build.trial_sizes import FRAME_BYTES, TrialSize
 from compiler_opt.plugin.outline import TRIAL_PREFIX
 from compiler_opt.problems.steps.families import Family, families_of, linked_functions
 from compiler_opt.problems.steps.mutations import Mutation, Mutator, follow_ups
@@ -24,8 +24,6 @@ from compiler_opt.search.campaign import Campaign
 from compiler_opt.search.checking import ban_of
 from compiler_opt.search.choices import Choices
 
-# The most that a function's steps may add to its frame.
-FRAME_BYTES = 32
 _INSTRUCTIONS_A_JOB = 16_000
 _JOBS_AT_ONCE = 64
 _BUILDS_TO_CONFIRM = 2

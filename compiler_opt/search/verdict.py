@@ -11,6 +11,7 @@ from compiler_opt.search.engine import Engine
 
 _LEVERS = {
     "earlier": "an earlier tuning",
+    "policy": "the policy",
     "flags": "stock flags",
     "own flags": "the plugin's flags",
     "inlining": "inlining",

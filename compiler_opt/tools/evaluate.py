@@ -13,9 +13,11 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.report.measure import measure_recipe
 from compiler_opt.report.page import write_page
 from compiler_opt.report.terminal import show_measurement
+from compiler_opt.rl.saved_model import find_saved_model
 
 # Apart from 1 and 2, so that a CI job can tell a small saving from an error.
 _SAVED_TOO_LITTLE = 3
@@ -32,7 +34,12 @@ def _percentage(text: str) -> float:
 
 @private_scratch()
 def _run(flags: argparse.Namespace) -> int:
-    recipe = load_recipe(flags.policy_path)
+    model = find_saved_model(flags.policy_path)
+    if model and flags.dask_scheduler:
+        raise UserError(
+            "A SavedModel runs on this machine. Leave out --dask_scheduler."
+        )
+    recipe = Recipe(foreign=model) if model else load_recipe(flags.policy_path)
     parse_gin(flags.gin_files, flags.gin_bindings)
     workload = workload_from(flags)
     selection, compiler = workload.open()

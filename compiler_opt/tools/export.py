@@ -1,4 +1,4 @@
-"""Writes and verifies a model for LLVM's -DLLVM_INLINER_MODEL_PATH."""
+"""Writes and verifies a policy's inlining and eviction, as models for LLVM's build."""
 
 import argparse
 import shlex
@@ -10,14 +10,20 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
 from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.recipe.folder import load_recipe
-from compiler_opt.recipe.storage import POLICY_FILE
+from compiler_opt.recipe.policy import EVICTION, INLINING
+from compiler_opt.recipe.storage import POLICY_FILE, save_policy
 from compiler_opt.recipe.tuning import STACK_BYTES
 from compiler_opt.rl.tf.start import start_tensorflow
 
 _OWN_FILES = {
     POLICY_FILE,
+    EVICTION,
     *"""assets fingerprint.pb model.tflite output_spec.json policy_specs.pbtxt
     saved_model.pb variables""".split(),
+}
+_ENABLING = {
+    INLINING: "-enable-ml-inliner=release",
+    EVICTION: "-regalloc-enable-advisor=release",
 }
 
 
@@ -26,6 +32,13 @@ def _run(flags: argparse.Namespace) -> None:
     recipe.check_untuned("a model built into LLVM")
     policy = recipe.policy
     assert policy
+    networks = policy.networks
+    exported = [name for name in (INLINING, EVICTION) if name in networks]
+    if not exported:
+        raise UserError(
+            f"LLVM can build in inlining and eviction, and this policy has only "
+            f"{', '.join(networks)}. Use `compiler-opt flags`."
+        )
     target = choose_clang(flags.clang)
     # LLVM would feed a feature that it lacks from uninitialised memory.
     policy.normalizer.columns_in(target.features)
@@ -36,23 +49,43 @@ def _run(flags: argparse.Namespace) -> None:
         raise UserError(f"{folder} holds other files. Name a new --output_dir.")
     note(f"Exporting for the features of {target.clang}...")
     start_tensorflow()
+    from compiler_opt.rl.tf.eviction_export import export_eviction
     from compiler_opt.rl.tf.export import export_policy
     from compiler_opt.rl.tf.export_check import tensorflow_dir, verify_export
 
     with staged_directory(folder, replace=True) as staged:
-        export_policy(policy, staged)
-        verify_export(policy, staged)
+        if INLINING in networks:
+            export_policy(networks[INLINING], staged)
+            verify_export(networks[INLINING], staged)
+        if EVICTION in networks:
+            export_eviction(networks[EVICTION], staged / EVICTION)
+        for name in networks.keys() - exported:
+            policy = policy.without(name)
+        save_policy(policy, staged)
+    if others := [name for name in networks if name not in exported]:
+        note(
+            f"This is the policy's {' and '.join(exported)}. Its {', '.join(others)} "
+            "need `compiler-opt flags`."
+        )
+    options = " ".join(f"-mllvm {_ENABLING[name]}" for name in exported)
     note(
         "The model compiles ahead of time, and decides as the policy does. Configure "
-        "LLVM with the line below, and run its clang with "
-        "'-mllvm -enable-ml-inliner=release'. The model cannot see frames: add "
-        f"-finline-max-stacksize={STACK_BYTES} to keep large ones out of their callers."
+        f"LLVM with the line below, and run its clang with '{options}'."
     )
-    options = {
-        "LLVM_INLINER_MODEL_PATH": folder,
+    if INLINING in networks:
+        note(
+            f"The model cannot see frames: add -finline-max-stacksize={STACK_BYTES} to "
+            "keep large ones out of their callers."
+        )
+    # Without a path, LLVM's build makes a mock model with its own Python.
+    paths = {
+        "LLVM_INLINER_MODEL_PATH": folder if INLINING in networks else "none",
+        "LLVM_RAEVICT_MODEL_PATH": folder / EVICTION
+        if EVICTION in networks
+        else "none",
         "TENSORFLOW_AOT_PATH": tensorflow_dir(),
     }
-    print(shlex.join(f"-D{name}={value}" for name, value in options.items()))
+    print(shlex.join(f"-D{name}={value}" for name, value in paths.items()))
 
 
 def main(argv: Sequence[str], prog: str) -> int:

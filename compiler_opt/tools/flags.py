@@ -1,4 +1,4 @@
-"""Prints the flag that makes clang, or lld, inline by a policy."""
+"""Prints the flags that make clang, or lld, follow a policy."""
 
 import argparse
 import shlex
@@ -9,7 +9,7 @@ from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.llvm.toolchain import identify
-from compiler_opt.plugin.flags import check_release, for_compiles, for_link
+from compiler_opt.plugin.flags import check_release, for_compiles, for_link, unapplied
 from compiler_opt.plugin.library import (
     PluginUnavailable,
     plugin_for,
@@ -27,6 +27,8 @@ def _run(flags: argparse.Namespace) -> None:
         library = plugin_for(clang).install(recipe, flags.output_dir)
     except PluginUnavailable as problem:
         raise UserError(f"{problem}\n`compiler-opt launch` needs no plugin.") from None
+    if left_out := unapplied(recipe, clang.major):
+        warn(left_out)
     if shlex.quote(str(library)) != str(library):
         warn(
             "the plugin's path is quoted, which make and CMake undo but $(...) does "

@@ -82,7 +82,8 @@ def _run(flags: argparse.Namespace) -> None:
     def rollouts(collector: Collector) -> Iterator[Rollout]:
         decisions = 0
         for baseline, episode in _trace(collector, modules, recipe):
-            size, trace = episode.size.text, episode.trace
+            size = episode.size.text
+            trace = episode.trace.only(compiler.capabilities.features)
             rows.append((episode.unit.name, "default", baseline, size))
             decisions += len(trace)
             if trace:

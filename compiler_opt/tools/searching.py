@@ -6,11 +6,20 @@ import math
 from typing import Any
 
 from compiler_opt.base.command import path, positive_float, positive_int
+from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.build.workload import Workload
+from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.storage import (
+    BUILTIN,
+    FIRST_BUILTIN,
+    POLICY_FILE,
+    policy_hash,
+    read_policy,
+)
 from compiler_opt.search.allowance import Limits
 from compiler_opt.search.engine import Brief, Engine
 from compiler_opt.search.verdict import show_verdict
@@ -44,6 +53,18 @@ def searched_workload(flags: argparse.Namespace) -> Workload:
         )
     parse_gin(flags.gin_files, flags.gin_bindings)
     return dataclasses.replace(workload_from(flags), route="plugin")
+
+
+def starting_recipe(flags: argparse.Namespace) -> Recipe:
+    """A search that began from an earlier `builtin` carries on from that one."""
+    given, held = load_recipe(flags.policy_path), flags.output_dir / POLICY_FILE
+    if flags.policy_path == BUILTIN and held.is_file():
+        first = load_recipe(FIRST_BUILTIN)
+        assert first.policy
+        if policy_hash(read_policy(held)) == policy_hash(first.policy):
+            note(f"{flags.output_dir} was made from {FIRST_BUILTIN}, and keeps to it.")
+            return first
+    return given
 
 
 def run_search(

@@ -14,10 +14,14 @@ from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, did_you_mean
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.recipe.catalogue import catalogue
-from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.search.folder import CORPUS_DIR, TuningFolder
 from compiler_opt.tools.capture import capture
-from compiler_opt.tools.searching import add_search_flags, run_search, searched_workload
+from compiler_opt.tools.searching import (
+    add_search_flags,
+    run_search,
+    searched_workload,
+    starting_recipe,
+)
 
 
 def _classes(text: str) -> list[str]:
@@ -41,7 +45,7 @@ def _run(flags: argparse.Namespace) -> int:
     command = (
         [] if flags.data_path or corpus.exists() else wrapped(flags.command, "make -j8")
     )
-    workload, given = searched_workload(flags), load_recipe(flags.policy_path)
+    workload, given = searched_workload(flags), starting_recipe(flags)
     with claim_directory(flags.output_dir, "--output_dir"):
         TuningFolder(flags.output_dir).old_tuning()  # Refuses a folder of other files.
         if command and (status := capture(corpus, command)):

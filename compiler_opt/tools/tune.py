@@ -9,13 +9,17 @@ from collections.abc import Sequence
 from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.command import add_policy_flag, new_parser, run_command
 from compiler_opt.base.scratch import private_scratch
-from compiler_opt.recipe.folder import load_recipe
-from compiler_opt.tools.searching import add_search_flags, run_search, searched_workload
+from compiler_opt.tools.searching import (
+    add_search_flags,
+    run_search,
+    searched_workload,
+    starting_recipe,
+)
 
 
 @private_scratch()
 def _run(flags: argparse.Namespace) -> None:
-    workload, given = searched_workload(flags), load_recipe(flags.policy_path)
+    workload, given = searched_workload(flags), starting_recipe(flags)
     workload.open()
     with claim_directory(flags.output_dir, "--output_dir"):
         run_search(flags, workload, given, plugin_only=True)

@@ -3,6 +3,7 @@
 // LLVM's own MLInlineAdvisor computes the features and rules out what cannot be
 // inlined, so the decisions equal those of the channel and of an embedded
 // model.
+#include "call_features.h"
 #include "finishing.h"
 #include "log.h"
 #include "stack.h"
@@ -72,27 +73,25 @@ public:
                 InlineContext Context)
       : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
                         [this](CallBase &Call) { return heuristic(Call); }),
-        Policy(P.Policy), IsLinking(P.IsLinking),
+        Policy(P.Policy), Inliner(Policy.inliner(P.IsLinking)),
+        IsLinking(P.IsLinking),
         IsNetworkAlone(isBeforeLink(Context) &&
                        Policy.BeforeLink == Prelink::Policy),
         Heuristic(M, FAM, Params, Context), Stack(M, Policy.StackBytes) {
+    std::vector<StringRef> Names;
+    for (auto [Index, Spec] : enumerate(FeatureMap))
+      if (Spec.isElementType<int64_t>() && Spec.getElementCount() == 1) {
+        Names.push_back(Spec.name());
+        Sources.push_back(ModelRunner->getTensor<int64_t>(Index));
+      }
+    if (Policy.Logs || &Inliner == &Policy.LinkInlining) {
+      Own.emplace(M, Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink);
+      append_range(Names, CallFeatures::Names);
+      append_range(Sources, make_pointer_range(Own->Values));
+    }
     if (Policy.Logs)
-      Record.emplace(P.Stem + ".log", M);
-    StringMap<const int64_t *> Offered;
-    for (auto [Index, Spec] : enumerate(FeatureMap)) {
-      if (!Spec.isElementType<int64_t>() || Spec.getElementCount() != 1)
-        continue;
-      Offered[Spec.name()] = ModelRunner->getTensor<int64_t>(Index);
-      if (Record)
-        Record->addFeature(Spec.name(), Offered[Spec.name()]);
-    }
-    for (const Feature &F : Policy.Features) {
-      Values.push_back(Offered.lookup(F.Name));
-      if (!Values.back())
-        fail("the policy needs the feature %s, which this LLVM lacks. Train it "
-             "with this clang.",
-             F.Name.c_str());
-    }
+      Record.emplace(P.Stem + ".log", M, Names);
+    Columns = Inliner.columnsIn(Names);
   }
 
 private:
@@ -120,30 +119,40 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
-    const bool IsHeuristic = Policy.OverHeuristic && !IsNetworkAlone;
-    Vector Logits = IsHeuristic ? Vector{0, double(heuristic(Call))}
-                                : Policy.logits(Values);
+    const bool IsHeuristic =
+        Inliner.empty() || (Policy.OverHeuristic && !IsNetworkAlone);
+    std::optional<bool> Usual;
+    auto UsualChoice = [&] {
+      return Usual ? *Usual : *(Usual = heuristic(Call));
+    };
+    if (Own)
+      Own->describe(Call, UsualChoice(),
+                    getCachedFPI(*Call.getCaller()).TotalInstructionCount);
+    SmallVector<int64_t, 64> Values(make_pointee_range(Sources));
+    Vector Logits = IsHeuristic ? Vector{0, double(UsualChoice())}
+                                : Inliner.outputs(Values, Columns);
     bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
     const Tuning::Rule *Rule =
         IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
-    Inlines = Inlines && Stack.admit(Call, [&] {
-      return IsHeuristic ? Logits[1] > 0 : heuristic(Call);
-    });
+    Inlines = Inlines && Stack.admit(Call, UsualChoice);
     if (Record)
-      Record->addDecision(Call, Logits[0], Logits[1], Inlines,
+      Record->addDecision(Call, Values, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);
     return std::make_unique<MLInlineAdvice>(this, Call, ORE, Inlines);
   }
 
   const Model &Policy;
+  const Network &Inliner;
   const bool IsLinking, IsNetworkAlone;
   DefaultInlineAdvisor Heuristic;
   StackGuard Stack;
-  std::vector<const int64_t *> Values;
+  std::vector<const int64_t *> Sources;
+  std::vector<size_t> Columns;
   uint64_t Decisions = 0;
   Tuning::Counts Seen;
+  std::optional<CallFeatures> Own;
   std::optional<Log> Record;
 };
 
@@ -153,7 +162,7 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
     return !F.isDeclarationForLinker() && isForSize(F);
   });
   Current->IsBeforeLink = isBeforeLink(Context);
-  HasWork &= Current->Policy.decidesInlining();
+  HasWork &= Current->Policy.decidesInlining(Current->IsLinking);
   if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
     HasWork = false;
   // Profiles depend on what the early inliner does, so LLVM keeps it from its
@@ -179,7 +188,7 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
         ->registerShouldRunOptionalPassCallback(
             [&P](StringRef, Any) { return P.IsInSteps; });
   } else if (!(IsLinking || IsForSize) ||
-             !(Policy.decidesInlining() || Finishes)) {
+             !(Policy.decidesInlining(IsLinking) || Finishes)) {
     return;
   }
   P.IsLinking = IsLinking;
@@ -189,7 +198,7 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
       [] { return PluginInlineAdvisorAnalysis(createAdvisor); });
   if (Policy.Samples || !Policy.Sweeps.empty())
     Passes.addPass(Prepare(P));
-  if (Policy.hasSteps())
+  if (Policy.changesFunctions())
     hookRegisterAllocator();
   if (is_contained(Policy.Sweeps, "outline-calls"))
     hookOutliner();

@@ -53,24 +53,26 @@ struct Finish : llvm::PassInfoMixin<Finish> {
       return PreservedAnalyses::all();
     for (const std::string &Action : Policy.Sweeps)
       sweepLate(M, Action, P.Builder, Analyses);
-    if (Policy.Outlines != Outlining::None)
-      writeOutline(M, P.Stem + ".outline",
-                   Policy.Outlines == Outlining::WithShards);
     auto &OfFunctions =
         Analyses.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
     P.IsInSteps = true;
+    Policy.Chooser.apply(M, P.Builder, OfFunctions);
+    if (Policy.Outlines != Outlining::None)
+      writeOutline(M, P.Stem + ".outline",
+                   Policy.Outlines == Outlining::WithShards);
     if (!Policy.Variants.empty()) {
       Observer OnFunction = progressIn(P.Stem + ".progress");
       tryVariants(M, Policy.Variants, OnFunction, P.Builder, OfFunctions);
       hookPasses(M, OnFunction);
-    } else if (!Policy.Steps.empty()) {
+    } else if (!Policy.Steps.empty() || !Policy.Chooser.empty()) {
       for (Function &F : M)
         if (const auto *Steps = Policy.Steps.find(F))
           applySteps(F, *Steps, P.Builder, OfFunctions);
       hookPasses(M, nullptr);
     }
     P.IsInSteps = false;
-    bool IsIdle = Policy.Sweeps.empty() && !Policy.hasSteps();
+    adviseRegisters(M, Policy.Registers, P.Stem);
+    bool IsIdle = Policy.Sweeps.empty() && !Policy.changesFunctions();
     return IsIdle ? PreservedAnalyses::all() : PreservedAnalyses::none();
   }
 

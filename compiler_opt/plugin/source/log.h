@@ -14,20 +14,17 @@ namespace {
 
 class Log {
 public:
-  Log(std::string Path, const llvm::Module &M) : Path(std::move(Path)) {
+  Log(std::string Path, const llvm::Module &M,
+      llvm::ArrayRef<llvm::StringRef> Features)
+      : Path(std::move(Path)), Width(Features.size()) {
     addName(M.getModuleIdentifier());
+    for (llvm::StringRef Name : Features)
+      addName(Name);
   }
 
-  /// Every feature must be added before the first decision.
-  void addFeature(llvm::StringRef Name, const int64_t *Value) {
-    addName(Name);
-    Features.push_back(Value);
-  }
-
-  void addDecision(llvm::CallBase &Call, double Keep, double Inline,
-                   bool Inlines, int64_t Rule) {
-    for (const int64_t *Value : Features)
-      Rows.push_back(*Value);
+  void addDecision(llvm::CallBase &Call, llvm::ArrayRef<int64_t> Values,
+                   double Keep, double Inline, bool Inlines, int64_t Rule) {
+    llvm::append_range(Rows, Values);
     Rows.insert(Rows.end(), {Inlines, Rule, indexOf(*Call.getCaller()),
                              indexOf(*Call.getCalledFunction())});
     Logits.insert(Logits.end(), {Keep, Inline});
@@ -37,8 +34,7 @@ public:
   ~Log() {
     std::string Block;
     llvm::raw_string_ostream Out(Block);
-    write(Out, std::vector<uint64_t>{Features.size(), Logits.size() / 2,
-                                     Names.size()});
+    write(Out, std::vector<uint64_t>{Width, Logits.size() / 2, Names.size()});
     write(Out, Rows);
     write(Out, Logits);
     write(Out, Names);
@@ -66,7 +62,7 @@ private:
   }
 
   std::string Path;
-  std::vector<const int64_t *> Features;
+  size_t Width;
   llvm::StringMap<int64_t> Functions;
   /// The module's name, the features', and then each function's name and file.
   /// NULs end them.

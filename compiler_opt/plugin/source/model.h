@@ -1,69 +1,13 @@
-// A policy's network, as model_file.py writes it. It computes what
-// recipe/policy.py does, in float64 and in a fixed order.
+// A recipe, as model_file.py writes it.
 #pragma once
 
-#include "reader.h"
 #include "shards.h"
+#include "step_chooser.h"
 #include "tuning.h"
 
-#include <cmath>
 #include <map>
 
 namespace {
-
-using Vector = std::vector<double>;
-
-// In each struct below, the members stand in the file's order.
-
-struct Feature {
-  explicit Feature(Reader &In)
-      : Name(In.sequence<std::string>()),
-        Thresholds(In.sequence<std::vector<int64_t>>()),
-        Levels(In.sequence<Vector>()), Mean(In.number<double>()),
-        InverseStd(In.number<double>()) {}
-
-  double quantile(int64_t Value) const {
-    auto Above = std::upper_bound(Thresholds.begin(), Thresholds.end(), Value);
-    return Levels[Above - Thresholds.begin()];
-  }
-
-  std::string Name;
-  std::vector<int64_t> Thresholds;
-  Vector Levels;
-  double Mean, InverseStd;
-};
-
-struct Layer {
-  explicit Layer(Reader &In)
-      : Activation(In.sequence<std::string>()), Weights(In.sequence<Vector>()),
-        Bias(In.sequence<Vector>()) {}
-
-  Vector apply(const Vector &Inputs) const {
-    const size_t Width = Bias.size();
-    Vector Outputs = Bias;
-    for (size_t Row = 0; Row < Inputs.size(); ++Row)
-      if (double Input = Inputs[Row])
-        for (size_t Column = 0; Column < Width; ++Column)
-          Outputs[Column] += Input * Weights[Row * Width + Column];
-    if (Activation == "relu")
-      for (double &Output : Outputs)
-        Output = std::max(Output, 0.0);
-    else if (Activation == "tanh")
-      for (double &Output : Outputs)
-        Output = std::tanh(Output);
-    return Outputs;
-  }
-
-  std::string Activation;
-  Vector Weights, Bias;
-};
-
-template <typename T> std::vector<T> readAll(Reader &In) {
-  std::vector<T> Items;
-  for (uint64_t Left = In.number<uint64_t>(); Left; --Left)
-    Items.emplace_back(In);
-  return Items;
-}
 
 /// What acts in a compile that makes bitcode for an LTO link.
 enum class Prelink : uint64_t { All, Policy, Heuristic };
@@ -96,46 +40,29 @@ private:
   llvm::StringMap<std::map<uint64_t, std::vector<std::string>>> Lines;
 };
 
+/// Its members stand in the file's order.
 struct Model {
   explicit Model(Reader In)
       : Logs(In.number<uint64_t>()), Samples(In.number<uint64_t>()),
         Seed(In.number<uint64_t>()), OverHeuristic(In.number<uint64_t>()),
         BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
-        Features(readAll<Feature>(In)), WithSqrt(In.number<uint64_t>()),
-        WithZScore(In.number<uint64_t>()), Scale(In.sequence<Vector>()),
-        Shift(In.sequence<Vector>()), Limit(In.number<double>()),
-        Layers(readAll<Layer>(In)), Overrides(In), Sweeps(readWords(In)),
-        Steps(In), Outlines(In.number<Outlining>()),
+        Inlining(In), LinkInlining(In), Chooser(In),
+        Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
+        Sweeps(readWords(In)), Steps(In), Outlines(In.number<Outlining>()),
         Variants(readAll<Variant>(In)) {}
 
-  bool decidesInlining() const {
-    return !Layers.empty() || !Overrides.empty() || Logs;
+  const Network &inliner(bool IsLinking) const {
+    return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
   }
-  bool hasSteps() const { return !Steps.empty() || !Variants.empty(); }
+  bool decidesInlining(bool IsLinking) const {
+    return !inliner(IsLinking).empty() || !Overrides.empty() || Logs;
+  }
+  bool changesFunctions() const {
+    return !Steps.empty() || !Variants.empty() || !Chooser.empty() ||
+           !Registers->empty();
+  }
   bool finishes() const {
-    return hasSteps() || !Sweeps.empty() || Outlines != Outlining::None;
-  }
-
-  /// The logits of (keep, inline), given a value for each of `Features`.
-  Vector logits(const std::vector<const int64_t *> &Values) const {
-    const size_t Count = Features.size();
-    Vector State((2 + WithSqrt + WithZScore) * Count);
-    for (size_t I = 0; I < Count; ++I) {
-      const Feature &F = Features[I];
-      double Quantile = F.quantile(*Values[I]);
-      State[I] = Quantile;
-      State[Count + I] = Quantile * Quantile;
-      if (WithSqrt)
-        State[2 * Count + I] = std::sqrt(Quantile);
-      if (WithZScore)
-        State[(2 + WithSqrt) * Count + I] =
-            (*Values[I] - F.Mean) * F.InverseStd;
-    }
-    for (size_t I = 0; I < Scale.size(); ++I)
-      State[I] = std::clamp(State[I] * Scale[I] + Shift[I], -Limit, Limit);
-    for (const Layer &L : Layers)
-      State = L.apply(State);
-    return State;
+    return changesFunctions() || !Sweeps.empty() || Outlines != Outlining::None;
   }
 
   /// How far the logit to inline must exceed the other at decision `Index`.
@@ -155,11 +82,10 @@ struct Model {
   bool OverHeuristic;
   Prelink BeforeLink;
   uint64_t StackBytes;
-  std::vector<Feature> Features;
-  bool WithSqrt, WithZScore;
-  Vector Scale, Shift;
-  double Limit;
-  std::vector<Layer> Layers;
+  Network Inlining, LinkInlining;
+  StepChooser Chooser;
+  /// The code generator needs it when the rest is gone.
+  std::shared_ptr<const RegisterAdvice> Registers;
   Tuning Overrides;
   std::vector<std::string> Sweeps;
   StepTable Steps;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "append.h"
+#include "function_features.h"
 #include "reader.h"
 #include "steps.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -61,9 +62,14 @@ void writeOutline(const llvm::Module &M, const std::string &Path,
       continue;
     Members.push_back(&F);
     Instructions += F.getInstructionCount();
+    std::string Features;
+    if (WithBitcode)
+      for (int64_t Value : FunctionFeatures(F).Values)
+        Features += std::to_string(Value) + " ";
     for (const std::string &Field :
          {F.getName().str(), unnumberedName(F).str(),
-          std::to_string(shapeOf(F)), std::to_string(F.getInstructionCount())})
+          std::to_string(shapeOf(F)), std::to_string(F.getInstructionCount()),
+          Features})
       Listing.append(Field).push_back('\0');
     if (Instructions >= ShardInstructions)
       Flush();

@@ -3,6 +3,7 @@
 
 #include "codegen.h"
 #include "fail.h"
+#include "registers.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/Passes/PassBuilder.h"
 

@@ -4,10 +4,11 @@ Both steps run on the worker that compiled the module, so that a trainer with ma
 workers receives only the results.
 """
 
+import collections
 import dataclasses
 import math
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from compiler_opt.build.outputs import fold_shares
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.sizes import ObjectSize
-from compiler_opt.problems.inlining.calls import Namer, Reach
+from compiler_opt.problems.inlining.calls import Call, Namer, Reach
+from compiler_opt.problems.inlining.move_file import FEW_CALLS
 from compiler_opt.problems.inlining.trials import Move, pack, results_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace, plain_name
@@ -138,6 +140,8 @@ class Planner:
     seed: int
     # The most that one probe reverses, as a share of the module's decisions.
     share: float = 1.0
+    # Whether a move reverses all the calls of a callee that has few.
+    whole_callees: bool = False
 
     def __call__(self, episode: Episode) -> Probes:
         trace, base = episode.trace, _Compiled.of(episode)
@@ -146,10 +150,7 @@ class Planner:
         rng = np.random.default_rng(self.seed)
         calls = Namer(base).calls(episode)
         reach = Reach(base, calls)
-        moves = [
-            Move(Calls(*call[:3]), not call.inlined, [call])
-            for call in filter(reach.matters, calls)
-        ]
+        moves = self._moves(list(filter(reach.matters, calls)), rng)
         margins = np.abs(np.diff(np.asarray(trace.logits)))[:, 0]
         margins = margins[[move.sites[0].row for move in moves]]
         # A move that touches many functions crowds out as many others.
@@ -164,3 +165,24 @@ class Planner:
             flipped = dataclasses.replace(chosen, actions=1 - chosen.actions)
             probes.append(Probe(sealed_base, pickle.dumps(trial[:limit]), flipped))
         return Probes(probes, trace.at(rng.permutation(len(trace))[:_VISITED_KEPT]))
+
+    def _moves(self, calls: Sequence[Call], rng: np.random.Generator) -> list[Move]:
+        """A move's first site stands for it."""
+        alike = collections.defaultdict(list)
+        for call in calls if self.whole_callees else ():
+            alike[call.callee, call.inlined].append(call)
+        moves = [
+            Move(
+                Calls(callee),
+                not inlined,
+                [sites[i] for i in rng.permutation(len(sites))],
+            )
+            for (callee, inlined), sites in alike.items()
+            if len(sites) <= FEW_CALLS
+        ]
+        covered = {call for move in moves for call in move.sites}
+        return moves + [
+            Move(Calls(*call[:3]), not call.inlined, [call])
+            for call in calls
+            if call not in covered
+        ]

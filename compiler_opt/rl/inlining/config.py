@@ -47,12 +47,21 @@ class _Preprocessing:
         if not any(self.fixed_buckets.get(name, True) for name in names):
             raise UserError("fixed_buckets leaves no feature to learn from.")
 
-    def normalizer(self, names: Sequence[str], features: np.ndarray) -> Normalizer:
-        """For a compiler that offers `names`, given a sample of their values."""
+    def normalizer(
+        self, names: Sequence[str], features: np.ndarray, sharp_flags: bool = False
+    ) -> Normalizer:
+        """For a compiler that offers `names`, given a sample of their values.
+
+        With `sharp_flags`, a feature that is 0 or 1 stays so, however rare either is.
+        """
         columns = dict(zip(names, features.T, strict=True))
         names = [name for name in names if name not in self.fixed_buckets]
         if self.vocabulary is None:
             vocabulary = fit_vocabulary({name: columns[name] for name in names})
+            flags = (
+                n for n in names if sharp_flags and np.isin(columns[n], (0, 1)).all()
+            )
+            vocabulary |= dict.fromkeys(flags, np.array([1]))
         else:
             vocabulary = {n: q for n, q in self.vocabulary.items() if n in names}
             if not vocabulary:

@@ -36,10 +36,17 @@ class Actor:
         self, normalizer: Normalizer, network: Callable[..., Any] | None = None
     ) -> None:
         """`network` replaces create_agent.policy_network, and may give plain logits."""
-        self.normalizer = normalizer
         block = tf.TensorSpec([len(normalizer.features)], tf.float32)
-        self.observation_spec = (block,) * normalizer.num_blocks
-        self.network = (network or _network_class())(self.observation_spec, ACTION_SPEC)
+        self.observation_spec: tuple[Any, ...] = (block,) * normalizer.num_blocks
+        self.input_shape: tuple[int, ...] = (normalizer.width,)
+        self.action_spec, self.num_logits = ACTION_SPEC, 2
+        self._adopt(
+            normalizer,
+            (network or _network_class())(self.observation_spec, ACTION_SPEC),
+        )
+
+    def _adopt(self, normalizer: Normalizer, network: Any) -> None:
+        self.normalizer, self.network = normalizer, network
         self.network.create_variables(self.observation_spec)
         # The agent's running normaliser, under PPOAgent.normalize_observations.
         self.standardizer: Any = None
@@ -57,8 +64,14 @@ class Actor:
         hidden = zip(self._dense[:-1], self._activations, strict=False)
         return ", ".join(f"{layer.units} {name}" for layer, name in hidden) or "linear"
 
-    def observation(self, inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def observation(
+        self, inputs: tf.Tensor, logits: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, ...]:
         return tuple(tf.split(inputs, self.normalizer.num_blocks, axis=-1))
+
+    def parameters(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Of the distribution that a trace's `logits` were sampled from."""
+        return {"logits": logits}
 
     def logits(self, inputs: tf.Tensor) -> tf.Tensor:
         observation = self.observation(inputs)
@@ -111,7 +124,7 @@ class Actor:
 
         def outline(policy: Policy) -> Any:
             shapes = [(x.weights.shape, x.activation) for x in policy.layers]
-            return policy.normalizer, shapes
+            return policy.normalizer, shapes, policy.choices
 
         if self.standardizer or source.standardizer:
             return False

@@ -23,7 +23,7 @@ _ACTIVATIONS = {"linear": tf.identity, "relu": tf.nn.relu, "tanh": tf.tanh}
 _C_TYPES = {np.int64: "int64_t", np.float32: "float"}
 
 
-def _logits(policy: Policy, values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+def network_outputs(policy: Policy, values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """`Policy.logits`, in operations that both XLA and TFLite have."""
     normalizer, features = policy.normalizer, policy.normalizer.features
 
@@ -58,7 +58,7 @@ class _RawFeaturePolicy(TFPolicy):
     """Takes LLVM's features by name. The sampling form also gives its logits."""
 
     def __init__(self, policy: Policy, samples: bool, dtype: tf.DType) -> None:
-        self._decide = lambda values: _logits(policy, values, dtype)
+        self._decide = lambda values: network_outputs(policy, values, dtype)
         self._names, self._samples = policy.normalizer.names, samples
         features = {name: tf.TensorSpec((), tf.int64, name) for name in self._names}
         info = tf.TensorSpec([2], tf.float32, LOGITS) if samples else ()
@@ -78,14 +78,18 @@ class _RawFeaturePolicy(TFPolicy):
         return PolicyStep(chances, policy_state, logits)
 
 
-def _save_model(policy: Policy, folder: Path, samples: bool, dtype: tf.DType) -> None:
+def save_for_llvm(policy: TFPolicy, folder: Path) -> None:
     # With nest paths, the inputs lose the names that LLVM looks for.
     PolicySaver(
-        _RawFeaturePolicy(policy, samples, dtype),
+        policy,
         batch_size=1,
         use_nest_path_signatures=False,
         train_step=tf.Variable(0, dtype=tf.int64),
     ).save(str(folder))
+
+
+def _save_model(policy: Policy, folder: Path, samples: bool, dtype: tf.DType) -> None:
+    save_for_llvm(_RawFeaturePolicy(policy, samples, dtype), folder)
 
 
 def _to_tflite(saved_model: Path) -> bytes:

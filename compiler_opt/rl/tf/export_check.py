@@ -3,6 +3,7 @@
 import platform
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,37 +13,42 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.rl.constant import DECISION
+from compiler_opt.rl.tf.signature import Signature
 
 _TRIALS = 500
 # The command in LLVM's TensorFlowCompile.cmake.
 _AOT_COMMAND = """-m tensorflow.python.tools.saved_model_cli aot_compile_cpu
-    --multithreading false --tag_set serve --signature_def_key action
-    --cpp_class llvm::InlinerSizeModel""".split()
+    --multithreading false --tag_set serve --signature_def_key action""".split()
 
 
 def tensorflow_dir() -> Path:
     return Path(tf.__file__).parent
 
 
-def compile_ahead_of_time(model: Path, prefix: Path) -> None:
-    """Writes `prefix`.h and `prefix`.o for this machine."""
+def check_ahead_of_time(
+    model: Path, features: Sequence[str], output: str, class_name: str
+) -> None:
+    """Compiles it for this machine, and looks for the names that LLVM will."""
     triple = f"{platform.machine()}-unknown-linux-gnu"
-    paths = ["--dir", str(model), "--output_prefix", str(prefix)]
-    run([sys.executable, *_AOT_COMMAND, *paths, "--target_triple", triple], 600)
+    with tempfile.TemporaryDirectory() as scratch:
+        more = ["--dir", str(model), "--output_prefix", f"{scratch}/model"]
+        more += ["--cpp_class", f"llvm::{class_name}", "--target_triple", triple]
+        try:
+            run([sys.executable, *_AOT_COMMAND, *more], 600)
+        except ToolError as error:
+            raise UserError(
+                f"TensorFlow {tf.__version__} cannot compile the model:\n{error}"
+            ) from None
+        header = Path(scratch, "model.h").read_text()
+    for name in (f"fetch_{output}", *(f"feed_{name}" for name in features)):
+        if f'"{name}"' not in header:
+            raise UserError(f"The compiled model lacks {name}, which LLVM looks for.")
 
 
 def saved_model_decisions(
     model: Path, names: tuple[str, ...], rows: np.ndarray
 ) -> list[int]:
-    loaded = tf.saved_model.load(str(model))
-    action = loaded.signatures["action"]
-    specs = action.structured_input_signature[1]
-    inputs = {name: tf.zeros([1], spec.dtype) for name, spec in specs.items()}
-    decisions = []
-    for row in rows:
-        inputs.update(zip(names, map(tf.constant, row[:, None]), strict=True))
-        decisions.append(int(action(**inputs)[DECISION][0]))
-    return decisions
+    return list(map(int, map(Signature(model).decider(names), rows)))
 
 
 def verify_export(policy: Policy, model: Path) -> None:
@@ -55,14 +61,4 @@ def verify_export(policy: Policy, model: Path) -> None:
     expected = policy.logits(rows).argmax(axis=1).tolist()
     if saved_model_decisions(model, names, rows) != expected:
         raise UserError("The exported model decides differently from the policy.")
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            compile_ahead_of_time(model, Path(scratch, "model"))
-        except ToolError as error:
-            raise UserError(
-                f"TensorFlow {tf.__version__} cannot compile the model:\n{error}"
-            ) from None
-        header = Path(scratch, "model.h").read_text()
-    for name in (f"fetch_{DECISION}", *(f"feed_{name}" for name in names)):
-        if f'"{name}"' not in header:
-            raise UserError(f"The compiled model lacks {name}, which LLVM looks for.")
+    check_ahead_of_time(model, names, DECISION, "InlinerSizeModel")

@@ -1,21 +1,23 @@
 """The learner that trains tf-agents' PPOAgent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory, time_step_spec
 
+from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import blaming_gin
+from compiler_opt.problems.inlining.problem import Inlining
 from compiler_opt.recipe.normalizer import Normalizer
-from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.trace import joined
 from compiler_opt.rl.constant_value_network import ConstantValueNetwork
 from compiler_opt.rl.explorers import configured_explorer
 from compiler_opt.rl.rewards import Rollout
-from compiler_opt.rl.tf.actor import ACTION_SPEC, Actor
+from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import network_inputs
+from compiler_opt.rl.tf.decision_actor import DecisionActor
 from compiler_opt.rl.tf.microbatches import MicrobatchedAgent
 from compiler_opt.rl.tf.network_learner import NetworkLearner, check_optimizer, numbered
 from compiler_opt.rl.tf.rehearsal import Rehearsal
@@ -41,23 +43,31 @@ class PpoLearner(NetworkLearner):
     def _build(self, normalizer: Normalizer) -> None:
         self._reset_keras()
         with blaming_gin("build the agent"):
-            self._actor = actor = Actor(normalizer)
+            is_inlining = isinstance(problem := self._settings.problem, Inlining)
+            self._actor = actor = (
+                Actor(normalizer) if is_inlining else DecisionActor(normalizer, problem)
+            )
             self._agent = MicrobatchedAgent(
                 time_step_spec(actor.observation_spec),
-                ACTION_SPEC,
+                actor.action_spec,
                 actor_net=actor.network,
                 value_net=ConstantValueNetwork(actor.observation_spec),
                 train_step_counter=tf.Variable(0, dtype=tf.int64),
             )
             self._agent.initialize()
             self._agent.microbatch_size = self._settings.microbatch_size
-            self._rehearsal = Rehearsal(actor)
+            self._rehearsal = Rehearsal(actor) if is_inlining else None
             self._rnd = None
             if self._settings.use_random_network_distillation:
                 self._rnd = RandomNetworkDistillation(normalizer.width)
         check_optimizer("PPOAgent", self._agent._optimizer)
         actor.check_portable()
         actor.standardizer = self._agent._observation_normalizer
+        if actor.standardizer and not is_inlining:
+            raise UserError(
+                f"For {problem.name}, an observation holds a mask. Set "
+                "PPOAgent.normalize_observations=False."
+            )
 
     def _prepare(self, normalizer: Normalizer) -> None:
         """Builds the real agent and its training step, and so all the variables."""
@@ -71,9 +81,9 @@ class PpoLearner(NetworkLearner):
             self._train = tf.function(
                 self._train_step, autograph=False
             ).get_concrete_function(
-                tf.TensorSpec([*shape, normalizer.width], tf.float32),
-                tf.TensorSpec(shape, tf.int64),
-                tf.TensorSpec([*shape, 2], tf.float32),
+                tf.TensorSpec([*shape, *self._actor.input_shape], tf.float32),
+                tf.TensorSpec(shape, self._actor.action_spec.dtype),
+                tf.TensorSpec([*shape, self._actor.num_logits], tf.float32),
                 tf.TensorSpec(shape, tf.float32),
                 tf.TensorSpec(shape, tf.bool),
             )
@@ -87,10 +97,10 @@ class PpoLearner(NetworkLearner):
         is_last: tf.Tensor,
     ) -> tf.Tensor:
         agent = self._agent
-        observation = self._actor.observation(inputs)
+        observation = self._actor.observation(inputs, logits)
         # A step of type LAST would be masked, so only `next_step_type` marks an end.
         middle = tf.fill(is_last.shape, StepType.MID)
-        info: dict[str, Any] = {"dist_params": {"logits": logits}}
+        info: dict[str, Any] = {"dist_params": self._actor.parameters(logits)}
         if "value_prediction" in agent.collect_data_spec.policy_info:
             info["value_prediction"] = agent._value_net(observation)[0]
         experience = Trajectory(
@@ -109,13 +119,17 @@ class PpoLearner(NetworkLearner):
             return agent.train(agent.preprocess_sequence(experience)).loss
 
     def _observe(self, inputs: np.ndarray) -> None:
-        self._agent.update_observation_normalizer(self._actor.observation(inputs[None]))
+        if self._actor.standardizer:
+            self._agent.update_observation_normalizer(
+                self._actor.observation(inputs[None])
+            )
 
     def learn(
         self, rollouts: Sequence[Rollout], rng: np.random.Generator
     ) -> dict[str, float]:
         metrics = self._run_ppo([side for r in rollouts for side in r.sides()], rng)
-        self._rehearsal.run(rollouts, rng)
+        if self._rehearsal:
+            self._rehearsal.run(rollouts, rng)
         return metrics
 
     def _run_ppo(
@@ -129,20 +143,25 @@ class PpoLearner(NetworkLearner):
         rewards = np.concatenate([rollout.rewards for rollout in rollouts])
         is_last = np.zeros(len(trace), bool)
         is_last[np.cumsum(lengths) - 1] = True
-        metrics = {
-            "mean_reward": float(rewards.mean()),
-            "inline_rate": float(trace.actions.mean()),
-            "entropy": _mean_entropy(logits),
-        }
+        metrics = {"mean_reward": float(rewards.mean())}
+        if isinstance(settings.problem, Inlining):
+            metrics["inline_rate"] = float(trace.actions.mean())
+        if settings.problem.action != "amount":
+            metrics["entropy"] = _mean_entropy(logits)
         if self._rnd:
-            bonus = self._rnd.bonus(inputs, is_last, int(agent.train_step_counter), rng)
+            # Among candidates, what is new is the one that was chosen.
+            states = (
+                inputs if inputs.ndim == 2 else inputs[range(len(trace)), trace.actions]
+            )
+            bonus = self._rnd.bonus(states, is_last, int(agent.train_step_counter), rng)
             metrics["intrinsic_reward"] = float(bonus.mean())
             # The scale of rewards varies, so the bonus is in units of their spread.
             rewards = rewards + bonus * rewards.std()
         rewards = np.where(rewards == 0, _NEARLY_ZERO, rewards).astype(np.float32)
         if self._actor.has_dropout:
             tf.random.set_seed(settings.seed)  # As a resumed run would find it.
-        columns = (inputs, trace.actions, logits, rewards, is_last)
+        actions = trace.actions.astype(self._actor.action_spec.dtype.as_numpy_dtype)
+        columns = (inputs, actions, logits, rewards, is_last)
         losses: list[float] = []
         for rows in window_batches(
             len(trace),
@@ -180,14 +199,7 @@ class PpoLearner(NetworkLearner):
         }
         return numbered(groups)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return super().arrays() | self._rehearsal.arrays()
-
-    def restore(self, policy: Policy, arrays: Mapping[str, np.ndarray]) -> None:
-        super().restore(policy, arrays)
-        self._rehearsal.restore(arrays)
-
 
 def _mean_entropy(logits: np.ndarray) -> float:
-    log_chances = logits - np.logaddexp(logits[:, :1], logits[:, 1:])
+    log_chances = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
     return float(-(np.exp(log_chances) * log_chances).sum(axis=1).mean())

@@ -1,4 +1,4 @@
-"""PPO's auxiliary phase: fits the network to the moves of this and earlier rounds.
+"""Fits the network to the moves of this and earlier rounds.
 
 A measured move stays true long after the policy that tried it has changed, and PPO
 alone would use it once.
@@ -10,8 +10,9 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from compiler_opt.base.errors import check_number
-from compiler_opt.recipe.trace import joined
+from compiler_opt.base.errors import UserError, check_number
+from compiler_opt.problems.inlining.problem import HEURISTIC_FEATURE
+from compiler_opt.recipe.trace import Trace, joined
 from compiler_opt.rl.rewards import Rollout
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import network_inputs
@@ -34,7 +35,10 @@ class Rehearsal:
         anchor: float = 0.1,
         decay: float = 0.95,
         capacity: int = 50_000,
+        margin_bytes: float = 0,
     ) -> None:
+        check_number("Rehearsal.margin_bytes", margin_bytes, 0)
+        self._margin = margin_bytes
         check_number("Rehearsal.num_steps", num_steps, 0, whole=True)
         check_number("Rehearsal.learning_rate", learning_rate, 0)
         check_number("Rehearsal.anchor", anchor, 0)
@@ -75,6 +79,8 @@ class Rehearsal:
         usual = network_inputs(self._actor, joined(visited))
         margins = np.diff(self._actor.logits(tf.constant(usual)))[:, 0]
         chances = 1 / (1 + np.exp(-np.clip(margins, -_ANCHOR_LIMIT, _ANCHOR_LIMIT)))
+        if self._margin:
+            chances = _heuristic_inlines(joined(visited)).astype(float)
         anchors = len(weights) + rng.integers(len(usual), size=shape)
         # Each phase has a fresh optimizer, which leaves none to checkpoint.
         for variable in self._optimizer.variables():
@@ -90,6 +96,8 @@ class Rehearsal:
         saved = np.concatenate([rollout.rewards for rollout in rollouts])
         inputs = network_inputs(self._actor, trace).astype(np.float16)
         gains = np.where(trace.actions, saved, -saved).astype(np.float32)
+        if self._margin:
+            gains += np.where(_heuristic_inlines(trace), self._margin, -self._margin)
         latest = slice(-self._capacity, None)
         self._inputs = np.concatenate([self._inputs, inputs])[latest]
         self._gains = np.concatenate([self._decay * self._gains, gains])[latest]
@@ -119,3 +127,12 @@ class Rehearsal:
             return [index + 1]
 
         tf.while_loop(lambda i: i < len(self._rates), step, [0], parallel_iterations=1)
+
+
+def _heuristic_inlines(trace: Trace) -> np.ndarray:
+    if HEURISTIC_FEATURE not in trace.names:
+        raise UserError(
+            "Rehearsal.margin_bytes needs the heuristic's choice, which only "
+            "train_eval.problem='link_inlining' sees. Set it to 0."
+        )
+    return trace.features[:, trace.names.index(HEURISTIC_FEATURE)] != 0

@@ -23,6 +23,7 @@ _CONFIGURABLES = (
     "compiler_opt.rl.tf.ppo",
     "compiler_opt.rl.tf.dqn",
     "compiler_opt.rl.tf.es",
+    "compiler_opt.rl.tf.decision_actor",
 )
 
 

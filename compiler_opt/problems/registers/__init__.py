@@ -1,0 +1,1 @@
+"""The register allocator's decisions: eviction and priority."""
