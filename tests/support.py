@@ -208,3 +208,26 @@ def borrower(folder):
     }
     steps = "clang++-22 -Oz $FLAGS -fuse-ld=lld lender.cpp main.cpp -o app"
     return Project(folder, steps, files)
+
+
+def crowded(folder, version=22, flags=""):
+    """Its functions keep more values alive than there are registers."""
+    source = """#include <stdio.h>
+        volatile unsigned port = 3;
+        __attribute__((noinline)) unsigned next(unsigned x) { return port += x; }"""
+    for n in range(8):
+        names = [f"v{i}" for i in range(9 + n)]
+        starts = "".join(f"unsigned {v} = next({n}) + x;" for v in names)
+        mixes = "".join(
+            f"if ({a} & {i + 1}) {b} += next({a}); else {a} ^= {b} >> {n + 1};"
+            for i, (a, b) in enumerate(zip(names, names[3:] + names, strict=False))
+        )
+        source += f"""
+            static void twice{n}(unsigned x) {{ next(x); next(x + {n}); next(1); }}
+            __attribute__((noinline)) unsigned f{n}(unsigned x) {{
+              {starts} twice{n}(x); while (x--) {{ {mixes} }}
+              twice{n}(v0); return {" + ".join(names)}; }}"""
+    calls = "".join(f'printf("%u ", f{n}(port & 7));' for n in range(8))
+    steps = f"""clang-{version} {" ".join(SIZE_FLAGS)} {flags} $FLAGS -fuse-ld=lld \\
+        $LINK_FLAGS crowded.c -o app"""
+    return Project(folder, steps, {"crowded.c": f"{source} int main() {{ {calls} }}"})

@@ -22,6 +22,7 @@ from compiler_opt.llvm.sizes import measure_elf
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.plugin.outline import parse_outline
+from compiler_opt.problems.inlining.move_file import read_moves
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.recipe.tuning import read_tuning
 from compiler_opt.recipe.vocabulary import read_vocabulary
@@ -72,6 +73,10 @@ READERS = {
     "run_v1/metrics.jsonl": read_history,
     "tuned_v1/search.json": resume_tuning,
     "tuned_v1/moves.jsonl": resume_tuning,
+    "lto_v1/full_tuned/moves.jsonl": lambda root: read_moves(
+        root / "lto_v1/full_tuned", ["cost_estimate"]
+    ),
+    "v2/networks/policy.json": lambda root: load_policy(root / "v2/networks"),
     "sweep_v1/**/result.json": lambda r: read_result(min(r.glob("**/result.json"))),
     "sweep_v1/sweep.json": lambda root: read_settings(root / "sweep_v1/sweep.json"),
     "tuning_v1.txt": lambda root: read_tuning(root / "tuning_v1.txt"),

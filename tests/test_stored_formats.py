@@ -96,6 +96,25 @@ def test_policy_v2():
     assert load_policy(FORMATS / "v2/run").link_only
 
 
+def test_a_policy_with_a_network_for_each_problem_applies():
+    networks = load_policy(FORMATS / "v2/networks").networks
+    assert len(networks) == 5 and networks["steps"].choices == ("frame-pointer", "gvn")
+    result = evaluate(FORMATS / "v2/corpus", FORMATS / "v2/networks")
+    assert result["policy_bytes"] != result["baseline_bytes"]
+
+
+def test_the_first_builtin_stays_and_its_searches_keep_to_it(tmp_path):
+    first = load_policy("builtin-v1")
+    assert policy_hash(first).startswith("111045c12f52feba")
+    assert policy_hash(load_policy("builtin").networks["inlining"]) == policy_hash(
+        first
+    )
+    flags = [f"--data_path={FORMATS}/corpus_v1", f"--output_dir={tmp_path}"]
+    cli("tune", *flags, "--policy_path=builtin-v1", "--max_compiles=12")
+    done = cli("tune", *flags, "--policy_path=builtin", "--max_compiles=12")
+    assert "keeps to it" in done.stderr and "Resuming" in done.stderr
+
+
 def test_tuning_v1():
     assert read_tuning(FORMATS / "tuning_v1.txt").rules == {
         Calls("fold@checksum.c"): False,

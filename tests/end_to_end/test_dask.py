@@ -10,11 +10,16 @@ import time
 from pathlib import Path
 
 import distributed
+import numpy as np
 import pytest
 
+from compiler_opt.build.builder import Builder
 from compiler_opt.build.dask_worker import Cache
 from compiler_opt.build.jobs import Job
+from compiler_opt.build.shards import shards_of
 from compiler_opt.build.workload import Workload
+from compiler_opt.problems.known import problem_named
+from compiler_opt.recipe.policy import CODE_PROBLEMS, NO_NETWORKS
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.rl.checkpoint import load_checkpoint
@@ -24,6 +29,7 @@ from tests.support import (
     bindings,
     cli,
     constant_policy,
+    crowded,
     evaluate,
     run,
     script,
@@ -136,6 +142,23 @@ def test_a_worker_gets_each_thing_once_and_no_tensorflow(opened, cluster):
     with distributed.Client(cluster.address) as client:
         # Three modules, one policy, and the plugin's two libraries.
         assert list(client.run(facts).values()) == [(6, False)]
+
+
+def test_a_worker_answers_the_register_allocator_as_this_machine_does(
+    cluster, tmp_path
+):
+    cluster.add_worker("only")
+    workload = Workload(
+        [crowded(tmp_path).capture().corpus], dask_scheduler=cluster.address
+    )
+    selection, compiler = workload.open()
+    with workload.collector(compiler) as collector:
+        (shard,) = shards_of(Builder(selection, collector).build(Recipe(), shards=True))
+        for name in CODE_PROBLEMS:
+            problem = problem_named(name, compiler.capabilities.clang)
+            job = problem.exploring(shard, NO_NETWORKS, 2, np.random.default_rng(0))
+            there, here = collector.run([job])[0].finding, compiler.run(job).finding
+            assert here.rewards.any() and (here.rewards == there.rewards).all()
 
 
 def test_evaluate_and_tune_agree_with_local_runs_and_refuse_another_clang(

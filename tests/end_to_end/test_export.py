@@ -13,13 +13,15 @@ from tools.embedded_model import build_embedded_plugin
 
 
 def test_an_embedded_model_gives_the_plugins_program(tmp_path, expected_output):
-    line = cli("export", "--policy_path=builtin", cwd=tmp_path).stdout
-    library = build_embedded_plugin(line, tmp_path)
+    done = cli("export", "--policy_path=builtin", cwd=tmp_path)
+    assert "This is the policy's inlining." in done.stderr
+    assert "-DLLVM_RAEVICT_MODEL_PATH=none" in done.stdout
+    library = build_embedded_plugin(done.stdout, tmp_path)
     embedded = make_project(
         tmp_path / "embedded", 22, [*SIZE_FLAGS, f"-fpass-plugin={library}"]
     )
     plugin = make_project(
-        tmp_path / "plugin", 22, [*SIZE_FLAGS, *policy_flags("builtin")]
+        tmp_path / "plugin", 22, [*SIZE_FLAGS, *policy_flags("builtin-v1")]
     )
     plain = make_project(tmp_path / "plain")
     assert embedded.read_bytes() == plugin.read_bytes() != plain.read_bytes()

@@ -18,13 +18,14 @@ from tests.support import (
     run,
 )
 
+# It applies the inlining of `builtin`, which is that of `builtin-v1`.
 BUILTIN = [COMPILER_OPT, "launch", "--policy_path=builtin", "--"]
 
 
 def test_a_make_project_by_both_routes_on_clang_19(tmp_path, expected_output):
     plain = make_project(tmp_path / "plain", 19)
     plugin = make_project(
-        tmp_path / "plugin", 19, [*SIZE_FLAGS, *policy_flags("builtin", 19)]
+        tmp_path / "plugin", 19, [*SIZE_FLAGS, *policy_flags("builtin-v1", 19)]
     )
     launched = make_project(tmp_path / "launcher", 19, launcher=" ".join(BUILTIN))
     assert plugin.read_bytes() == launched.read_bytes() != plain.read_bytes()
@@ -47,7 +48,7 @@ def test_a_cmake_project_by_both_routes_on_clang_22(tmp_path, expected_output):
         return (tmp_path / name / "inventory").read_bytes()
 
     assert (
-        build("plugin", policy_flags("builtin"))
+        build("plugin", policy_flags("builtin-v1"))
         == build("launcher", [], BUILTIN)
         != build("plain")
     )

@@ -170,3 +170,15 @@ def test_bad_input_is_refused_before_the_build_runs(tmp_path):
     assert not (tmp_path / "ran").exists()
     shrink(project, status=7)
     assert not (tmp_path / "small/corpus").exists()
+
+
+def test_a_tuning_of_stock_flags_alone_leaves_the_policy_out(tmp_path, always):
+    project, folder = (
+        firmware(tmp_path).capture(),
+        shutil.copytree(always, tmp_path / "t"),
+    )
+    lines = "compiler_opt tuning 2\nstart heuristic\nflag no-scheduler\n"
+    (folder / "tuning.txt").write_text(lines)
+    assert sizes_in(evaluate(project.corpus, folder), "policy") == project.rebuild(
+        folder
+    )

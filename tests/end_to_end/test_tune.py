@@ -117,7 +117,7 @@ def test_a_rebuild_has_the_promised_size_and_moves_are_saved(
         json.loads, (tuned / "tuned/moves.jsonl").read_text().splitlines()
     )
     assert len(records) > 10
-    assert len(records[0]["moves"][0]["features"][0]) == len(header["features"]) == 38
+    assert len(records[0]["moves"][0]["features"][0]) == len(header["features"]) > 38
     assert {record["saved_bytes"] > 0 for record in records} == {True, False}
 
 

@@ -22,18 +22,19 @@ def test_the_plugin_and_the_channel_make_the_same_episode(corpora, version):
     channel = dataclasses.replace(plugin, plugin=None)
     module = max(selection.modules, key=lambda module: module.bitcode_bytes)
     fancy = random_policy(
-        plugin.plugin.features, 1, "tanh", with_sqrt=True, with_z_score=True
+        channel.features, 1, "tanh", with_sqrt=True, with_z_score=True
     )
     scale, shift = np.random.default_rng(0).random(
         (2, fancy.normalizer.width), np.float32
     )
     fancy = dataclasses.replace(fancy, standardizer=Standardizer(scale, shift, 1.5))
-    builtin = load_policy("builtin")
+    builtin = load_policy("builtin-v1")
     for policy, seed in [(None, None), (builtin, None), (builtin, 2**62), (fancy, 5)]:
         job = Job(module, Recipe(policy), seed, record=True, keep_output=True)
         fast, slow = plugin.run(job), channel.run(job)
-        assert len(fast.trace) > 50 and fast.trace.names == slow.trace.names
-        assert (fast.trace.features == slow.trace.features).all()
+        shared = fast.trace.only(slow.trace.names)
+        assert len(shared) > 50 and shared.names == slow.trace.names
+        assert (shared.features == slow.trace.features).all()
         assert (fast.trace.actions == slow.trace.actions).all()
         assert fast.output == slow.output
         if policy:

@@ -41,7 +41,7 @@ def tflite_outputs(folder, names, rows):
 
 @pytest.mark.parametrize("kind", ["builtin", "every option"])
 def test_numpy_the_saved_model_and_tflite_agree_on_real_traces(trace, tmp_path, kind):
-    policy = load_policy("builtin")
+    policy = load_policy("builtin").networks["inlining"]
     if kind != "builtin":
         policy = random_policy(
             trace.names, 1, "tanh", with_sqrt=True, with_z_score=True
