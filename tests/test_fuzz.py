@@ -26,6 +26,7 @@ from compiler_opt.problems.inlining.move_file import read_moves
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.recipe.tuning import read_tuning
 from compiler_opt.recipe.vocabulary import read_vocabulary
+from compiler_opt.report.gate import read_stored
 from compiler_opt.rl.checkpoint import load_checkpoint
 from compiler_opt.rl.run_history import RunHistory
 from compiler_opt.rl.sweep.folder import read_settings
@@ -76,6 +77,7 @@ READERS = {
     "lto_v1/full_tuned/moves.jsonl": lambda root: read_moves(
         root / "lto_v1/full_tuned", ["cost_estimate"]
     ),
+    "v2/evaluation.json": lambda root: read_stored(root / "v2/evaluation.json"),
     "v2/networks/policy.json": lambda root: load_policy(root / "v2/networks"),
     "sweep_v1/**/result.json": lambda r: read_result(min(r.glob("**/result.json"))),
     "sweep_v1/sweep.json": lambda root: read_settings(root / "sweep_v1/sweep.json"),

@@ -115,6 +115,16 @@ def test_the_first_builtin_stays_and_its_searches_keep_to_it(tmp_path):
     assert "keeps to it" in done.stderr and "Resuming" in done.stderr
 
 
+def test_a_stored_evaluation_is_compared_with():
+    flags = [
+        f"--data_path={FORMATS}/v2/corpus",
+        f"--against={FORMATS}/v2/evaluation.json",
+    ]
+    assert (
+        "against the stored result" in cli("evaluate", *flags, "--max_growth=64").stdout
+    )
+
+
 def test_tuning_v1():
     assert read_tuning(FORMATS / "tuning_v1.txt").rules == {
         Calls("fold@checksum.c"): False,

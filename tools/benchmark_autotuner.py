@@ -30,6 +30,7 @@ from compiler_opt.search.allowance import Allowance, Limits
 from compiler_opt.search.campaign import Campaign
 from compiler_opt.search.choices import Choices
 from compiler_opt.search.folder import Search
+from compiler_opt.search.guard import Growth, Guard
 from compiler_opt.search.steps_lever import StepsLever
 
 
@@ -88,7 +89,7 @@ def _run(flags: argparse.Namespace) -> None:
     workload = Workload([corpus], route="plugin", resources=Resources(num_workers=1))
     selection, compiler = workload.open()
     with workload.collector(compiler) as collector:
-        builder = Builder(selection, collector)
+        builder = Builder(selection, collector, keeps_programs=True)
         plain, choices = build_baseline(builder).built, Choices(builder.plan, "")
         start = builder.build(Recipe().unchanging(), plain, record=True)
         assert isinstance(start, Built)
@@ -99,7 +100,10 @@ def _run(flags: argparse.Namespace) -> None:
             allowance = Allowance(Limits(minutes), collector)
             allowance.build_seconds = sum(e.seconds for e in start.links.values())
             record = Search("", 0, 0, 0, False)
-            campaign = Campaign(builder, plain, allowance, record, None, start, start)
+            guard = Guard(plain, compiler.capabilities.clang, Growth())
+            campaign = Campaign(
+                builder, plain, allowance, record, guard, None, start, start
+            )
             began = time.monotonic()
             for size in search(campaign, choices):
                 saved = 100 * (1 - size / plain.size.flash)

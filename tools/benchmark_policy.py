@@ -46,27 +46,45 @@ _SEEDS = (0, 1, 2)
 _CPLUSPLUS = ("googletest", "libsass", "gold")
 # gold and objdump share libiberty, so they are left out together.
 _FOLDS = (("googletest",), ("libsass",), ("gold", "objdump", "newlib"))
-_TRIALS = {"googletest": 20, "libsass": 12, "gold": 6, "objdump": 4, "newlib": 8}
+# Each is a program, and perhaps a kind of build other than the strong one.
+_TRIALS = {
+    "googletest": 20,
+    "googletest-thin": 8,
+    "libsass": 12,
+    "libsass-thin": 4,
+    "gold": 6,
+    "objdump": 4,
+    "newlib": 8,
+    "examples": 10,
+}
 _STEPS_ROUNDS = 16
 _SAVINGS = Path("savings.json")
 
 
 @functools.cache
-def _corpus(recipe: str) -> Path:
-    return Build(recipe, choose_clang(None, 22).clang).corpus()
+def _source(name: str) -> tuple[Path, str]:
+    """Its corpus, and a pattern for its programs."""
+    name, _, kind = name.partition("-")
+    program = REAL_PROGRAMS.get(name)
+    clang = choose_clang(None, 22).clang
+    corpus = Build(
+        program.recipe if program else name, clang, kind or "strong"
+    ).corpus()
+    return corpus, program.name if program else "*"
 
 
 def _corpus_flags(names: Sequence[str]) -> list[str]:
-    programs = [REAL_PROGRAMS[name] for name in names]
-    return [f"--data_path={_corpus(p.recipe)}" for p in programs] + [
-        f"--program={p.name}" for p in programs
+    return [
+        flag
+        for corpus, program in map(_source, names)
+        for flag in (f"--data_path={corpus}", f"--program={program}")
     ]
 
 
 @contextlib.contextmanager
 def _opened(name: str) -> Iterator[tuple[Builder, Built]]:
-    program = REAL_PROGRAMS[name]
-    workload = Workload([_corpus(program.recipe)], [program.name])
+    corpus, program = _source(name)
+    workload = Workload([corpus], [program])
     selection, compiler = workload.open()
     with workload.collector(compiler) as collector:
         builder = Builder(selection, collector)
@@ -113,8 +131,14 @@ def _trained(label: str, names: Sequence[str], seed: int, rounds: int) -> Policy
     inlining = _train(
         f"{label}-inlining-{seed}",
         LINK_INLINING,
-        [f"--data_path={_corpus('examples')}", "--num_workers=1"],
-        moves_from=list(map(_moves, names)),
+        [
+            f"--data_path={_source('examples')[0]}",
+            "--program=ledger",
+            "--num_workers=1",
+        ],
+        moves_from=[
+            _moves(n) for n in _TRIALS if n.partition("-")[0] in (*names, "examples")
+        ],
         num_policy_iterations=0,
         seed=seed,
     )
@@ -147,10 +171,10 @@ def _mean_saving(savings: Sequence[float]) -> float:
 
 
 def _unseen() -> None:
-    for name in REAL_PROGRAMS:
+    for name in _TRIALS:
         _moves(name)
     with concurrent.futures.ThreadPoolExecutor(available_cores()) as pool:
-        runs = {}
+        runs: dict[str, list[concurrent.futures.Future[Policy]]] = {}
         for fold in _FOLDS:
             names = [name for name in REAL_PROGRAMS if name not in fold]
             label = f"without-{fold[0]}"

@@ -134,11 +134,12 @@ def _lto_trials(clang: Clang, scratch: Path, repeats: int) -> None:
     selection, compiler = workload.open()
     plain = trials = 0.0
 
-    def link_plainly(argv: list[str], cwd: Path) -> None:
+    def link_plainly(argv: list[str], cwd: Path) -> str:
         nonlocal plain
         before = _cpu_seconds()
-        output_of(*argv, cwd=cwd)
+        printed = output_of(*argv, cwd=cwd)
         plain += _cpu_seconds() - before
+        return printed
 
     with workload.collector(compiler) as collector:
         brief = Brief(Limits(max_compiles=10**6), plugin_only=True)

@@ -43,7 +43,8 @@ set_up_toolchain() {
   if [ -n "$extra" ]; then
     install_llvm 19
     install_llvm 22
-    install ccache clang-format-22 cmake csmith libcsmith-dev make ninja-build openssl
+    install ccache chromium chromium-driver clang-format-22 cmake csmith libcsmith-dev \
+      make ninja-build openssl qemu-system-arm
     return
   fi
   for version in 22 21 20 19; do

@@ -4,6 +4,7 @@ import argparse
 import io
 import math
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -15,6 +16,8 @@ from compiler_opt.base.scratch import is_out_of_space, out_of_space
 
 Run = Callable[[argparse.Namespace], int | None]
 
+# Apart from 1 and 2, so that a CI job can tell a program that is too big from an error.
+TOO_BIG = 3
 _INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -65,6 +68,17 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number above 0, not {text!r}")
     return int(text)
+
+
+def byte_count(text: str) -> int:
+    """As a linker script has it: 4096, 0x1000 or 4K."""
+    found = re.fullmatch(
+        r"(0x[0-9a-f]+|\d+) ?(?:([km])i?)?b?", text.strip().lower(), re.A
+    )
+    if not found or len(text) > 12:
+        raise argparse.ArgumentTypeError(f"needs bytes, as in 512 or 64K, not {text!r}")
+    number = int(found[1], 16 if "x" in found[1] else 10)
+    return number << {None: 0, "k": 10, "m": 20}[found[2]]
 
 
 def positive_float(text: str) -> float:

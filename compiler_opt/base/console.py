@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ class _StandardError(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _TERMINAL = _StandardError()
 
 
@@ -59,9 +61,14 @@ def configure_logging(verbosity: int, log_dir: Path | None, prefixed: bool) -> N
         absl.get_absl_logger().addHandler(file)
 
 
+def printable(text: str) -> str:
+    """Names come from files, and must not steer a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def _log(level: str, message: str) -> None:
     absl = _absl()
-    absl.log(getattr(absl, level), "%s", message, extra={"is_ours": True})
+    absl.log(getattr(absl, level), "%s", printable(message), extra={"is_ours": True})
 
 
 def detail(message: str) -> None:

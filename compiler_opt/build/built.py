@@ -63,6 +63,10 @@ class Built:
     def size(self) -> Size:
         return Size.total(map(self.size_of, self.programs))
 
+    @property
+    def fits(self) -> bool:
+        return all(r.fits for link in self.links.values() for r in link.regions)
+
     def size_of(self, program: Program) -> Size:
         if program.link:
             return self.links[program.name].size.whole

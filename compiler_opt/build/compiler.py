@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
@@ -18,10 +19,11 @@ from compiler_opt.build.jobs import Episode, Failure, Job, Unit
 from compiler_opt.build.outputs import LTO_OBJECT, sized_object, sized_program
 from compiler_opt.build.trial_sizes import trial_sizes
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.corpus.relink import Link, Run, relink
+from compiler_opt.corpus.relink import Link, Relinked, Run, relink
 from compiler_opt.llvm.channel import Channel
 from compiler_opt.llvm.probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm.process import Child, ToolError, supervised
+from compiler_opt.llvm.regions import Region
 from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.plugin.launcher import stack_flags
 from compiler_opt.plugin.library import (
@@ -39,6 +41,12 @@ from compiler_opt.recipe.trace import NO_DECISIONS, Trace
 # A trial of steps takes a second or two, unless a step has hung the compiler.
 _TRIAL_SECONDS = 60
 _NOT_ELF = re.compile("apple|darwin|macho|windows|mingw|uefi|wasm|aix")
+
+
+class Made(NamedTuple):
+    output: Path
+    trace: Trace
+    regions: tuple[Region, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,9 +120,9 @@ class Compiler:
         start = time.monotonic()
         try:
             with tempfile.TemporaryDirectory(dir=temporary) as scratch:
-                output, trace = self.make(job, Path(scratch))
+                output, trace, regions = self.make(job, Path(scratch))
                 if isinstance(job.unit, Link):
-                    episode = sized_program(job, output, Path(scratch))
+                    episode = sized_program(job, output, Path(scratch), regions)
                 elif job.task and job.task.variants:
                     sizes = trial_sizes(output.read_bytes(), len(job.task.variants))
                     episode = Episode(job, ObjectSize(0, 0, {}), finding=sizes)
@@ -136,37 +144,45 @@ class Compiler:
             episode = Episode(job, size, output=content, finding=job.analysis(episode))
         return dataclasses.replace(episode, seconds=time.monotonic() - start)
 
-    def make(self, job: Job, folder: Path) -> tuple[Path, Trace]:
+    def make(self, job: Job, folder: Path) -> Made:
         """Writes the output in an empty folder, or raises ToolError."""
-        unit, recipe, output = job.unit, job.varied_recipe, folder / "module.o"
+        unit, recipe = job.unit, job.varied_recipe
         library = self._stage(job, recipe, folder, job.record)
+        if isinstance(unit, Module):
+            output = folder / "module.o"
+            return Made(output, self._compile(job, recipe, unit, output, library))
+
+        def run(argv: list[str], cwd: Path) -> str:
+            return self._finish(argv, folder, self.timeout * unit.cost, cwd)
+
+        program, regions = self._link(unit, recipe, folder, library, run)
+        return Made(program, read_trace(library) if library else NO_DECISIONS, regions)
+
+    def _compile(
+        self, job: Job, recipe: Recipe, unit: Module, output: Path, library: Path | None
+    ) -> Trace:
+        folder = output.parent
         inliner = recipe.network and recipe.network.inliner(in_link=False)
-        if isinstance(unit, Link):
-
-            def run(argv: list[str], cwd: Path) -> None:
-                self._finish(argv, folder, self.timeout * unit.cost, cwd)
-
-            output = self._link(unit, recipe, folder, library, run)
-        elif library and job.consultant:
+        if library and job.consultant:
             with Channel(folder, library.stem) as channel:
                 argv = self._argv(
                     unit, output, library, job.consultant.flags(channel.base)
                 )
                 with self._running(argv, folder, self.timeout) as clang:
-                    return output, job.consultant.serve(channel, clang)
+                    return job.consultant.serve(channel, clang)
         elif library and job.task and job.task.variants:
             self._run_trial(self._argv(unit, output, library), library)
         elif recipe.foreign:
-            return output, self.channel_route(unit, output).ask(recipe.foreign)
+            return self.channel_route(unit, output).ask(recipe.foreign)
         elif library or not (inliner or job.record):
             argv = self._argv(unit, output, library, recipe.compile_arguments)
             self._finish(argv, folder, self.timeout)
         else:
             route = self.channel_route(unit, output)
             if not inliner:
-                return output, route.follow_heuristic()
-            return output, route.follow(inliner, job.seed, stack_flags(unit.command))
-        return output, read_trace(library) if library else NO_DECISIONS
+                return route.follow_heuristic()
+            return route.follow(inliner, job.seed, stack_flags(unit.command))
+        return read_trace(library) if library else NO_DECISIONS
 
     def _run_trial(self, argv: list[str], library: Path) -> None:
         """A failure's last line names the function that the compiler was at."""
@@ -202,12 +218,12 @@ class Compiler:
             return shlex.join(self._launched(argv))
         commands = []
 
-        def keep_the_link(argv: list[str], cwd: Path) -> None:
+        def keep_the_link(argv: list[str], cwd: Path) -> str:
             commands.append(
                 f"cd {shlex.quote(str(cwd))} && {shlex.join(self._launched(argv))}"
             )
-            if cwd == folder:  # It packs an archive.
-                self._finish(argv, folder, self.timeout)
+            packs_archive = cwd == folder
+            return self._finish(argv, folder, self.timeout) if packs_archive else ""
 
         try:
             self._link(job.unit, job.recipe, folder, library, keep_the_link)
@@ -227,7 +243,7 @@ class Compiler:
 
     def _link(
         self, link: Link, recipe: Recipe, folder: Path, library: Path | None, run: Run
-    ) -> Path:
+    ) -> Relinked:
         flags = [f"--lto-obj-path={folder / LTO_OBJECT}"] if link.step.lto else []
         flags += lld_flags(library) if library else []
         flags += recipe.link_arguments(lto=link.step.lto)
@@ -237,7 +253,12 @@ class Compiler:
         return [self.launcher, *argv] if self.launcher else argv
 
     def _running(
-        self, argv: list[str], folder: Path, seconds: float, cwd: Path | None = None
+        self,
+        argv: list[str],
+        folder: Path,
+        seconds: float,
+        cwd: Path | None = None,
+        printed: list[str] | None = None,
     ) -> AbstractContextManager[Child]:
         machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         limit = int(self.memory_gb * 2**30) if self.memory_gb else machine // 2
@@ -247,13 +268,16 @@ class Compiler:
             cwd=cwd or folder,
             env={"TMPDIR": str(folder)},  # A crashing driver leaves files there.
             memory_bytes=limit,
+            output=printed,
         )
 
     def _finish(
         self, argv: list[str], folder: Path, seconds: float, cwd: Path | None = None
-    ) -> None:
-        with self._running(argv, folder, seconds, cwd):
+    ) -> str:
+        printed: list[str] = []
+        with self._running(argv, folder, seconds, cwd, printed):
             pass
+        return printed[0]
 
     def _argv(
         self,

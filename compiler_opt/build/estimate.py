@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from compiler_opt.llvm import elf as _elf
 from compiler_opt.llvm.sizes import ObjectSize, Size
 
-_STB_LOCAL = 0
 # An import's symbol, version, relocation and stub, by whether the ELF is 64-bit.
 _IMPORT_BYTES = {True: 24 + 2 + 24 + 16, False: 16 + 2 + 8 + 16}
 _RELOCATION_BYTES = {True: 24, False: 8}
@@ -34,7 +33,7 @@ def dynamic_tables(data: bytes, is_pic: bool) -> DynamicTables:
         return tables
     elf = _elf.parsed(data)
     for symbol in elf.symbols:
-        if symbol.info >> 4 != _STB_LOCAL:
+        if not symbol.is_local:
             names = tables.defined if symbol.section else tables.undefined
             names.add(elf.symbol_name(symbol))
     if not is_pic:

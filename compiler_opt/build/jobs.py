@@ -11,6 +11,7 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.channel import Channel
 from compiler_opt.llvm.process import Child
+from compiler_opt.llvm.regions import Region
 from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.plugin.outline import Shard
@@ -93,6 +94,9 @@ class Episode:
     finding: Any = None
     # If its task asks: the functions that reached the steps.
     outline: Sequence[Shard] = ()
+    # Of a link.
+    ram: int = 0
+    regions: tuple[Region, ...] = ()
 
     @property
     def unit(self) -> Unit:

@@ -12,6 +12,8 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.elf import parsed
+from compiler_opt.llvm.image import ram_bytes
+from compiler_opt.llvm.regions import Region
 from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_elf
 
 # lld numbers the objects that LTO makes, from this name.
@@ -33,7 +35,9 @@ def sized_object(job: Job, output: Path, llvm_size: str | None) -> Episode:
     return Episode(job, size, parts={module.name: Part(size, tables)})
 
 
-def sized_program(job: Job, output: Path, folder: Path) -> Episode:
+def sized_program(
+    job: Job, output: Path, folder: Path, regions: tuple[Region, ...]
+) -> Episode:
     """A function's bytes include the unwind tables that it has in LTO's objects."""
     link = job.unit
     assert isinstance(link, Link)
@@ -41,6 +45,7 @@ def sized_program(job: Job, output: Path, folder: Path) -> Episode:
     size = measure(output, functions=is_itemized)
     # A link is exact, where an object's share of one is only expected.
     size = dataclasses.replace(size, exclusive=size.text, shared={}, shared_data={})
+    ram = ram_bytes(parsed(output.read_bytes()))
     parts: dict[str, Part] = {}
     for path in sorted(folder.glob(f"{LTO_OBJECT}*") if is_itemized else ()):
         data = path.read_bytes()
@@ -56,7 +61,8 @@ def sized_program(job: Job, output: Path, folder: Path) -> Episode:
         name: Part(dataclasses.replace(part.size, functions={}), part.tables)
         for name, part in parts.items()
     }
-    return Episode(job, dataclasses.replace(size, functions=functions), parts=slim)
+    size = dataclasses.replace(size, functions=functions)
+    return Episode(job, size, parts=slim, ram=ram, regions=regions)
 
 
 def merged_functions(objects: Iterable[ObjectSize]) -> dict[str, FunctionSize]:

@@ -1,9 +1,9 @@
-"""Points a linker script's absolute paths into a copy of the file system."""
+"""Rewrites a linker script for a relink: its absolute paths, and its full regions."""
 
 import fnmatch
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from compiler_opt.corpus.link_line import under
@@ -58,3 +58,16 @@ def rerooted_script(
         return path if is_plain else f'"{path}"'
 
     return _TOKEN.sub(moved, script)
+
+
+def with_room(script: str, regions: Mapping[str, int]) -> str:
+    """Makes these regions, of these sizes, large enough to measure an overflow."""
+    script = _TOKEN.sub(lambda token: " " if token[0][:2] == "/*" else token[0], script)
+    for name, size in regions.items():
+        head = (
+            rf'(?<![\w.])"?{re.escape(name)}"?\s*(\([^()]*\)\s*)?:\s*(ORIGIN|org|o)\s*='
+            r"[^{}=]*?\b(LENGTH|len|l)\s*="
+        )
+        # Nothing binds more loosely, so we need not find where the old length ends.
+        script = re.sub(head, rf"\g<0> 1 ? {2 * size + (1 << 20)} : ", script)
+    return script

@@ -45,6 +45,8 @@ class LinkStep:
     built_data_bytes: Count | None = None
     # The build applied a policy of ours, so a plain relink cannot match its size.
     had_policy: bool = False
+    # The sizes of the regions that it overflowed. `built_bytes` is with more room.
+    full_regions: dict[Text, Count] = dataclasses.field(default_factory=dict)
 
     @property
     def pieces(self) -> list[Piece]:

@@ -7,22 +7,29 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_opt.base.files import digest
 from compiler_opt.corpus.link_line import dependencies, rerooted, sysroot, under
-from compiler_opt.corpus.linker_script import rerooted_script, script_words
+from compiler_opt.corpus.linker_script import rerooted_script, script_words, with_room
 from compiler_opt.corpus.links import LinkStep, Piece
 from compiler_opt.corpus.trust import OPT_IN, unsafe_link_flag
 from compiler_opt.llvm.driver import format_response_file
 from compiler_opt.llvm.elf import DAMAGED, ElfFile, is_elf
-from compiler_opt.llvm.process import ToolError
+from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.regions import PRINT_USAGE, Region, parse_usage
 from compiler_opt.llvm.toolchain import Clang
 
 _LINKER_NAME = re.compile(r"(.*-)?(ld|mold)(\.[a-z]+)?(-\d+)?")
 _SNIFFED_BYTES = 512
 
-# Runs a command in a folder, or raises ToolError.
-Run = Callable[[list[str], Path], object]
+# Runs a command in a folder, and returns what it printed or raises ToolError.
+Run = Callable[[list[str], Path], str]
+
+
+class Relinked(NamedTuple):
+    program: Path
+    regions: tuple[Region, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,11 +74,16 @@ class Link:
         )
 
 
+def run_in(argv: list[str], cwd: Path) -> str:
+    """A `Run` with no limits, for the user's own build."""
+    return run(argv, None, cwd=cwd)
+
+
 def relink(
-    link: Link, clang: Clang, scratch: Path, run: Run, extra: Sequence[str] = ()
-) -> Path:
-    """Returns the program, written under `scratch`, or raises ToolError."""
-    tree = _Tree(link, clang, scratch, run)
+    link: Link, clang: Clang, scratch: Path, run_tool: Run, extra: Sequence[str] = ()
+) -> Relinked:
+    """Writes the program under `scratch`, or raises ToolError."""
+    tree = _Tree(link, clang, scratch, run_tool)
     tree.fill()
     arguments = tree.arguments()
     if not link.is_trusted and (
@@ -85,7 +97,7 @@ def relink(
     search = [f"-rpath=$ORIGIN/{folder}" for folder in link.library_folders or ()]
     arguments = [*search, *arguments, *link.added_arguments, *extra]
     arguments += [f"--dependency-file={listing}", "-o", str(output)]
-    tree.run(_linker(link, clang), arguments, tree.cwd)
+    regions = tree.run_linker(arguments)
     if not output.exists():
         raise ToolError("the linker wrote no program")
     for path in dependencies(os.fsdecode(listing.read_bytes()), tree.cwd):
@@ -93,7 +105,7 @@ def relink(
         # The user's own arguments may name any file.
         if not is_copy and not link.added_arguments:
             raise ToolError(f"the linker read {path}, and not the corpus's copy")
-    return output
+    return Relinked(output, regions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +116,8 @@ class _Tree:
     clang: Clang
     scratch: Path
     run_command: Run
+    # The copies of those that define memory regions.
+    memory_scripts: list[Path] = dataclasses.field(default_factory=list)
 
     @property
     def root(self) -> Path:
@@ -118,11 +132,30 @@ class _Tree:
         step = self.link.step
         return {*step.archives, *(piece.name for piece in step.files)}
 
-    def run(self, tool: str, arguments: Sequence[str], cwd: Path) -> None:
+    def run(self, tool: str, arguments: Sequence[str], cwd: Path) -> str:
         # A large program's arguments do not fit on a command line.
         response = self.scratch / "arguments.rsp"
         response.write_bytes(format_response_file(arguments))
-        self.run_command([tool, f"@{response}"], cwd)
+        return self.run_command([tool, f"@{response}"], cwd)
+
+    def run_linker(self, arguments: list[str]) -> tuple[Region, ...]:
+        """One that overflowed when it was captured gets more room, if it needs it."""
+        linker, full = _linker(self.link, self.clang), self.link.step.full_regions
+        if self.memory_scripts and "gold" not in Path(linker).resolve().name:
+            arguments = [*arguments, PRINT_USAGE]
+        try:
+            return parse_usage(self.run(linker, arguments, self.cwd))
+        except ToolError as error:
+            if not (full and "region" in str(error)):
+                raise
+        for script in self.memory_scripts:
+            text = with_room(os.fsdecode(script.read_bytes()), full)
+            script.write_bytes(os.fsencode(text))
+        printed = self.run(linker, [*arguments, "--no-check-sections"], self.cwd)
+        return tuple(
+            dataclasses.replace(region, size=full.get(region.name, region.size))
+            for region in parse_usage(printed)
+        )
 
     def fill(self) -> None:
         step = self.link.step
@@ -179,7 +212,10 @@ class _Tree:
             if piece.module or b"\0" in head or head.startswith(b"!<arch>"):
                 return
         script = os.fsdecode(copy.read_bytes())
-        self._make_detours(script_words(script))
+        self._make_detours(words := script_words(script))
+        # A file that MEMORY includes has only the regions.
+        if any(re.match(r"MEMORY$|:?ORIGIN\b", word) for word in words):
+            self.memory_scripts.append(copy)
         script = rerooted_script(script, self.paths, self.root, self._sysroot)
         copy.unlink()  # Its mirror stays as it is.
         copy.write_bytes(os.fsencode(script))

@@ -10,15 +10,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 SHT_SYMTAB, SHT_RELA, SHT_REL, SHT_GROUP = 2, 4, 9, 17
-EM_ARM, EM_RISCV = 40, 243
+EM_ARM, EM_X86_64, EM_AARCH64, EM_RISCV = 40, 62, 183, 243
 SHT_ARM_EXIDX = 0x70000001
-_SHT_DYNAMIC, _SHT_NOBITS = 6, 8
+SHT_DYNAMIC, SHT_NOBITS, _SHT_DYNSYM = 6, 8, 11
 _ET_DYN, _DT_SONAME = 3, 14
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 1, 2, 4, 16, 32
 _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
 _GRP_COMDAT = 1
-_STT_FUNC, _STT_FILE = 2, 4
+_STT_FUNC, STT_FILE, STT_TLS = 2, 4, 6
+SHF_TLS, _PT_LOAD = 0x400, 1
 
 # What reading a cut or damaged file raises.
 DAMAGED = (struct.error, IndexError, ValueError)
@@ -46,7 +47,7 @@ class Section(NamedTuple):
     @property
     def is_data(self) -> bool:
         """Whether llvm-size counts it in the `data` column."""
-        is_stored = self.flags & SHF_ALLOC and self.type != _SHT_NOBITS
+        is_stored = self.flags & SHF_ALLOC and self.type != SHT_NOBITS
         return bool(is_stored) and not self.is_text
 
 
@@ -58,8 +59,16 @@ class Symbol(NamedTuple):
     size: int
 
     @property
+    def type(self) -> int:
+        return self.info & 0xF
+
+    @property
     def is_function(self) -> bool:
         return self.info & 0xF == _STT_FUNC
+
+    @property
+    def is_local(self) -> bool:
+        return not self.info >> 4
 
 
 def is_elf(data: bytes) -> bool:
@@ -91,7 +100,7 @@ class ElfFile:
 
     @property
     def has_soname(self) -> bool:
-        dynamic = self._section_of_type(_SHT_DYNAMIC)
+        dynamic = self._section_of_type(SHT_DYNAMIC)
         table = self.contents(dynamic) if dynamic else b""
         return any(
             t == _DT_SONAME for t, _ in self._layout("II", "QQ").iter_unpack(table)
@@ -99,7 +108,7 @@ class ElfFile:
 
     @property
     def source_file(self) -> bytes:
-        files = (s for s in self.symbols if s.info & 0xF == _STT_FILE)
+        files = (s for s in self.symbols if s.type == STT_FILE)
         return next(map(self.symbol_name, files), b"")
 
     def _layout(self, narrow: str, wide: str) -> struct.Struct:
@@ -129,13 +138,48 @@ class ElfFile:
     def symbol_name(self, symbol: Symbol) -> bytes:
         return self._string(self.sections[self._symbol_table.link], symbol.name_offset)
 
-    @functools.cached_property
-    def symbols(self) -> list[Symbol]:
-        layout = self._layout("IIIBxH", "IBxHQQ")
-        rows = layout.iter_unpack(self.contents(self._symbol_table))
+    def _symbols_in(self, table: Section) -> list[Symbol]:
+        rows = self._layout("IIIBxH", "IBxHQQ").iter_unpack(self.contents(table))
         if not self.is_wide:
             rows = ((row[0], row[3], row[4], row[1], row[2]) for row in rows)
-        symbols = list(map(Symbol._make, rows))
+        return list(map(Symbol._make, rows))
+
+    @property
+    def exports(self) -> list[bytes]:
+        if not (table := self._section_of_type(_SHT_DYNSYM)):
+            return []
+        defined = (s for s in self._symbols_in(table) if s.section and not s.is_local)
+        return [self._string(self.sections[table.link], s.name_offset) for s in defined]
+
+    @property
+    def entry(self) -> int:
+        return self._layout("24xI", "24xQ").unpack_from(self._data)[0]
+
+    def code_address(self, value: int) -> int:
+        """On Arm, the lowest bit only says that the code is Thumb."""
+        return value & ~1 if self.machine == EM_ARM else value
+
+    def word_at(self, address: int) -> int:
+        """A literal among the code, or 0."""
+        for section in self.sections:
+            if section.is_text and 0 <= address - section.address <= section.size - 4:
+                offset = section.offset + address - section.address
+                return struct.unpack_from(self.byte_order + "I", self._data, offset)[0]
+        return 0
+
+    def load_address(self, section: Section) -> int:
+        """Where it is stored, which for a firmware's data is not where it is used."""
+        table, count = self._layout("28xI12xH", "32xQ16xH").unpack_from(self._data)
+        header = self._layout("II4xII12x", "I4xQ8xQQ16x")
+        segments = header.iter_unpack(self._data[table : table + count * header.size])
+        for kind, offset, address, size in segments:
+            if kind == _PT_LOAD and offset <= section.offset < offset + size:
+                return address + section.offset - offset
+        return section.address
+
+    @functools.cached_property
+    def symbols(self) -> list[Symbol]:
+        symbols = self._symbols_in(self._symbol_table)
         if overflow := self._section_of_type(_SHT_SYMTAB_SHNDX):
             for index, section in enumerate(self.words(overflow)):
                 if symbols[index].section == _SHN_XINDEX:

@@ -141,14 +141,15 @@ def supervised(
             if child.process.returncode is None:
                 os.killpg(child.process.pid, signal.SIGKILL)
             child.close()
-        log.seek(0)
+        if output is not None:
+            log.seek(0)
+            output.append(os.fsdecode(log.read()))
         if status:
+            log.seek(0)
             printed = log.read(_MESSAGE_BYTES).decode(errors="replace").strip()
             if is_out_of_space(printed):  # That is no fault of what the tool was given.
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             raise ToolError(_describe_failure(argv[0], status, printed))
-        if output is not None:
-            output.append(os.fsdecode(log.read()))
 
 
 def _describe_failure(tool: str, status: int, printed: str) -> str:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.llvm.channel import Decide
 from compiler_opt.recipe.catalogue import Flag, catalogue
 from compiler_opt.recipe.policy import CODE_PROBLEMS, LINK_INLINING, Noise, Policy
+from compiler_opt.recipe.trace import is_among
 from compiler_opt.recipe.tuning import STACK_BYTES, Body, Prelink, Rules, Steps, Tuning
 
 
@@ -68,6 +69,10 @@ class Recipe:
     @property
     def steps(self) -> Mapping[Body, Steps]:
         return self.tuning.steps if self.tuning else {}
+
+    @property
+    def left(self) -> frozenset[str]:
+        return self.tuning.left if self.tuning else frozenset()
 
     @functools.cached_property
     def flags(self) -> dict[str, Flag]:
@@ -144,6 +149,17 @@ class Recipe:
     def with_rules(self, changes: Rules) -> "Recipe":
         return Recipe(self.policy, (self.tuning or Tuning()).updated(changes))
 
+    def leaving(self, names: Collection[str]) -> "Recipe":
+        """Also drops the lines on these functions, which would do nothing."""
+        left = self.left.union(names)
+        rules = {
+            calls: inlines
+            for calls, inlines in self.rules.items()
+            if not any(is_among(name, left) for name in calls[:2])
+        }
+        steps = {b: each for b, each in self.steps.items() if b.name not in left}
+        return self.changed(left=left, rules=rules, steps=steps)
+
     # Each of these is the least recipe that gives one kind of job the same output.
 
     def _with_flags(self, keeps: Callable[[Flag], object]) -> "Recipe":
@@ -151,11 +167,10 @@ class Recipe:
         return self if len(kept) == len(self.flags) else self.changed(flags=kept)
 
     def _flags_alone(self) -> "Recipe":
-        return (
-            Recipe(None, Tuning(flags=frozenset(self.flags)))
-            if self.flags
-            else Recipe()
-        )
+        tuning = Tuning(flags=frozenset(self.flags))
+        if self.sweeps:
+            tuning = dataclasses.replace(tuning, left=self.left)
+        return Recipe(None, tuning) if self.flags else Recipe()
 
     @functools.cached_property
     def for_module(self) -> "Recipe":

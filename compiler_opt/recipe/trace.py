@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from compiler_opt.llvm.image import lasting_name
+
 FORBIDDEN = -1e9
 
 
@@ -80,3 +82,8 @@ def applied_rules(traces: Iterable[Trace]) -> list[int]:
 def plain_name(name: str) -> str:
     """A function's name less the file of a rule's, and less ThinLTO's suffix."""
     return name.partition("@")[0].partition(".llvm.")[0]
+
+
+def is_among(name: str, lasting_names: Collection[str]) -> bool:
+    """For a function as a rule or a trace names it."""
+    return bool(lasting_names) and lasting_name(plain_name(name)) in lasting_names

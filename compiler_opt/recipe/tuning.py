@@ -72,6 +72,8 @@ class Tuning:
     # Entries of the catalogue.
     flags: frozenset[str] = frozenset()
     steps: Mapping[Body, Steps] = dataclasses.field(default_factory=dict)
+    # The functions that the plugin leaves to LLVM, with the calls in them and of them.
+    left: frozenset[str] = frozenset()
 
     @property
     def num_lines(self) -> int:
@@ -107,6 +109,7 @@ def format_tuning(tuning: Tuning) -> str:
     settings += [
         f"flag {name}  # {flag_named(name).about}" for name in sorted(tuning.flags)
     ]
+    settings += [f"leave {shlex.quote(name)}" for name in sorted(tuning.left)]
     steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
         # What version 1 can say stays in version 1, whose text resumes a search.
@@ -134,7 +137,7 @@ def _parse_setting(line: str) -> dict[str, Any]:
             return {"own_linker": True}
         case ["linker", *_]:
             raise ValueError("expected 'linker own'")
-        case ["stack", count] if re.fullmatch(r"[0-9]{1,12}", count):
+        case ["stack", count] if re.fullmatch(r"[0-9]{1,18}", count):
             return {"stack_bytes": int(count)}
         case ["stack", *_]:
             raise ValueError("expected 'stack', then a number of bytes")
@@ -153,6 +156,13 @@ def _parse_flag(line: str) -> str:
             flag_named(name)
             return name
     raise ValueError("expected 'flag', then one name")
+
+
+def _parse_leave(line: str) -> str:
+    match _words(line):
+        case ["leave", name] if name:
+            return name
+    raise ValueError("expected 'leave', then one function")
 
 
 def _parse_steps(line: str) -> tuple[Body, Steps]:
@@ -202,11 +212,13 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         )
     rules: dict[Calls, bool] = {}
     settings: dict[str, Any] = {}
-    flags, steps = set[str](), dict[Body, Steps]()
+    flags, left, steps = set[str](), set[str](), dict[Body, Steps]()
     for number, line in lines[2:]:
         try:
             if (keyword := line.split()[0]) == "flag":
                 flags.add(_parse_flag(line))
+            elif keyword == "leave":
+                left.add(_parse_leave(line))
             elif keyword == "steps":
                 _add_once(steps, *_parse_steps(line))
             elif setting := _parse_setting(line):
@@ -219,7 +231,12 @@ def parse_tuning(text: str, source: Path) -> Tuning:
                 "line."
             ) from None
     return Tuning(
-        rules, _STARTS[start[1]], flags=frozenset(flags), steps=steps, **settings
+        rules,
+        _STARTS[start[1]],
+        flags=frozenset(flags),
+        steps=steps,
+        left=frozenset(left),
+        **settings,
     )
 
 

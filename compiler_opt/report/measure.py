@@ -1,7 +1,7 @@
 """Builds a selection with and without a recipe, and compares every part."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from compiler_opt.base.console import note
@@ -12,19 +12,23 @@ from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.comparison import Comparison
+from compiler_opt.build.exports import export_changes
 from compiler_opt.build.runnable import write_programs
 from compiler_opt.corpus.corpus import NO_PROGRAM
 from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.demangle import demangled, short_names
+from compiler_opt.llvm.image import lasting_name
 from compiler_opt.llvm.sizes import Size
 from compiler_opt.plugin.flags import unapplied
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.recipe.tuning import TUNING_FILE, Calls, format_tuning
-from compiler_opt.report.demangle import demangled
+from compiler_opt.report.footprint import Footprints, measure_footprints
 from compiler_opt.report.measurement import Measurement, ProgramSizes, TuningUse
+from compiler_opt.report.treatment import treatments_in
 
 
 def measure_recipe(
@@ -32,22 +36,33 @@ def measure_recipe(
     collector: Collector,
     recipe: Recipe,
     output_dir: Path | None = None,
+    *,
+    explains: bool = False,
+    other_symbols: Iterable[str] = (),
 ) -> Measurement:
-    """`output_dir` gets the relinked programs, under baseline/ and policy/."""
-    builder = Builder(selection, collector, keeps_programs=bool(output_dir))
-    builder.check_recipe(recipe)
-    note(
-        f"Compiling {len(builder.plan.modules)} modules with and without the policy..."
-    )
+    """`output_dir` gets the relinked programs, under baseline/ and policy/.
+
+    With `explains`, it finds out what was done to each function.
+    """
+    builder = Builder(selection, collector, keeps_programs=True)
+    if is_changed := recipe != Recipe():
+        builder.check_recipe(recipe)
+    ways = " with and without the policy" * is_changed
+    note(f"Compiling {len(builder.plan.modules)} modules{ways}...")
     baseline = build_baseline(builder)
     before = baseline.built
-    after = builder.build(recipe, before, record=bool(recipe.rules), cached=True)
+    records = bool(recipe.rules or (explains and recipe.inlines))
+    after = builder.build(recipe, before, record=records, cached=True)
     if isinstance(after, Failed):
         raise _fails_with_recipe(after, before)
     if output_dir:
         write_programs(builder, before, output_dir / "baseline")
         write_programs(builder, after, output_dir / "policy")
-    caveats = [*baseline.caveats, *_unreached(builder, recipe)]
+    caveats = [
+        *baseline.caveats,
+        *_unreached(builder, recipe),
+        *export_changes(before, after),
+    ]
     rows = [(program, before, after, True) for program in after.programs]
     rows += _uncounted(builder, recipe, caveats)
     tuning = None
@@ -59,19 +74,29 @@ def measure_recipe(
         tuning = TuningUse(recipe.tuning.num_lines, applied)
         if tuning.lines and not tuning.applied:
             caveats.append("No line of the tuning applies. Is it another program's?")
-    clang, changed = (
-        collector.compiler.capabilities.clang,
-        _changed_functions(before, after),
-    )
+    clang = collector.compiler.capabilities.clang
+    changed = _changed_functions(before, after)
+    footprints = {
+        name: measure_footprints(before.links[name], link, clang, caveats)
+        for name, link in after.links.items()
+    }
+    sides = (side for each in footprints.values() for side in (each.before, each.after))
+    treatments = treatments_in(after) if explains else {}
+    named = (item.name for side in sides for item in side.symbols)
+    symbols = sorted({*named, *changed, *treatments, *other_symbols} - {""})
+    names = dict(zip(symbols, demangled(symbols, clang), strict=True))
     return Measurement(
         compiler=clang.identity,
         policy=_hash_of(recipe),
-        programs=[_program_sizes(*row) for row in rows],
+        programs=[_program_sizes(*row, footprints.get(row[0].name)) for row in rows],
         modules=_by_saving({n: c for row in rows for n, c in _module_sizes(*row[:3])}),
-        functions=dict(
-            zip(demangled(list(changed), clang), changed.values(), strict=True)
-        ),
-        caveats=caveats,
+        functions={names[symbol]: size for symbol, size in changed.items()},
+        names=names,
+        short_names=dict(zip(symbols, short_names(symbols, clang), strict=True))
+        if explains
+        else {},
+        treatments=treatments,
+        caveats=list(dict.fromkeys(caveats)),
         tuning=tuning,
         is_faithful=baseline.is_faithful,
         takes_link_flags=not recipe.selects_lld
@@ -153,7 +178,11 @@ def _uncounted(
 
 
 def _program_sizes(
-    program: Program, before: Built, after: Built, counted: bool
+    program: Program,
+    before: Built,
+    after: Built,
+    counted: bool,
+    footprints: Footprints | None,
 ) -> ProgramSizes:
     def objects(built: Built) -> Size:
         return Size.total(part.size.whole for part in built.parts_of(program).values())
@@ -165,6 +194,7 @@ def _program_sizes(
         estimate=Comparison.of(before.estimate_of(program), after.estimate_of(program)),
         linked=linked if program.link else None,
         counted=counted,
+        footprints=footprints,
     )
 
 
@@ -201,7 +231,7 @@ def _function_bytes(built: Built) -> collections.Counter[str]:
             for n in {each[n].place: n for n in sorted(each)}.values()
         }
         for name in names:
-            found[name.partition(".llvm.")[0]] += functions[name].bytes
+            found[lasting_name(name)] += functions[name].bytes
     return found
 
 

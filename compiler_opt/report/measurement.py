@@ -1,12 +1,15 @@
 """What `evaluate` found."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from compiler_opt.base.documents import Format
 from compiler_opt.build.comparison import Comparison, total_of
+from compiler_opt.report.footprint import Footprints
+from compiler_opt.report.treatment import Treatments
 
-_FORMAT = Format("compiler_opt evaluation", 1)
+FORMAT = Format("compiler_opt evaluation", 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +22,7 @@ class ProgramSizes:
     linked: Comparison | None
     # False for the modules that no link took in, in a corpus that has links.
     counted: bool = True
+    footprints: Footprints | None = None
 
     @property
     def size(self) -> Comparison:
@@ -56,6 +60,21 @@ class Measurement:
     is_faithful: bool = True
     # False where the programs have another linker, which `flags --link` would replace.
     takes_link_flags: bool = True
+    # Symbols as the source names them, and without parameters or template arguments.
+    names: dict[str, str] = dataclasses.field(default_factory=dict)
+    short_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    treatments: Treatments = dataclasses.field(default_factory=dict)
+
+    @property
+    def footprints(self) -> dict[str, Footprints]:
+        return {p.name: p.footprints for p in self.programs if p.footprints}
+
+    @property
+    def fits(self) -> bool:
+        return all(r.fits for f in self.footprints.values() for r in f.after.regions)
+
+    def name_of(self, symbol: str) -> str:
+        return self.names.get(symbol, symbol)
 
     @property
     def _counted(self) -> list[ProgramSizes]:
@@ -78,9 +97,10 @@ class Measurement:
         what = "estimated linked size" if self.is_estimate else "linked size"
         if not self.is_faithful:
             return "No saving can be given, since these relinks differ from your build."
-        advice = (
-            "" if self.total.saved_bytes > 0 else " This policy does not help here."
-        )
+        advice = " It does NOT fit." * (not self.fits)
+        if not self.policy:
+            return f"The {what} is {self.total.after:,} bytes.{advice}"
+        advice += " This policy does not help here." * (self.total.saved_bytes <= 0)
         return f"The {what} is {self.total.versus('without the policy')}.{advice}"
 
     @property
@@ -112,7 +132,7 @@ class Measurement:
             return [{"name": name, **size.fields()} for name, size in sizes.items()]
 
         return {
-            **_FORMAT.header,
+            **FORMAT.header,
             **self.total.fields(),
             **self.total.percentages(),
             "is_faithful": self.is_faithful,
@@ -130,6 +150,7 @@ class Measurement:
                     "counted": program.counted,
                     "estimate": program.estimate.fields(),
                     "objects": program.objects.fields(),
+                    "footprint": program.footprints and program.footprints.to_json(),
                 }
                 for program in self.programs
             ],

@@ -10,6 +10,7 @@ import jinja2
 
 from compiler_opt.base.files import write_atomically
 from compiler_opt.build.comparison import Comparison
+from compiler_opt.report.footprint import Footprint, Footprints, symbol_or_rest
 from compiler_opt.report.measurement import Measurement
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -29,13 +30,28 @@ class History(Protocol):
 def write_page(
     path: Path,
     measurement: Measurement,
+    *,
+    levers: Mapping[str, int] | None = None,
+    against: Mapping[str, Footprints] | None = None,
     history: History | None = None,
     reliance: Mapping[str, float] | None = None,
 ) -> None:
+    differences = {
+        name: (
+            each.total,
+            each.changes(lambda item: item.section),
+            each.changes(symbol_or_rest),
+        )
+        for name, each in (against or {}).items()
+    }
     render_page(
         path,
         "measurement.html",
         measurement=measurement,
+        levers=levers or {"the policy": measurement.total.saved_bytes},
+        differences=differences,
+        rows=_ROWS,
+        explored=_explored(measurement),
         modules=_largest_changes(measurement.modules),
         functions=_largest_changes(measurement.functions),
         history=history,
@@ -44,12 +60,51 @@ def write_page(
     )
 
 
+def _explored(measurement: Measurement) -> dict[str, Any]:
+    """For templates/explorer.js. Each text is sent once, and then by its number."""
+    numbers: dict[str, int] = {}
+
+    def number(text: str) -> int:
+        return numbers.setdefault(text, len(numbers))
+
+    def symbol(name: str) -> int:
+        return number(measurement.name_of(name))
+
+    def rows(footprint: Footprint) -> list[list[int]]:
+        return [
+            [
+                *map(number, (item.kind, item.section, item.source)),
+                number(measurement.short_names.get(item.name, symbol_or_rest(item))),
+                symbol(symbol_or_rest(item)),
+                item.flash,
+                item.ram,
+            ]
+            for item in footprint.symbols
+        ]
+
+    programs = [
+        {
+            "name": name,
+            "before": rows(each.before),
+            "after": rows(each.after),
+            "frames": {symbol(n): sizes for n, sizes in each.grown_frames.items()},
+        }
+        for name, each in measurement.footprints.items()
+    ]
+    treatments = {
+        symbol(name): [[verb, symbol(other), n] for (verb, other), n in done.items()]
+        for name, done in measurement.treatments.items()
+    }
+    return {"programs": programs, "treatments": treatments, "texts": list(numbers)}
+
+
 def render_page(path: Path, template: str, **values: object) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template(template).render(**values)
     write_atomically(path, page.encode("utf-8", "replace"))
 

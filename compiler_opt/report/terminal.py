@@ -1,25 +1,31 @@
 """Shows a measurement as text."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from compiler_opt.base.console import printable
 from compiler_opt.build.comparison import Comparison
+from compiler_opt.report.footprint import Footprints, symbol_or_rest
 from compiler_opt.report.measurement import Measurement
 
 _ROWS = 5
 _NAME_LIMIT = 160
+_SAVED = ("without", "with policy", "saved")
 
 
-def _table(subject: str, *more: str) -> Table:
-    headings = ("without", "with policy", "saved", *more)
+def _short(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= _NAME_LIMIT else name[:_NAME_LIMIT] + "..."
+
+
+def _table(subject: str, *headings: str) -> Table:
     numbers = (Column(heading, justify="right", no_wrap=True) for heading in headings)
-    return Table(
-        Column(subject, overflow="fold"), *numbers, box=box.SIMPLE_HEAD, pad_edge=False
-    )
+    first = Column(_short(subject), overflow="fold")
+    return Table(first, *numbers, box=box.SIMPLE_HEAD, pad_edge=False)
 
 
 def _cells(size: Comparison) -> list[str]:
@@ -31,38 +37,97 @@ def _extremes(subject: str, sizes: dict[str, Comparison]) -> Iterable[Table]:
         ("shrank", 1, sizes.items()),
         ("grew", -1, reversed(sizes.items())),
     ):
-        table = _table(f"{subject} that {change} most")
+        table = _table(f"{subject} that {change} most", *_SAVED)
         for name, size in itertools.islice(items, _ROWS):
             if sign * size.saved_bytes > 0:
-                short = name if len(name) <= _NAME_LIMIT else name[:_NAME_LIMIT] + "..."
-                table.add_row(short, *_cells(size))
+                table.add_row(_short(name), *_cells(size))
         if table.rows:
             yield table
 
 
-def show_measurement(measurement: Measurement) -> None:
-    # Names such as `operator[]` must not be read as markup.
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 120
-    total = measurement.total
-    print(measurement.verdict)
-    print(f"  {total.before:,} bytes without it, {total.after:,} with.")
-    print(f"  {measurement.method}")
-    if measurement.is_faithful and total.saved_bytes > 0:
-        print(f"  {measurement.instructions}")
-    print(f"  The sum of the objects is {measurement.objects}.")
-    programs = _table("program", "%", "size is", "objects %")
+def _programs(measurement: Measurement) -> Table:
+    table = _table("program", *_SAVED, "%", "size is", "objects %")
     for program in measurement.programs:
-        programs.add_row(
-            program.name,
+        table.add_row(
+            _short(program.name),
             *_cells(program.size),
             f"{program.size.saved_percent:.2f}",
             program.kind,
             f"{program.objects.saved_percent:.2f}",
         )
-    console.print(
-        programs,
+    return table
+
+
+def _footprint(
+    name: str, prints: Footprints, measurement: Measurement
+) -> Iterator[Table | str]:
+    has_policy, before, after = bool(measurement.policy), prints.before, prints.after
+    table = _table(name, *(_SAVED if has_policy else ["bytes"]))
+
+    def add(label: str, old: int, new: int) -> None:
+        table.add_row(
+            _short(label), *_cells(Comparison(old, new))[: 1 + 2 * has_policy]
+        )
+
+    add("flash", before.total.flash, after.total.flash)
+    for (kind, old), new in zip(
+        before.kinds.items(), after.kinds.values(), strict=True
+    ):
+        if old or new:
+            add(f"  {kind}", old, new)
+    add("RAM", before.total.ram, after.total.ram)
+    for was, now in zip(before.regions, after.regions, strict=True):
+        add(f"region {now.name}, of {now.size:,}", was.used, now.used)
+    chains = list(prints.chains())[:_ROWS]
+    for entry, earlier, chain in chains:
+        label = f"stack from {measurement.name_of(entry)}" + ", at least" * bool(
+            chain.doubts
+        )
+        add(label, (earlier or chain).bytes, chain.bytes)
+    for function, sizes in itertools.islice(prints.grown_frames.items(), _ROWS):
+        add(f"  frame of {measurement.name_of(function)}", *sizes)
+    yield table
+    for _, _, chain in chains[:1]:
+        names = (measurement.name_of(f).partition("(")[0] for f in chain.functions)
+        yield f"The deepest chain is {' > '.join(map(_short, names))}."
+    if doubts := sorted({doubt for *_, chain in chains for doubt in chain.doubts}):
+        yield f"More stack may be needed, because of {', '.join(doubts)}."
+
+
+def _changes(name: str, prints: Footprints, measurement: Measurement) -> Table:
+    table = _table(f"{name}, against the stored result", "flash", "RAM")
+    for change in [prints.total, *prints.changes(symbol_or_rest)[: 2 * _ROWS]]:
+        label = f"  {measurement.name_of(change.name)}" if change.name else "in all"
+        table.add_row(_short(label), *(f"{count:+,}" for count in change.growth))
+    return table
+
+
+def show_measurement(
+    measurement: Measurement, against: Mapping[str, Footprints]
+) -> None:
+    # Names such as `operator[]` must not be read as markup.
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 120
+    total, has_policy = measurement.total, bool(measurement.policy)
+    print(measurement.verdict)
+    if has_policy:
+        print(f"  {total.before:,} bytes without it, {total.after:,} with.")
+    print(f"  {measurement.method}")
+    if measurement.is_faithful and total.saved_bytes > 0:
+        print(f"  {measurement.instructions}")
+    if has_policy:
+        print(f"  The sum of the objects is {measurement.objects}.")
+        console.print(_programs(measurement))
+    parts = [
+        *(
+            part
+            for name, prints in measurement.footprints.items()
+            for part in _footprint(name, prints, measurement)
+        ),
+        *(_changes(name, prints, measurement) for name, prints in against.items()),
         *_extremes("functions", measurement.functions),
         *_extremes("modules", measurement.modules),
-    )
+    ]
+    for part in parts:
+        console.print(part)

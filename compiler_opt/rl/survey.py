@@ -66,7 +66,7 @@ def survey(units: Units, settings: Settings, collector: Collector) -> Survey:
     rest = [m for m in shuffled(every) if m.name not in held_out_names]
     if isinstance(units.problem, FunctionProblem):
         evaluated = (held_out + rest)[:num_evaluated]
-        sample = rest[: min(num_surveyed, _SURVEYED_IF_LARGE)]
+        sample = rest[: min(num_surveyed, settings.num_modules)]
         return Survey(held_out, evaluated, _first_guesses(units, sample, collector))
     # One ThinLTO link is many compiles.
     spent = itertools.accumulate((unit.cost for unit in rest), initial=0)

@@ -14,6 +14,7 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.allowance import Allowance
 from compiler_opt.search.checking import Checker
 from compiler_opt.search.folder import Search
+from compiler_opt.search.guard import Guard
 
 
 class Lever(Protocol):
@@ -34,6 +35,7 @@ class Campaign:
     baseline: Built
     allowance: Allowance
     search: Search
+    guard: Guard
     checker: Checker | None
     # What the folder holds, and the same without its steps. A change of inlining or of
     # flags spoils steps, and so is judged without them first.
@@ -57,7 +59,15 @@ class Campaign:
 
     def build(self, recipe: Recipe, base: Built) -> Built | None:
         (result,) = self.build_all([recipe], base)
-        return result if isinstance(result, Built) else None
+        return (
+            result
+            if isinstance(result, Built) and self.guard.admits_ram(result)
+            else None
+        )
+
+    def _build_if_affordable(self, recipe: Recipe, base: Built) -> Built | None:
+        can_pay = self.allowance.compiles_left >= self.trial_cost
+        return self.build(recipe, base) if can_pay else None
 
     def offer_bare(self, bare: Built, lever: str) -> bool:
         """Takes a build with no steps, if it is still the smallest with today's."""
@@ -83,18 +93,20 @@ class Campaign:
     def _take(self, best: Built, bare: Built) -> bool:
         if best.size.flash >= self.best.size.flash:
             return False
-        if self.checker:
-            passed = self.checker.vetted(self.best, best, self.search.banned)
-            if passed.size.flash >= self.best.size.flash:
+        passed = self.guard.mended(best, self._build_if_affordable)
+        if passed and self.checker:
+            checked = self.checker.vetted(self.best, passed, self.search.banned)
+            passed = self.guard.mended(checked, lambda recipe, base: None)
+        if not passed or passed.size.flash >= self.best.size.flash:
+            return False
+        recipe = passed.recipe.changed(steps={})
+        if not passed.recipe.steps:
+            bare = passed
+        elif recipe != bare.recipe:
+            if not (rebuilt := self._build_if_affordable(recipe, bare)):
                 return False
-            recipe = passed.recipe.changed(steps={})
-            if not passed.recipe.steps:
-                bare = passed
-            elif recipe != bare.recipe:
-                if not (rebuilt := self.build(recipe, bare)):
-                    return False
-                bare = rebuilt
-            best = passed
+            bare = rebuilt
+        best = passed
         self.best, self.bare = best, bare
         return True
 

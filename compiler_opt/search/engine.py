@@ -15,7 +15,6 @@ from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.sizes import Size
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
@@ -26,6 +25,8 @@ from compiler_opt.search.checking import Checker
 from compiler_opt.search.choices import Choices
 from compiler_opt.search.flags_lever import FlagsLever, withheld_savings
 from compiler_opt.search.folder import Search, TuningFolder
+from compiler_opt.search.guard import Growth, Guard
+from compiler_opt.search.hot_code import HotCode, with_callees
 from compiler_opt.search.inlining_lever import InliningLever
 from compiler_opt.search.schedule import ranked
 from compiler_opt.search.start import Starter
@@ -42,6 +43,8 @@ class Brief:
     plugin_only: bool = False
     allowed: tuple[str, ...] = ()
     check: str | None = None
+    growth: Growth = Growth()
+    hot_code: HotCode = HotCode()
 
 
 class Engine:
@@ -58,9 +61,7 @@ class Engine:
         # A round makes a hundred thousand small tuples, and no cycles among them.
         gc.set_threshold(200_000)
         self.brief, self._folder = brief, TuningFolder(root)
-        self._builder = builder = Builder(
-            selection, collector, keeps_programs=bool(brief.check)
-        )
+        self._builder = builder = Builder(selection, collector, keeps_programs=True)
         builder.check_recipe(given.changed())
         self._allowance = Allowance(brief.limits, collector)
         self._allowance.reserved_builds = 0 if brief.plugin_only else 1  # To verify.
@@ -90,10 +91,37 @@ class Engine:
         self._checker = (
             Checker(brief.check, builder, baseline.built) if brief.check else None
         )
-        self._starter = Starter(builder, baseline.built, self.choices)
+        hot, left = self._hot_code()
+        clang = collector.compiler.capabilities.clang
+        self._guard = Guard(baseline.built, clang, brief.growth, hot)
+        self._starter = Starter(
+            builder, baseline.built, self.choices, self._guard, left, brief.growth.stack
+        )
         if not (old and search and self._resume(search, Recipe(given.policy, old))):
             self._start(subject, given, old)
         self._save()
+
+    def _hot_code(self) -> tuple[set[str], set[str]]:
+        """The hot functions, and all that must be left for them to stay the same."""
+        if not self.brief.hot_code:
+            return set(), set()
+        if not self._baseline.links:
+            raise UserError("Hot code is compared in links, and this corpus has none.")
+        plain = Recipe().changed(over_heuristic=True, prelink="heuristic")
+        built = self._builder.build(plain, self._baseline, record=True, cached=True)
+        if isinstance(built, Failed):
+            raise UserError(f"With the plugin loaded, {built}")
+        clang = self._builder.collector.compiler.capabilities.clang
+        hot = self.brief.hot_code.functions_in(built, clang)
+        return hot, with_callees(hot, built)
+
+    @property
+    def result(self) -> Built:
+        """What the folder gives, which is never larger than the user's own build."""
+        best, plain = self.campaign.best, self._baseline
+        if best.recipe.changes_code and best.size.flash <= plain.size.flash:
+            return best
+        return dataclasses.replace(plain, recipe=best.recipe.unchanging())
 
     @property
     def search(self) -> Search:
@@ -129,7 +157,7 @@ class Engine:
             note("Stopped: no move helps any more.")
         else:
             note(f"Stopped: reached {allowance.tighter_limit(campaign.trial_cost)}.")
-        recipe = self._result()[0]
+        recipe = self.result.recipe
         # Recording the heuristic's decisions could, in principle, change one.
         if recipe.changes_code and not (self.brief.plugin_only and recipe.inlines):
             self._verify()
@@ -169,9 +197,10 @@ class Engine:
             self._save()
 
     def _begin(self, search: Search, best: Built) -> None:
-        builder, bare = self._builder, best
+        builder = self._builder
+        good = dataclasses.replace(self._baseline, recipe=best.recipe.unchanging())
+        best = bare = self._guard.mended(best, self._starter.build_one) or good
         if self._checker:
-            good = dataclasses.replace(self._baseline, recipe=best.recipe.unchanging())
             best = bare = self._checker.vetted(good, best, search.banned)
         if best.recipe.steps or not best.episodes:
             built = builder.build(
@@ -180,7 +209,14 @@ class Engine:
             # Where only the steps make it fit, its decisions are still the same.
             bare = built if isinstance(built, Built) else best
         self.campaign = Campaign(
-            builder, self._baseline, self._allowance, search, self._checker, best, bare
+            builder,
+            self._baseline,
+            self._allowance,
+            search,
+            self._guard,
+            self._checker,
+            best,
+            bare,
         )
         compiles = (e.seconds for e in best.compiles.values() if e.job.record)
         seconds = sum(compiles) / max(builder.collector.pool.num_workers, 1)
@@ -204,6 +240,7 @@ class Engine:
             )
             self._note_start(search, untuned if isinstance(untuned, Built) else None)
             search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
+        self._guard.accept(built)
         self._begin(search, built)
         self._allowance.carry_on_from(search.seconds, search.compiles)
         return True
@@ -213,13 +250,15 @@ class Engine:
         start = self._starter.choose(given, old, self.brief.limits.max_compiles)
         search = Search(subject, 0, None, 0, self._baseline.is_estimate)
         self._note_start(search, start.untuned)
+        if start.is_earlier:
+            self._guard.accept(start.built)
         self._begin(search, start.built)
         bare, founded = self.campaign.bare.size.flash, start.founded.size.flash
         lever = "policy" if start.built.recipe.code_networks else "inlining"
         search.saved = {"flags": plain - founded, lever: founded - bare}
         if start.is_earlier and start.built.recipe.flags:
             search.saved = {"earlier": plain - bare}
-        folder.keep_tuning_unless(format_tuning(self._result()[0].tuning or Tuning()))
+        folder.keep_tuning_unless(format_tuning(self.result.recipe.tuning or Tuning()))
         self._save()  # First, so that a kill leaves a folder that is plainly ours.
         features = self._builder.collector.compiler.features
         search.tried_from = search.tried_to = folder.begin_moves(features)
@@ -231,7 +270,7 @@ class Engine:
         search.untuned_flash_bytes = untuned.size.flash if untuned else None
 
     def _save(self) -> None:
-        search, (recipe, size) = self.search, self._result()
+        search, recipe, size = self.search, self.result.recipe, self.result.size
         search.seconds = self._allowance.seconds
         search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
@@ -240,10 +279,3 @@ class Engine:
         ]
         search.curve[search.rounds :] = [(round(search.seconds, 1), size.flash)]
         self._folder.save(recipe, search)
-
-    def _result(self) -> tuple[Recipe, Size]:
-        """What the folder holds, which is never larger than the user's own build."""
-        best, plain = self.campaign.best, self._baseline.size
-        if best.recipe.changes_code and best.size.flash <= plain.flash:
-            return best.recipe, best.size
-        return best.recipe.unchanging(), plain

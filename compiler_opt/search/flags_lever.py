@@ -67,7 +67,9 @@ class FlagsLever:
         winners = {
             name: built
             for name, built in zip(names, builds, strict=True)
-            if isinstance(built, Built) and built.size.flash < base.size.flash
+            if isinstance(built, Built)
+            and built.size.flash < base.size.flash
+            and campaign.guard.admits_flag(built)
         }
         # Of two in a group, the better comes later and replaces the other.
         order = sorted(winners, key=lambda name: -winners[name].size.flash)

@@ -37,6 +37,13 @@ _Tally = Annotated[
     list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=2, max_length=2)
 ]
 _FIX = "Delete it; the search then carries on from tuning.txt."
+_LEVERS = {
+    "earlier": "an earlier tuning",
+    "policy": "the policy",
+    "flags": "stock flags",
+    "own flags": "the plugin's flags",
+    "inlining": "inlining",
+}
 
 
 @dataclasses.dataclass
@@ -89,6 +96,17 @@ class Search:
         flash = self.baseline_flash_bytes, self.policy_flash_bytes
         return Comparison(self.baseline_bytes, self.policy_bytes, *flash)
 
+    @property
+    def shares(self) -> dict[str, int]:
+        """The bytes that each lever saved, by its name for users."""
+        shares = {_LEVERS[n]: self.saved[n] for n in _LEVERS if n in self.saved}
+        return shares | {"steps": self.saving.saved_bytes - sum(shares.values())}
+
+
+def read_search(root: Path) -> Search | None:
+    path = root / _SEARCH_FILE
+    return _SEARCH_FORMAT.read(path, Search, _FIX) if path.exists() else None
+
 
 @dataclasses.dataclass(frozen=True)
 class _TriedMove:
@@ -120,11 +138,9 @@ class TuningFolder:
         self, subject: str, links: str, tuning: Tuning
     ) -> Search | None:
         """The search, if nothing has changed since it wrote `tuning`."""
-        path = self.root / _SEARCH_FILE
-        if not path.exists():
+        if not (search := read_search(self.root)):
             return None
-        search = _SEARCH_FORMAT.read(path, Search, _FIX)
-        _parsed_rules(search.promising, path)
+        _parsed_rules(search.promising, self.root / _SEARCH_FILE)
         found = search.subject, search.links or links, search.tuning_digest
         same = found == (subject, links, digest(format_tuning(tuning)))
         if not (

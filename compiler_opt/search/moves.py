@@ -15,7 +15,7 @@ from compiler_opt.corpus.relink import Link
 from compiler_opt.problems.inlining.calls import Call, Namer, Reach
 from compiler_opt.problems.inlining.trials import Move, Rule, pack
 from compiler_opt.recipe.policy import Policy
-from compiler_opt.recipe.trace import plain_name
+from compiler_opt.recipe.trace import is_among, plain_name
 from compiler_opt.recipe.tuning import Calls
 
 # The situations in which each rule has been tried.
@@ -79,7 +79,13 @@ class Moves:
                 self._costs[module] = trace.features[
                     :, trace.names.index("cost_estimate")
                 ].tolist()
-        by_callee = _grouped(list(filter(self._reach.matters, calls)), "callee")
+        left = build.recipe.left
+        open_calls = [
+            call
+            for call in filter(self._reach.matters, calls)
+            if not (is_among(call.callee, left) or is_among(call.caller, left))
+        ]
+        by_callee = _grouped(open_calls, "callee")
         borrowed = borrowed_functions(build.compiles)
         moves = (
             self._move(*found)

@@ -1,7 +1,7 @@
 """Chooses what a search starts from: the policy, the heuristic or an earlier tuning."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
@@ -12,6 +12,7 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.recipe.tuning import Tuning
 from compiler_opt.search.choices import Choices, with_flags
+from compiler_opt.search.guard import Guard
 
 # These change what every later choice is worth, so they are settled first.
 FOUNDATIONS = ("lto", "gc-sections", "for-size")
@@ -31,21 +32,33 @@ class Starter:
     builder: Builder
     baseline: Built
     choices: Callable[[Recipe], Choices]
+    guard: Guard
+    left: Collection[str] = ()
+    # What the user allows a whole chain of calls, and so any one frame.
+    stack_bytes: int | None = None
 
     def fitted(self, recipe: Recipe) -> Recipe:
         """Under LTO, rules that stay out of the compiles make a trial just one link."""
         tuning, choices = recipe.tuning or Tuning(), self.choices(recipe)
         if choices.plan.lto_programs and tuning.prelink in (None, "all"):
             recipe = recipe.changed(prelink="heuristic")
-        return recipe.changed(own_linker=choices.has_own_linker)
+        if self.stack_bytes is not None:
+            recipe = recipe.changed(stack_bytes=self.stack_bytes)
+        return recipe.leaving(self.left).changed(own_linker=choices.has_own_linker)
+
+    def build_one(self, recipe: Recipe, base: Built) -> Built | None:
+        return self._build([recipe], base)[0]
 
     def choose(self, given: Recipe, old: Tuning | None, max_compiles: float) -> Start:
         """`given` has the policy, and `old` is the tuning that the folder holds."""
         tunings = filter(None, (old, given.tuning))
         earlier = [self._permitted(Recipe(given.policy, tuning)) for tuning in tunings]
-        stack_bytes = (earlier[0] if earlier else given).stack_bytes
-        founded = self._founded()
-        alone = Tuning(stack_bytes=stack_bytes, flags=frozenset(founded.recipe.flags))
+        settings, founded = earlier[0] if earlier else given, self._founded()
+        alone = Tuning(
+            stack_bytes=settings.stack_bytes,
+            flags=frozenset(founded.recipe.flags),
+            left=settings.left,
+        )
         policy = self.fitted(Recipe(given.policy, alone))
         heuristic = policy.changed(over_heuristic=True)
         plan, collector = founded.plan, self.builder.collector
@@ -56,7 +69,7 @@ class Starter:
             not self.choices(policy).plugin_only
             and any(module.is_lto_source for module in plan.modules)
             and given.policy.layers
-            and not given.policy.link_only
+            and not (given.policy.link_only or policy.left)
             and collector.compiles + 4 * plan.cost(plan.modules) <= max_compiles
         ):
             fresh.append(policy.changed(prelink="policy"))
@@ -79,7 +92,13 @@ class Starter:
                 "Nothing builds with the plugin loaded. See the reasons above."
             )
         # Of equals, a tuning that the user already has stays.
-        best = min(filter(None, builds), key=lambda built: built.size.flash)
+        best = min(
+            filter(None, builds),
+            key=lambda b: (
+                not (b.recipe in earlier or self.guard.admits_ram(b)),
+                b.size.flash,
+            ),
+        )
         for recipe, built in zip(earlier, kept, strict=True):
             lines = (recipe.tuning or Tuning()).num_lines
             if lines and built is not best and recipe != best.recipe:
@@ -93,10 +112,14 @@ class Starter:
         founded = self.baseline
         for name in FOUNDATIONS:
             if name in self.choices(founded.recipe).flags():
-                recipe = with_flags(founded.recipe, [name])
+                recipe = with_flags(founded.recipe, [name]).leaving(self.left)
                 built = self.builder.build(recipe, founded, cached=True)
                 if isinstance(built, Failed):
                     note(f"'flag {name}' is rejected, since {built}")
+                elif not self.guard.admits_flag(built):
+                    note(
+                        f"'flag {name}' is rejected: it adds RAM, or changes hot code."
+                    )
                 elif built.size.flash < founded.size.flash:
                     founded = built
         return founded

@@ -3,19 +3,13 @@
 import shlex
 from pathlib import Path
 
+from compiler_opt.base.console import warn
+from compiler_opt.build.exports import export_changes
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.engine import Engine
-
-_LEVERS = {
-    "earlier": "an earlier tuning",
-    "policy": "the policy",
-    "flags": "stock flags",
-    "own flags": "the plugin's flags",
-    "inlining": "inlining",
-}
 
 
 def show_verdict(
@@ -33,16 +27,17 @@ def show_verdict(
     print(f"  now:          {saving.after:11,} bytes")
     if engine.is_faithful and saving.saved_bytes:
         print("Saved by each lever:")
-        shares = {
-            _LEVERS[name]: search.saved[name]
-            for name in _LEVERS
-            if name in search.saved
-        }
-        shares["steps"] = saving.saved_bytes - sum(shares.values())
-        for name, saved in shares.items():
+        for name, saved in search.shares.items():
             print(f"  {name:19}{_amount(saved, saving.before)}")
     if not engine.brief.plugin_only:
         _show_withheld(engine)
+    for name, episode in engine.result.links.items():
+        for region in episode.regions:
+            print(f"In {name}, {region}.")
+    if not engine.result.fits:
+        print("It does NOT fit yet. Search for longer, or --allow more.")
+    for change in export_changes(engine.campaign.baseline, engine.result):
+        warn(change)
     if engine.brief.check:
         print("The result passes --check.")
     command = [

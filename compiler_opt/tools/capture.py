@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_opt.base.command import (
     add_workers_flag,
@@ -27,6 +28,13 @@ _USE_CLANG = (
     "A policy needs clang: configure the build with CC=clang CXX=clang++, or with "
     "-DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++."
 )
+
+
+class Ending(NamedTuple):
+    # The build's own.
+    status: int
+    # Whether a link failed only because a memory region is full.
+    has_overflowed: bool = False
 
 
 def _skipped(records: Records) -> dict[str, list[str]]:
@@ -83,7 +91,7 @@ def _run(flags: argparse.Namespace) -> int:
         raise UserError("Give either --compile_commands or a build command, not both.")
     entries = read_database(flags.compile_commands) if flags.compile_commands else []
     command = [] if entries else wrapped(flags.command, "make -j8")
-    return capture(flags.output_dir, command, entries, flags.num_workers)
+    return capture(flags.output_dir, command, entries, flags.num_workers).status
 
 
 def capture(
@@ -91,8 +99,8 @@ def capture(
     command: Sequence[str],
     entries: Sequence[Entry] = (),
     num_workers: int | None = None,
-) -> int:
-    """Captures a build, or else replays `entries`. Returns the build's exit status."""
+) -> Ending:
+    """Captures a build, or else replays `entries`."""
     folder = folder.resolve()
     if not is_empty_or_absent(folder):
         raise UserError(
@@ -113,7 +121,7 @@ def capture(
         if not any(records.all("compile")):
             _show_skipped(_skipped(records))
             complain(_why_empty(_skipped(records), status, bool(command)))
-            return status or 1
+            return Ending(status or 1)
         if not is_empty_or_absent(folder):
             folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))
             warn("the build wrote into --output_dir, so the corpus goes below it.")
@@ -124,11 +132,16 @@ def capture(
     _show_skipped(skipped)
     if len(skipped.get(NOT_CLANG, ())) > len(outcome.modules):
         warn(f"most sources were not compiled by clang. {_USE_CLANG}")
-    if status:
+    if outcome.overfull:
+        note(
+            f"{some_of(outcome.overfull)} does not fit in its memory. Its link is "
+            "recorded, for `shrink`, but not what the build would have made after it."
+        )
+    elif status:
         warn(
             f"the build failed, with status {status}. The corpus has only a part of it."
         )
-    return status
+    return Ending(status, bool(outcome.overfull))
 
 
 def main(argv: Sequence[str], prog: str) -> int:

@@ -1,26 +1,33 @@
-"""Measures how much smaller a policy makes a corpus's linked programs."""
+"""Measures a corpus's linked programs, under a policy or against a stored result."""
 
 import argparse
 import json
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
-from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
+from compiler_opt.base.command import TOO_BIG, byte_count, new_parser, path, run_command
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_writable
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.flags import add_workload_flags, workload_from
+from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.report.gate import against, failures, read_stored
+from compiler_opt.report.markdown import markdown
 from compiler_opt.report.measure import measure_recipe
+from compiler_opt.report.measurement import Measurement
 from compiler_opt.report.page import write_page
 from compiler_opt.report.terminal import show_measurement
 from compiler_opt.rl.saved_model import find_saved_model
+from compiler_opt.search.folder import read_search
 
-# Apart from 1 and 2, so that a CI job can tell a small saving from an error.
-_SAVED_TOO_LITTLE = 3
+_NO_POLICY = "none"
+_FOR_LINKS = ("output_dir", "against", "max_bytes", "markdown")
+_GATES = ("min_saving", "max_growth", "max_bytes")
 
 
 def _percentage(text: str) -> float:
@@ -32,59 +39,135 @@ def _percentage(text: str) -> float:
     raise argparse.ArgumentTypeError(f"needs a percentage such as 2.5, not {text!r}")
 
 
-@private_scratch()
-def _run(flags: argparse.Namespace) -> int:
+def _given(flags: argparse.Namespace, names: Sequence[str]) -> list[str]:
+    return [f"--{name}" for name in names if getattr(flags, name) is not None]
+
+
+def _recipe(flags: argparse.Namespace) -> Recipe:
+    # An earlier release took this for a folder's name.
+    if flags.policy_path is None or (
+        flags.policy_path == _NO_POLICY and not Path(_NO_POLICY).exists()
+    ):
+        return Recipe()
     model = find_saved_model(flags.policy_path)
     if model and flags.dask_scheduler:
         raise UserError(
             "A SavedModel runs on this machine. Leave out --dask_scheduler."
         )
-    recipe = Recipe(foreign=model) if model else load_recipe(flags.policy_path)
-    parse_gin(flags.gin_files, flags.gin_bindings)
-    workload = workload_from(flags)
-    selection, compiler = workload.open()
+    return Recipe(foreign=model) if model else load_recipe(flags.policy_path)
+
+
+def _check_flags(flags: argparse.Namespace, selection: Selection) -> None:
     damaged = [name for corpus in selection.corpora for name in corpus.damaged]
-    if damaged and flags.min_saving is not None:
+    for flag in _given(flags, _GATES) if damaged else ():
         raise UserError(
-            f"--min_saving cannot judge a corpus that has lost {some_of(damaged)}. "
-            "Make the corpus again."
+            f"{flag} cannot judge a corpus that has lost {some_of(damaged)}. Make the "
+            "corpus again."
+        )
+    for flag in _given(flags, _FOR_LINKS) if not selection.has_links else ():
+        raise UserError(
+            f"{flag} needs links, and this corpus recorded none. Capture a whole build."
+        )
+    missed = [name for corpus in selection.corpora for name in corpus.unrecorded]
+    for flag in _given(flags, _GATES[1:]) if missed and not flags.program else ():
+        raise UserError(
+            f"{flag} cannot judge {some_of(missed)}, whose link was not captured. Name "
+            "the other programs with --program."
         )
     if flags.html:
         check_writable(flags.html)
     if flags.output_dir:
-        if not selection.has_links:
-            raise UserError("--output_dir needs links, and this corpus recorded none.")
         flags.output_dir.mkdir(parents=True, exist_ok=True)
+
+
+def _levers(flags: argparse.Namespace, measurement: Measurement) -> dict[str, int]:
+    """The search's own account, while it is of these very sizes."""
+    search = measurement.tuning and read_search(Path(flags.policy_path).expanduser())
+    return search.shares if search and search.saving == measurement.total else {}
+
+
+@private_scratch()
+def _run(flags: argparse.Namespace) -> int:
+    if flags.max_growth is not None and not flags.against:
+        raise UserError(
+            "--max_growth needs a stored result, as in --against=main.json."
+        )
+    recipe, stored = _recipe(flags), flags.against and read_stored(flags.against)
+    parse_gin(flags.gin_files, flags.gin_bindings)
+    workload = workload_from(flags)
+    selection, compiler = workload.open()
+    _check_flags(flags, selection)
+    earlier = stored.footprints.values() if stored else ()
     with workload.collector(compiler) as collector:
-        measurement = measure_recipe(selection, collector, recipe, flags.output_dir)
+        measurement = measure_recipe(
+            selection,
+            collector,
+            recipe,
+            flags.output_dir,
+            explains=bool(flags.html),
+            other_symbols=(item.name for each in earlier for item in each.symbols),
+        )
+    changes = against(measurement, stored) if stored else {}
+    failed = list(failures(measurement, changes, flags.max_growth, flags.max_bytes))
+    saved = measurement.total.saved_percent
+    if flags.min_saving is not None and saved < flags.min_saving:
+        failed.append(
+            f"The saving, {saved:.2f}%, is below --min_saving={flags.min_saving:g}."
+        )
     if flags.json:
         print(json.dumps(measurement.to_json(), indent=1))
+    elif flags.markdown:
+        print(markdown(measurement, changes or measurement.footprints, failed))
     else:
-        show_measurement(measurement)
+        show_measurement(measurement, changes)
     for caveat in measurement.caveats:
         warn(caveat)
     if flags.html:
-        write_page(flags.html, measurement)
+        levers = _levers(flags, measurement)
+        write_page(flags.html, measurement, levers=levers, against=changes)
         note(f"Wrote {flags.html}")
-    if flags.min_saving is not None and not measurement.is_faithful:
-        raise UserError("--min_saving needs the compiler and the flags of the capture.")
-    saved = measurement.total.saved_percent
-    if flags.min_saving is not None and saved < flags.min_saving:
-        note(f"The saving, {saved:.2f}%, is below --min_saving={flags.min_saving:g}.")
-        return _SAVED_TOO_LITTLE
-    return 0
+    for flag in _given(flags, _GATES) if not measurement.is_faithful else ():
+        raise UserError(f"{flag} needs the compiler and the flags of the capture.")
+    for failure in failed:
+        note(failure)
+    return TOO_BIG if failed else 0
 
 
 def main(argv: Sequence[str], prog: str) -> int:
-    parser = new_parser(prog, __doc__)
-    add_policy_flag(parser)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    epilog = (
+        f" It exits with {TOO_BIG} if a limit is passed or a memory region is full."
+    )
+    parser = new_parser(prog, __doc__ + epilog)
+    parser.add_argument(
+        "--policy_path",
+        help="a policy's, a run's or a search's folder, 'builtin', or 'none' (default)",
+    )
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print one JSON object")
+    forms.add_argument(
+        "--markdown",
+        action="store_const",
+        const=True,
+        help="print the difference, for a comment on a pull request",
+    )
     parser.add_argument("--html", type=path, metavar="FILE", help="also write a page")
+    parser.add_argument(
+        "--against", type=path, metavar="FILE", help="compare with what --json printed"
+    )
+    parser.add_argument(
+        "--max_growth",
+        type=byte_count,
+        metavar="BYTES",
+        help="the most that a program's flash, or its RAM, may grow against that",
+    )
+    parser.add_argument(
+        "--max_bytes", type=byte_count, metavar="BYTES", help="a program's most flash"
+    )
     parser.add_argument(
         "--min_saving",
         type=_percentage,
         metavar="PCT",
-        help=f"exit with status {_SAVED_TOO_LITTLE} if less than this is saved",
+        help="the policy's least saving",
     )
     parser.add_argument(
         "--output_dir", type=path, help="keep the relinked programs here, to test them"

@@ -33,14 +33,14 @@ def _run(flags: argparse.Namespace) -> None:
     workload = workload_from(flags)
     selection, compiler = workload.open()
     with workload.collector(compiler) as collector:
-        measurement = measure_recipe(selection, collector, recipe)
+        measurement = measure_recipe(selection, collector, recipe, explains=True)
         reliance = feature_reliance(recipe, selection, collector)
     if is_own_corpus:
         clang = compiler.capabilities.clang
         measurement.caveats.extend(changes_since_training(flags.run, selection, clang))
     for caveat in measurement.caveats:
         warn(caveat)
-    write_page(page, measurement, history, reliance)
+    write_page(page, measurement, history=history, reliance=reliance)
     print(measurement.verdict)
     print(f"Report: {page}")
 

@@ -5,7 +5,13 @@ import dataclasses
 import math
 from typing import Any
 
-from compiler_opt.base.command import path, positive_float, positive_int
+from compiler_opt.base.command import (
+    TOO_BIG,
+    byte_count,
+    path,
+    positive_float,
+    positive_int,
+)
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
@@ -22,6 +28,8 @@ from compiler_opt.recipe.storage import (
 )
 from compiler_opt.search.allowance import Limits
 from compiler_opt.search.engine import Brief, Engine
+from compiler_opt.search.guard import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
+from compiler_opt.search.hot_code import HotCode
 from compiler_opt.search.verdict import show_verdict
 
 _DEFAULT_MINUTES = 10
@@ -42,11 +50,36 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
         help="with --seed, gives a repeatable result",
     )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--max_stack_growth",
+        type=byte_count,
+        metavar="BYTES",
+        help=f"for the deepest chain of calls from each entry point (default: "
+        f"{STACK_GROWTH}, or {HOSTED_STACK_GROWTH} under an operating system)",
+    )
+    parser.add_argument(
+        "--max_ram_growth", type=byte_count, metavar="BYTES", help="default: 0"
+    )
+    parser.add_argument(
+        "--leave",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="leave the functions of this name as they are; may be repeated",
+    )
+    parser.add_argument(
+        "--leave_profile",
+        type=path,
+        metavar="FILE",
+        help="likewise leave the hot functions of this .profdata or sample profile",
+    )
     add_workload_flags(parser)
 
 
 def searched_workload(flags: argparse.Namespace) -> Workload:
     check_number("--seed", flags.seed, 0)
+    if flags.leave_profile and not flags.leave_profile.is_file():
+        raise UserError(f"--leave_profile: there is no file {flags.leave_profile}.")
     if flags.route == "channel":
         raise UserError(
             "A search needs the plugin, since the channel names no functions."
@@ -69,13 +102,15 @@ def starting_recipe(flags: argparse.Namespace) -> Recipe:
 
 def run_search(
     flags: argparse.Namespace, workload: Workload, given: Recipe, **brief: Any
-) -> None:
-    """Call it with the folder claimed."""
+) -> int:
+    """Call it with the folder claimed. Returns the exit status."""
     selection, compiler = workload.open()
     minutes = flags.max_minutes or (
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )
     limits = Limits(minutes, flags.max_compiles or math.inf)
+    brief["growth"] = Growth(flags.max_stack_growth, flags.max_ram_growth)
+    brief["hot_code"] = HotCode(flags.leave, flags.leave_profile)
     with workload.collector(compiler) as collector:
         engine = Engine(
             selection,
@@ -92,3 +127,4 @@ def run_search(
             )
             raise
     show_verdict(engine, selection, flags.output_dir, compiler.capabilities.clang)
+    return 0 if engine.result.fits else TOO_BIG

@@ -15,7 +15,7 @@ from compiler_opt.base.errors import UserError, did_you_mean
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.search.folder import CORPUS_DIR, TuningFolder
-from compiler_opt.tools.capture import capture
+from compiler_opt.tools.capture import Ending, capture
 from compiler_opt.tools.searching import (
     add_search_flags,
     run_search,
@@ -48,10 +48,11 @@ def _run(flags: argparse.Namespace) -> int:
     workload, given = searched_workload(flags), starting_recipe(flags)
     with claim_directory(flags.output_dir, "--output_dir"):
         TuningFolder(flags.output_dir).old_tuning()  # Refuses a folder of other files.
-        if command and (status := capture(corpus, command)):
+        ending = capture(corpus, command) if command else Ending(0)
+        if ending.status and not ending.has_overflowed:
             shutil.rmtree(corpus, ignore_errors=True)
             note("Nothing is searched until the whole build is captured.")
-            return status
+            return ending.status
         if flags.command and not command:
             note(f"The build is not run again. To capture it anew, delete {corpus}.")
         if not flags.data_path:
@@ -62,8 +63,9 @@ def _run(flags: argparse.Namespace) -> int:
             )
         allowed = tuple(sorted({name for names in flags.allow for name in names}))
         with private_scratch():
-            run_search(flags, workload, given, allowed=allowed, check=flags.check)
-    return 0
+            return run_search(
+                flags, workload, given, allowed=allowed, check=flags.check
+            )
 
 
 def main(argv: Sequence[str], prog: str) -> int:

@@ -18,11 +18,11 @@ from compiler_opt.tools.searching import (
 
 
 @private_scratch()
-def _run(flags: argparse.Namespace) -> None:
+def _run(flags: argparse.Namespace) -> int:
     workload, given = searched_workload(flags), starting_recipe(flags)
     workload.open()
     with claim_directory(flags.output_dir, "--output_dir"):
-        run_search(flags, workload, given, plugin_only=True)
+        return run_search(flags, workload, given, plugin_only=True)
 
 
 def main(argv: Sequence[str], prog: str) -> int:

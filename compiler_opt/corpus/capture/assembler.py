@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,11 @@ from compiler_opt.corpus.links import (
     Program,
     write_links,
 )
-from compiler_opt.corpus.relink import Link
+from compiler_opt.corpus.relink import Link, relink, run_in
 from compiler_opt.llvm.driver import optimization_level, optimizes_for_size
 from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.toolchain import identify
+from compiler_opt.llvm.sizes import measure
+from compiler_opt.llvm.toolchain import Clang, identify
 
 Record = dict[str, Any]
 
@@ -37,6 +39,10 @@ class Captured:
     other_levels: dict[str, list[str]]
     # LTO sources that no recorded link took in.
     unlinked_lto: list[str]
+
+    @property
+    def overfull(self) -> list[str]:
+        return [p.name for p in self.programs if p.link and p.link.full_regions]
 
 
 def _shortened(paths: Sequence[str]) -> list[str]:
@@ -210,10 +216,11 @@ class Assembler:
             output=os.path.basename(link["output"]),
             files=tuple(files),
             archives=archives,
-            built_bytes=link["built_bytes"],
+            built_bytes=link.get("built_bytes", 0),
             # A library from elsewhere may be bitcode too.
             lto=bool(lto) or link["has_bitcode"],
-            built_data_bytes=link["built_data_bytes"],
+            built_data_bytes=link.get("built_data_bytes"),
+            full_regions=link.get("full_regions", {}),
             had_policy=any(record["had_policy"] for record in (link, *compiles)),
         )
         modules = [
@@ -222,20 +229,18 @@ class Assembler:
             if p.module and not p.file and p.module not in self._sources
         ]
         program = Program(name, (), step)
-        if for_size := [r for r in lto if optimizes_for_size(r["command"])]:
-            relink = Link(
-                program.lto_name, step, as_built, "", self._root, is_trusted=True
-            )
-            try:
-                modules += self._link_time_modules(relink, for_size[0], lto)
-            except (ToolError, OSError) as error:
-                self._records.skip(
-                    name, f"an LTO link that failed: {first_error(error)}"
-                )
-                self._records.add("unrecorded", output=name)
-                self._taken -= {record["object"] for record in lto}
-                return program
-        return dataclasses.replace(program, modules=tuple(dict.fromkeys(modules)))
+        again = Link(program.lto_name, step, as_built, "", self._root, is_trusted=True)
+        try:
+            if step.full_regions:
+                step = _measured(again, identify(compiles[0]["clang"]))
+            if for_size := [r for r in lto if optimizes_for_size(r["command"])]:
+                modules += self._link_time_modules(again, for_size[0], lto)
+        except (ToolError, OSError) as error:
+            self._records.skip(name, f"a link that failed: {first_error(error)}")
+            self._records.add("unrecorded", output=name)
+            self._taken -= {record["object"] for record in lto}
+            return program
+        return Program(name, tuple(dict.fromkeys(modules)), step)
 
     def _link_time_modules(
         self, link: Link, sample: Record, compiles: Sequence[Record]
@@ -252,6 +257,15 @@ class Assembler:
                 if not found.index:
                     self._merged.append(names[-1])
         return names
+
+
+def _measured(link: Link, clang: Clang) -> LinkStep:
+    """The build left no program, so a link with more room gives its size."""
+    with tempfile.TemporaryDirectory() as scratch:
+        size = measure(relink(link, clang, Path(scratch), run_in).program)
+    return dataclasses.replace(
+        link.step, built_bytes=size.text, built_data_bytes=size.data
+    )
 
 
 def _is_lto(compile_record: Record, link: Record) -> bool:

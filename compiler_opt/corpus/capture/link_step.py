@@ -1,10 +1,11 @@
 """Records a link, with a copy of every file that the linker read."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from compiler_opt.base.files import digest
 from compiler_opt.corpus.capture.archive import archive_members, is_archive, is_thin
@@ -18,7 +19,8 @@ from compiler_opt.corpus.link_line import (
 )
 from compiler_opt.llvm.bitcode import is_bitcode
 from compiler_opt.llvm.elf import is_elf
-from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.process import ToolError, supervised
+from compiler_opt.llvm.regions import PRINT_USAGE, parse_usage
 from compiler_opt.llvm.sizes import measure_elf
 
 _LINK_SECONDS = 3600
@@ -35,40 +37,73 @@ def record_link(records: Records, argv: Sequence[str], cwd: Path) -> None:
     elif not is_elf(program):
         records.skip(name, "a link whose output is not ELF")
     else:
-        arguments = for_relink(argv[0], argv[1:])
+        size = measure_elf(program)
         try:
-            inputs = _inputs(records, argv[0], arguments, cwd)
+            _add(
+                records,
+                argv,
+                cwd,
+                _traced(argv, cwd),
+                built_bytes=size.text,
+                built_data_bytes=size.data,
+                made=digest(program),
+            )
         except ToolError as error:
             records.skip(name, f"a link that cannot be repeated: {first_error(error)}")
             records.add("unrecorded", output=os.path.normpath(cwd / name))
-            return
-        size = measure_elf(program)
-        records.add(
-            "link",
-            output=os.path.normpath(cwd / name),
-            linker=argv[0],
-            directory=str(cwd),
-            arguments=arguments,
-            **inputs,
-            built_bytes=size.text,
-            built_data_bytes=size.data,
-            had_policy=links_with_policy(argv),
-            made=digest(program),
-        )
 
 
-def _inputs(
-    records: Records, linker: str, arguments: Sequence[str], cwd: Path
-) -> dict[str, Any]:
+def record_failed_link(records: Records, argv: Sequence[str], cwd: Path) -> None:
+    """Records it if a memory region is full. A relink will show if that is all."""
+    if link_output(argv[1:]):
+        traced = _traced(argv, cwd, has_failed=True)
+        regions = parse_usage(traced.printed)
+        if full := {region.name: region.size for region in regions if not region.fits}:
+            _add(records, argv, cwd, traced, made="", full_regions=full)
+
+
+class _Traced(NamedTuple):
+    printed: str
+    paths: list[Path]
+
+
+def _traced(argv: Sequence[str], cwd: Path, has_failed: bool = False) -> _Traced:
     """Links once more, into a scratch folder, and has the linker say what it read.
 
     A cheaper LTO would take other members of a library, and might not fit its region.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        listing = Path(scratch, "inputs.d")
-        extra = ["-t", "-t", f"--dependency-file={listing}", "-o", f"{scratch}/out"]
-        trace = run([linker, *arguments, *extra], _LINK_SECONDS, cwd=cwd)
+        listing, printed = Path(scratch, "inputs.d"), list[str]()
+        listing.touch()
+        again = [argv[0], *for_relink(argv[0], argv[1:]), *[PRINT_USAGE] * has_failed]
+        again += ["-t", "-t", f"--dependency-file={listing}", "-o", f"{scratch}/out"]
+        with (
+            contextlib.suppress(*[ToolError] * has_failed),
+            supervised(again, _LINK_SECONDS, cwd=cwd, output=printed),
+        ):
+            pass
         paths = dependencies(os.fsdecode(listing.read_bytes()), cwd)
+    return _Traced("".join(printed), paths)
+
+
+def _add(
+    records: Records, argv: Sequence[str], cwd: Path, traced: _Traced, **outcome: Any
+) -> None:
+    records.add(
+        "link",
+        output=os.path.normpath(cwd / str(link_output(argv[1:]))),
+        linker=argv[0],
+        directory=str(cwd),
+        arguments=for_relink(argv[0], argv[1:]),
+        had_policy=links_with_policy(argv),
+        **_inputs(records, argv[0], *traced),
+        **outcome,
+    )
+
+
+def _inputs(
+    records: Records, linker: str, trace: str, paths: Sequence[Path]
+) -> dict[str, Any]:
     inputs: dict[str, Any] = {}
     whole, has_bitcode = {}, False
     for path in paths:

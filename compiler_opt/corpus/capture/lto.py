@@ -11,9 +11,8 @@ from pathlib import Path
 
 from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.links import LinkStep
-from compiler_opt.corpus.relink import Link, relink
+from compiler_opt.corpus.relink import Link, relink, run_in
 from compiler_opt.llvm.driver import optimization_level
-from compiler_opt.llvm.process import run
 from compiler_opt.llvm.toolchain import Clang
 
 _IMPORTED, _MERGED = ".3.import.bc", ".0.2.internalize.bc"
@@ -37,9 +36,7 @@ def link_time_modules(link: Link, clang: Clang) -> list[LinkTimeModule]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         # A link of its own, because lld writes these files beside its inputs.
-        output = relink(
-            link, clang, scratch, lambda argv, cwd: run(argv, None, cwd=cwd), flags
-        )
+        output = relink(link, clang, scratch, run_in, flags).program
         for path in sorted(scratch.rglob(f"*{_IMPORTED}")):
             stem = path.name.removesuffix(_IMPORTED)
             index = path.with_name(f"{stem}.thinlto.bc").read_bytes()

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from compiler_opt.corpus.capture.link_step import record_link
+from compiler_opt.corpus.capture.link_step import record_failed_link, record_link
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
 from compiler_opt.llvm.driver import expand_response_files, parse_jobs, with_flags
 from compiler_opt.llvm.process import ToolError, exit_like, run
@@ -25,12 +25,18 @@ def main() -> None:
     records = Records(Path(os.environ.pop(FOLDER_VARIABLE)))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     status = subprocess.call(argv, executable=tool, env=environment, close_fds=False)
-    if status == 0:
-        try:
-            _record(records, [os.path.abspath(tool), *argv[1:]], Path.cwd())
-        except (ToolError, OSError, ValueError) as error:
-            records.skip(" ".join(argv[:1] + argv[-1:]), f"cannot be recorded: {error}")
+    try:
+        record = _record if status == 0 else _record_failure
+        if status >= 0:
+            record(records, [os.path.abspath(tool), *argv[1:]], Path.cwd())
+    except (ToolError, OSError, ValueError) as error:
+        records.skip(" ".join(argv[:1] + argv[-1:]), f"cannot be recorded: {error}")
     exit_like(status)
+
+
+def _record_failure(records: Records, argv: Sequence[str], cwd: Path) -> None:
+    if not Path(argv[0]).resolve().name.startswith(("cc1", "clang")):
+        record_failed_link(records, expand_response_files(argv, cwd), cwd)
 
 
 def _record(records: Records, argv: Sequence[str], cwd: Path) -> None:

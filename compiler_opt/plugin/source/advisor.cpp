@@ -119,8 +119,10 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
+    const bool IsLeft = Policy.Left.has(*Call.getCaller()) ||
+                        Policy.Left.has(*Call.getCalledFunction());
     const bool IsHeuristic =
-        Inliner.empty() || (Policy.OverHeuristic && !IsNetworkAlone);
+        IsLeft || Inliner.empty() || (Policy.OverHeuristic && !IsNetworkAlone);
     std::optional<bool> Usual;
     auto UsualChoice = [&] {
       return Usual ? *Usual : *(Usual = heuristic(Call));
@@ -133,7 +135,7 @@ private:
                                 : Inliner.outputs(Values, Columns);
     bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
     const Tuning::Rule *Rule =
-        IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
+        IsLeft || IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
     Inlines = Inlines && Stack.admit(Call, UsualChoice);

@@ -29,7 +29,12 @@ public:
                                           "call_is_last",
                                           "call_local_arguments",
                                           "is_thin_link",
-                                          "is_x86"};
+                                          "is_x86",
+                                          "callee_is_odr",
+                                          "callee_is_external",
+                                          "callee_was_static",
+                                          "callee_is_hidden",
+                                          "callee_address_used"};
   std::array<int64_t, std::size(Names)> Values;
 
   CallFeatures(const llvm::Module &M, bool IsThinLink)
@@ -50,14 +55,15 @@ public:
     const Function &Callee = *Call.getCalledFunction();
     int64_t Sites = 0, Instructions = 0, Calls = 0, Throws = 0, Pads = 0,
             Locals = 0;
-    bool CanVanish = Callee.isDiscardableIfUnused() &&
-                     !Callee.hasAvailableExternallyLinkage();
+    bool IsAddressUsed = false;
     for (const Use &Each : Callee.uses()) {
       auto *Site = dyn_cast<CallBase>(Each.getUser());
-      CanVanish &= Site && Site->isCallee(&Each);
+      IsAddressUsed |= !(Site && Site->isCallee(&Each));
       if (++Sites == MostSites)
         break;
     }
+    const bool CanVanish = !IsAddressUsed && Callee.isDiscardableIfUnused() &&
+                           !Callee.hasAvailableExternallyLinkage();
     for (const Instruction &I : instructions(Callee)) {
       Instructions += !I.isDebugOrPseudoInst() && !I.isLifetimeStartOrEnd();
       Calls += isa<CallBase>(I) && !isa<IntrinsicInst>(I);
@@ -88,7 +94,12 @@ public:
               count_if(Call.args(),
                        [](const Use &A) { return isa<AllocaInst>(A.get()); }),
               IsThinLink,
-              IsX86};
+              IsX86,
+              Callee.hasWeakODRLinkage() || Callee.hasLinkOnceODRLinkage(),
+              Callee.hasExternalLinkage(),
+              Callee.getName().contains(".llvm."),
+              Callee.hasHiddenVisibility(),
+              IsAddressUsed};
   }
 
 private:

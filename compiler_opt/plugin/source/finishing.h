@@ -31,6 +31,7 @@ struct Prepare : llvm::PassInfoMixin<Prepare> {
     // A sampled compile is only measured, and debug info is not counted.
     if (P.Policy.Samples)
       llvm::StripDebugInfo(M);
+    P.Policy.Left.mark(M);
     for (const std::string &Action : P.Policy.Sweeps)
       sweepEarly(M, Action);
     return llvm::PreservedAnalyses::none();
@@ -51,6 +52,7 @@ struct Finish : llvm::PassInfoMixin<Finish> {
     const Model &Policy = P.Policy;
     if (Number != P.Ends || P.IsBeforeLink)
       return PreservedAnalyses::all();
+    Policy.Left.mark(M);
     for (const std::string &Action : Policy.Sweeps)
       sweepLate(M, Action, P.Builder, Analyses);
     auto &OfFunctions =

@@ -11,19 +11,17 @@ namespace {
 struct FunctionFeatures {
   /// A policy names them, so none may ever change its meaning.
   /// plugin/outline.py has the same list.
+  // clang-format off
 #define FEATURES(EACH)                                                         \
-  EACH(instructions)                                                           \
-  EACH(blocks)                                                                 \
-  EACH(arguments)                                                              \
-  EACH(calls) EACH(invokes) EACH(last_calls) EACH(most_call_arguments)         \
-      EACH(landing_pads) EACH(returns) EACH(branches) EACH(backward_edges)     \
-          EACH(switch_cases) EACH(phis) EACH(selects) EACH(loads) EACH(stores) \
-              EACH(arithmetic) EACH(wide_values) EACH(memory_intrinsics)       \
-                  EACH(locals) EACH(local_bytes) EACH(local_uses)              \
-                      EACH(global_uses) EACH(large_constants)                  \
-                          EACH(values_across_calls) EACH(values_across_blocks) \
-                              EACH(has_unwind_entry) EACH(has_frame_pointer)   \
-                                  EACH(is_minsize) EACH(is_x86)
+  EACH(instructions) EACH(blocks) EACH(arguments) EACH(calls) EACH(invokes)    \
+  EACH(last_calls) EACH(most_call_arguments) EACH(landing_pads) EACH(returns)  \
+  EACH(branches) EACH(backward_edges) EACH(switch_cases) EACH(phis)            \
+  EACH(selects) EACH(loads) EACH(stores) EACH(arithmetic) EACH(wide_values)    \
+  EACH(memory_intrinsics) EACH(locals) EACH(local_bytes) EACH(local_uses)      \
+  EACH(global_uses) EACH(large_constants) EACH(values_across_calls)            \
+  EACH(values_across_blocks) EACH(has_unwind_entry) EACH(has_frame_pointer)    \
+  EACH(is_minsize) EACH(is_x86)
+  // clang-format on
 #define AS_NAME(Name) #Name,
 #define AS_INDEX(Name) Name##_,
   static constexpr const char *Names[] = {FEATURES(AS_NAME)};

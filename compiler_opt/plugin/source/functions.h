@@ -16,15 +16,18 @@ bool isForSize(const llvm::Function &F) {
          (F.hasOptSize() && !F.hasFnAttribute(llvm::Attribute::Cold));
 }
 
-bool isHandWritten(const llvm::Function &F) {
-  return F.hasOptNone() || F.hasFnAttribute(llvm::Attribute::Naked);
+constexpr const char *LeftAlone = "compiler-opt-leave";
+
+bool isOffLimits(const llvm::Function &F) {
+  return F.hasOptNone() || F.hasFnAttribute(llvm::Attribute::Naked) ||
+         F.hasFnAttribute(LeftAlone);
 }
 
 /// Inline assembly and computed gotos count on details that steps change.
 bool takesSteps(const llvm::Function &F) {
   using namespace llvm;
   if (F.isDeclarationForLinker() || !F.hasName() || !isForSize(F) ||
-      isHandWritten(F))
+      isOffLimits(F))
     return false;
   return none_of(F, [](const BasicBlock &B) { return B.hasAddressTaken(); }) &&
          none_of(instructions(F), [](const Instruction &I) {

@@ -4,6 +4,7 @@
 #include "shards.h"
 #include "step_chooser.h"
 #include "tuning.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <map>
 
@@ -40,6 +41,28 @@ private:
   llvm::StringMap<std::map<uint64_t, std::vector<std::string>>> Lines;
 };
 
+/// Those that a tuning leaves to LLVM.
+class LeftFunctions {
+public:
+  explicit LeftFunctions(Reader &In) {
+    for (const std::string &Name : readWords(In))
+      Names.insert(Name);
+  }
+
+  bool has(const llvm::Function &F) const {
+    return !Names.empty() && Names.contains(unnumberedName(F));
+  }
+
+  void mark(llvm::Module &M) const {
+    for (llvm::Function &F : M)
+      if (!F.isDeclaration() && has(F))
+        F.addFnAttr(LeftAlone);
+  }
+
+private:
+  llvm::StringSet<> Names;
+};
+
 /// Its members stand in the file's order.
 struct Model {
   explicit Model(Reader In)
@@ -48,8 +71,8 @@ struct Model {
         BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
         Inlining(In), LinkInlining(In), Chooser(In),
         Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
-        Sweeps(readWords(In)), Steps(In), Outlines(In.number<Outlining>()),
-        Variants(readAll<Variant>(In)) {}
+        Sweeps(readWords(In)), Left(In), Steps(In),
+        Outlines(In.number<Outlining>()), Variants(readAll<Variant>(In)) {}
 
   const Network &inliner(bool IsLinking) const {
     return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
@@ -88,6 +111,7 @@ struct Model {
   std::shared_ptr<const RegisterAdvice> Registers;
   Tuning Overrides;
   std::vector<std::string> Sweeps;
+  LeftFunctions Left;
   StepTable Steps;
   Outlining Outlines;
   /// With any, the input is a shard, and this compile is a trial.

@@ -69,7 +69,7 @@ bool isSmallSharedLeaf(const llvm::Function &F) {
 /// What must come before the optimiser.
 void sweepEarly(llvm::Module &M, llvm::StringRef Action) {
   for (llvm::Function &F : M)
-    if (Action == "for-size" && !F.isDeclaration() && !isHandWritten(F) &&
+    if (Action == "for-size" && !F.isDeclaration() && !isOffLimits(F) &&
         !isForSize(F)) {
       F.addFnAttr(llvm::Attribute::OptimizeForSize);
       F.addFnAttr(llvm::Attribute::MinSize);

@@ -36,7 +36,7 @@ class _Line:
 
 
 def read_moves(folder: Path, wanted: Sequence[str]) -> Tried:
-    """One call for each move that a policy could make too, with the move's bytes."""
+    """The calls of each move that a policy could make too. They share its bytes."""
     if not (path := folder / MOVES_FILE).is_file():
         raise UserError(f"{folder} has no {MOVES_FILE}. {_FIX}")
     # A search that was killed may have left half a line at the end.
@@ -50,17 +50,17 @@ def read_moves(folder: Path, wanted: Sequence[str]) -> Tried:
             if len(line.moves) != 1 or line.saved_bytes is None:
                 continue
             calls, inlines = parse_rule(line.moves[0].rule)
-            sites = line.moves[0].features
-            values = dict(zip(names, sites[len(rows) % len(sites)], strict=False))
+            sites = [dict(zip(names, s, strict=False)) for s in line.moves[0].features]
             # A policy treats a callee's calls alike, and so would not stop at one.
-            is_part = calls.caller and _may_vanish(values)
-            if not is_part and values.keys() >= set(wanted):
+            if calls.caller and any(map(_may_vanish, sites)):
+                continue
+            for values in (site for site in sites if site.keys() >= set(wanted)):
                 rows.append(
                     [min(max(values[n], -VALUE_LIMIT), VALUE_LIMIT) for n in wanted]
                 )
                 actions.append(int(inlines))
-                rewards.append(line.saved_bytes)
-    except (ValueError, ZeroDivisionError) as error:
+                rewards.append(line.saved_bytes / len(sites))
+    except ValueError as error:
         raise UserError(f"{path} is damaged: {error}. {_FIX}") from None
     if not rows:
         lacking = [name for name in wanted if name not in names]
