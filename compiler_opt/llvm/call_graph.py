@@ -107,6 +107,10 @@ class CallGraph:
         starts = sorted({symbol.start for symbol in self._symbols})
         loads: dict[str, Instruction] = {}
         for each in code:
+            if each.does is Does.COPIES:
+                unknown = each._replace(operand=None)
+                loads[each.register] = loads.get(f"r{each.operand}", unknown)
+                continue
             if each.does is Does.LOADS:
                 loads[each.register] = each
                 continue

@@ -12,8 +12,9 @@ from compiler_opt.llvm import elf as _elf
 Does = enum.Enum(
     "Does",
     # UNKNOWN sets the stack pointer in a way that we cannot follow. LOADS sets another
-    # register, perhaps from the literal that its operand points to.
-    "GROWS SHRINKS UNKNOWN LOADS CALLS BRANCHES JUMPS SWITCHES RETURNS",
+    # register, perhaps from the literal that its operand points to, and COPIES sets it
+    # from the register of that number.
+    "GROWS SHRINKS UNKNOWN LOADS COPIES CALLS BRANCHES JUMPS SWITCHES RETURNS",
 )
 _NUMBER = r"-?(?:0x[0-9a-f]+|\d+)"
 _TARGET = re.compile(r"0x([0-9a-f]+) <")
@@ -124,6 +125,12 @@ _ARM = InstructionSet(
         _Rule(r"tb[bh]\t|(?:mov|add)\tpc,", Does.SWITCHES),
         _Rule(rf"(?:mov|sub|add|ldr|bic){_WIDTH}sp,|msr\t[mp]sp,", Does.UNKNOWN),
         # At -Oz, a function that is called three times is called through a register.
+        _Rule(
+            r"mov\t\w+, r\d+(?=\n)",
+            Does.COPIES,
+            lambda t: int(t.rpartition("r")[2]),
+            True,
+        ),
         _Rule(r"(?:ldr|mov|add|orr)[a-z.]*\t[rl].*", Does.LOADS, _literal, True),
     ]
 )

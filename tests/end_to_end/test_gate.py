@@ -81,7 +81,8 @@ def test_a_name_stays_text_in_a_table(name):
 
 
 def test_a_shared_library_that_loses_exports_gets_a_warning(tmp_path, always):
-    source = """inline int twice(int x) { volatile int v = x; return v * v + v / 3 - v % 7; }
+    source = """
+        inline int twice(int x) { volatile int v = x; return v * v + v / 3 - v % 7; }
         int sum(int x) { return twice(x) + twice(x + 1); }"""
     steps = "clang++-22 -Oz -fPIC -shared -fuse-ld=lld sum.cpp -o libsum.so"
     result = evaluate(
@@ -105,7 +106,7 @@ def test_a_link_is_captured_only_if_a_full_region_is_all_that_is_wrong(
         "MEMORY { ROM (rx) : /* tiny */ org = 0, len = 1 << 6 }"
     )
     (tmp_path / "main.ld").write_text(
-        "INCLUDE memory.ld\nSECTIONS { .text : { *(.text* .rodata* .data* .bss*) } > ROM }"
+        "INCLUDE memory.ld\nSECTIONS { .text : { *(.text* .data* .bss*) } > ROM }"
     )
     compile_both = "clang-22 -Oz -fno-pic -fno-asynchronous-unwind-tables -c *.c"
 

@@ -34,8 +34,8 @@ def tune(project, policy, *flags, status=0):
 
 
 def test_the_deepest_chain_grows_only_as_far_as_is_allowed(tmp_path, always):
-    steps = """clang-22 --target=thumbv7m-none-eabi -Oz -flto $FLAGS -nostdlib -fuse-ld=lld \\
-        -Wl,-e,start $LINK_FLAGS a.c -o app"""
+    steps = """clang-22 --target=thumbv7m-none-eabi -Oz -flto $FLAGS -nostdlib \\
+        -fuse-ld=lld -Wl,-e,start $LINK_FLAGS a.c -o app"""
     project = Project(tmp_path, steps, {"a.c": SOURCE}).capture()
 
     def growth_and_size():

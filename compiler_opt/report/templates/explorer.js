@@ -13,7 +13,7 @@ let path = [];
 
 function byId(id) { return document.getElementById(id); }
 function chosen(id) { return byId(id).selectedIndex; }
-function label(text) { return texts[text] || "(no source file: tables, strings and what the linker adds)"; }
+function label(text) { return texts[text] || "(no source file: strings, tables, outlined code)"; }
 function counted(number) { return number.toLocaleString("en"); }
 
 function element(tag, ...children) {
@@ -138,6 +138,8 @@ for (const name of document.querySelectorAll("#changed code"))
   name.onclick = () => explain(texts.includes(name.textContent) ? texts.indexOf(name.textContent) : texts.push(name.textContent) - 1);
 if (programs.length) {
   byId("program").append(...programs.map((program) => element("option", program.name)));
-  for (const id of ["program", "memory", "view", "filter"]) byId(id).oninput = () => { path = []; show(); };
+  const restart = () => { path = []; show(); };
+  for (const id of ["program", "memory", "view"]) byId(id).onchange = restart;
+  byId("filter").oninput = restart;
   show();
 }
