@@ -141,10 +141,9 @@ def _unseen(flags: argparse.Namespace) -> None:
 
 
 def _builtin(flags: argparse.Namespace) -> None:
+    """The recipe of builtin-v1."""
     _train("new-builtin", _with_c(list(REAL_PROGRAMS)), _BUILTIN_COMPILES, *_MIXED)
     _show("new-builtin", list(REAL_PROGRAMS))
-    print("To ship it, copy new-builtin/saved_policy/policy.json over")
-    print("compiler_opt/recipe/builtin/policy.json.")
 
 
 def _ingredients(flags: argparse.Namespace) -> None:

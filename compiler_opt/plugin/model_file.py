@@ -101,7 +101,11 @@ def _network(policy: Policy | None) -> bytes:
 
 def _chooser(network: Policy | None) -> bytes:
     choices = network.choices if network else ()
-    parts = [_network(network), _whole(MOST_CHOSEN_STEPS, len(choices))]
+    parts = [
+        _network(network),
+        _words(network.architectures if network else ()),
+        _whole(MOST_CHOSEN_STEPS, len(choices)),
+    ]
     for step in choices:
         entry = catalogue().steps[kind_of(step)]
         parts += map(_text, (action_of(step), TOOK + step, entry.targets))

@@ -59,6 +59,8 @@ class Policy:
     others: Mapping[str, "Policy"] = dataclasses.field(default_factory=dict)
     # In the network for steps: what each output chooses, after the first, which stops.
     choices: tuple[str, ...] = ()
+    # And how the triples begin that it was trained on. It leaves other targets alone.
+    architectures: tuple[str, ...] = ()
 
     @property
     def networks(self) -> dict[str, "Policy"]:

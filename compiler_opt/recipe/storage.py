@@ -71,7 +71,11 @@ def to_document(policy: Policy) -> dict[str, Any]:
         document["link_only"] = True
     if policy.others:
         document["networks"] = {
-            problem: {**_network_document(network), "choices": list(network.choices)}
+            problem: {
+                **_network_document(network),
+                "choices": list(network.choices),
+                "architectures": list(network.architectures),
+            }
             for problem, network in policy.others.items()
         }
     # What version 1 can say stays in version 1, and so keeps its hash.
@@ -110,6 +114,7 @@ class _Network:
     standardizer: _Standardizer | None
     layers: list[_Layer]
     choices: tuple[str, ...] = ()
+    architectures: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -184,7 +189,13 @@ def _network(fields: _Network, num_outputs: int) -> Policy:
     _require(
         layers and width == num_outputs, f"it does not end in {num_outputs} logits"
     )
-    return Policy(normalizer, tuple(layers), standardizer, choices=fields.choices)
+    return Policy(
+        normalizer,
+        tuple(layers),
+        standardizer,
+        choices=fields.choices,
+        architectures=fields.architectures,
+    )
 
 
 def save_policy(policy: Policy, folder: Path) -> None:

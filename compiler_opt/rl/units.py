@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+import re
 from collections.abc import Mapping
 
 from compiler_opt.base.console import note, warn
@@ -15,7 +17,13 @@ from compiler_opt.corpus.corpus import LARGE_CORPUS
 from compiler_opt.corpus.relink import Link
 from compiler_opt.problems.inlining.problem import Inlining, LinkInlining
 from compiler_opt.problems.problem import Problem
-from compiler_opt.recipe.policy import INLINING, LINK_INLINING, NO_NETWORKS, Policy
+from compiler_opt.recipe.policy import (
+    INLINING,
+    LINK_INLINING,
+    NO_NETWORKS,
+    STEPS,
+    Policy,
+)
 from compiler_opt.rl.settings import Settings
 
 # The baseline, the start and the end each take a build. The rest is for learning.
@@ -44,11 +52,20 @@ class Units:
 
     def scoped(self, network: Policy) -> Policy:
         """The whole policy, given the learner's network."""
+        if self.problem.name == STEPS:
+            network = dataclasses.replace(network, architectures=self._architectures)
         if self.problem.name != INLINING:
             return self.fixed.with_network(self.problem.name, network)
         # One that learns in links has learned nothing of the compiles before.
         in_links = bool(self.builder.plan.lto_programs)
         return dataclasses.replace(network, link_only=in_links)
+
+    @functools.cached_property
+    def _architectures(self) -> tuple[str, ...]:
+        """Less Arm's versions, so that Cortex-M3 stands for Cortex-M4 too."""
+        default = self.builder.collector.compiler.capabilities.clang.target
+        triples = (shard.module.target or default for shard in self.shards.values())
+        return tuple(sorted({re.sub(r"((?<!risc)v\d|-).*", "", t) for t in triples}))
 
     @property
     def chances(self) -> dict[str, float]:

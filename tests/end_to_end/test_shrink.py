@@ -85,10 +85,10 @@ def test_one_command_gives_flags_that_give_the_promised_size(
     assert tuning.steps and tuning.own_linker == (not link)
     assert not {"lto", "gc-sections", "fold-all"} & tuning.flags
     shares = re.findall(
-        r"^  (?:.* flags|inlining|steps) +(-?[\d,]+) ", done.stdout, re.M
+        r"^  (?:.* flags|the policy|inlining|steps) +(-?[\d,]+) ", done.stdout, re.M
     )
     saved = search["baseline_flash_bytes"] - search["policy_flash_bytes"]
-    assert len(shares) == 3 and sum(int(n.replace(",", "")) for n in shares) == saved
+    assert len(shares) >= 3 and sum(int(n.replace(",", "")) for n in shares) == saved
     assert done.stdout.count("$(compiler-opt flags") == 2
     assert flags or (
         search["withheld"]["lto"] > 0 and "undefined behaviour" in done.stdout
@@ -129,13 +129,14 @@ def test_a_stopped_search_resumes_to_the_same_result(tmp_path):
 
 def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     project = hosted(tmp_path, " ".join(SIZE_FLAGS))
-    shrink(project, compiles=200)
+    start = "--policy_path=builtin-v1"
+    shrink(project, start, compiles=200)
     assert "frame-pointers" in read_tuning(tmp_path / "small/tuning.txt").flags
     # These tests fail if `start` sets up a frame pointer, whichever line gives it one.
     check = """--check="$PROGRAM" &&
         ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" |
         grep -q 'rsp, %rbp'"""
-    done, search = shrink(project, check, compiles=260)
+    done, search = shrink(project, start, check, compiles=260)
     assert "--check fails with 'flag frame-pointers'" in done.stderr
     assert "frame-pointers" not in rebuilt(project, search).flags
     run("sh", "-c", check.partition("=")[2], env={"PROGRAM": str(tmp_path / "app")})

@@ -79,7 +79,9 @@ def test_one_unwind_entry_covers_all_that_is_outlined(tmp_path):
     code = run(
         "llvm-objdump-22", "--disassemble-symbols=compiler_opt.outlined", program
     )
-    assert "jmp" in code.stdout and not re.search(r"%rsp|push|pop|call", code.stdout)
+    assert "jmp" in code.stdout and not re.search(
+        r"%rsp|\t(push|pop|call)", code.stdout
+    )
 
 
 def test_debug_info_changes_no_code_and_is_valid(tmp_path):

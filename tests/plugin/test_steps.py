@@ -8,7 +8,7 @@ from compiler_opt.plugin.library import compile_flags, plugin_for, read_outline
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
-from tests.support import DATA, ROOT, VERSIONS, run
+from tests.support import DATA, ROOT, VERSIONS, policy_flags, run
 
 SOURCE = """
 void out(int);
@@ -84,3 +84,18 @@ def test_a_real_profile_keeps_its_layout(tmp_path):
 def test_csmiths_programs_print_their_checksum_under_random_steps():
     done = run(sys.executable, ROOT / "tools/fuzz_steps.py", "--count=6")
     assert "'same': 6" in done.stdout
+
+
+def test_a_network_for_steps_leaves_alone_the_targets_that_it_has_not_seen():
+    policies = [policy_flags(name) for name in ("builtin", "builtin-v1")]
+    for target, differs in [("x86_64-linux", True), ("riscv32", False)]:
+        command = [
+            "clang-22",
+            f"--target={target}",
+            "-Oz",
+            "-S",
+            "-o-",
+            DATA / "start.c",
+        ]
+        new, old = (run(*command, *flags).stdout for flags in policies)
+        assert (new != old) == differs

@@ -11,19 +11,21 @@ namespace {
 class StepChooser {
 public:
   explicit StepChooser(Reader &In)
-      : Net(In), MostSteps(In.number<uint64_t>()),
+      : Net(In), Architectures(readWords(In)), MostSteps(In.number<uint64_t>()),
         Choices(readAll<Choice>(In)) {}
 
   bool empty() const { return Net.empty(); }
 
   void apply(llvm::Module &M, llvm::PassBuilder &Builder,
              llvm::FunctionAnalysisManager &Analyses) const {
-    if (empty())
+    const std::string Target = llvm::Triple(M.getTargetTriple()).str();
+    if (llvm::none_of(Architectures, [&](llvm::StringRef Start) {
+          return llvm::StringRef(Target).starts_with(Start);
+        }))
       return;
     std::vector<std::string> Names(std::begin(FunctionFeatures::Names),
                                    std::end(FunctionFeatures::Names));
     std::vector<size_t> Suitable;
-    const std::string Target = llvm::Triple(M.getTargetTriple()).str();
     for (auto [Index, Each] : llvm::enumerate(Choices)) {
       Names.push_back(Each.Feature);
       if (Each.Release <= LLVM_VERSION_MAJOR &&
@@ -74,6 +76,7 @@ private:
   }
 
   Network Net;
+  std::vector<std::string> Architectures;
   uint64_t MostSteps;
   std::vector<Choice> Choices;
 };
