@@ -25,6 +25,6 @@ def export_changes(before: Built, after: Built) -> Iterator[str]:
             if names:
                 listed = some_of(sorted(map(os.fsdecode, names)))
                 yield (
-                    f"{program.name} {verb} {len(names):,} symbols: {listed}. {risk} "
+                    f"{program.name} {verb} {listed}. {risk} "
                     "-fvisibility-inlines-hidden or a version script fixes the list."
                 )

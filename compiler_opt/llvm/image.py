@@ -95,7 +95,7 @@ def items_of(elf: _elf.ElfFile, regions: Sequence[Region]) -> list[Item]:
             if size and (stored or in_ram)
         ]
     if gaps := _gaps(elf, regions):
-        items.append(Item("", "(between sections)", "padding", gaps, 0))
+        items.append(Item("", "(padding between sections)", "padding", gaps, 0))
     return items
 
 

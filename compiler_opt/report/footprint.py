@@ -70,6 +70,8 @@ class Change(NamedTuple):
 
 
 def symbol_or_rest(item: Item) -> str:
+    if item.kind == "padding":
+        return item.section
     return item.name or f"(no symbol, in {item.section})"
 
 

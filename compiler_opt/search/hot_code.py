@@ -46,7 +46,7 @@ class HotCode:
         while waiting:
             waiting += (new := holders[waiting.pop()] - named)
             named |= new
-        note(f"{len(named & kept):,} hot functions are left as they are.")
+        note(f"Hot functions to leave as they are: {len(named & kept):,}.")
         return named & kept
 
     def _named(self, known: Sequence[str], clang: Clang) -> set[str]:

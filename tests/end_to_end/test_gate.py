@@ -88,7 +88,7 @@ def test_a_shared_library_that_loses_exports_gets_a_warning(tmp_path, always):
     result = evaluate(
         Project(tmp_path, steps, {"sum.cpp": source}).capture().corpus, always
     )
-    assert "no longer exports 1 symbols: _Z5twicei" in result["caveats"][0]
+    assert "no longer exports _Z5twicei." in result["caveats"][0]
     sizes = result["programs"][0]["footprint"]["policy"]
     assert sum(sizes["kinds"].values()) == result["policy_flash_bytes"]
     assert sizes["kinds"]["dynamic linking"] and sizes["kinds"]["unwind tables"]

@@ -94,7 +94,7 @@ def test_hot_code_stays_as_it_is(tmp_path, always, way):
     tune(project, always)
     project.rebuild(tmp_path / "tuned")
     assert code() != plain
-    assert "1 hot functions" in tune(project, always, way).stderr
+    assert "as they are: 1." in tune(project, always, way).stderr
     project.rebuild(tmp_path / "tuned")
     assert code() == plain
 
