@@ -18,7 +18,7 @@ from compiler_opt.corpus.capture.archive import archive_members
 from compiler_opt.corpus.loading import load_corpus
 from compiler_opt.llvm.channel import Parser
 from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.sizes import measure_elf
+from compiler_opt.llvm.sizes import measure_bytes
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.plugin.outline import parse_outline
@@ -120,7 +120,7 @@ def outputs(opened, tmp_path_factory):
     return {
         "object": (
             (folder / "module.o").read_bytes(),
-            lambda b: measure_elf(b, functions=True),
+            lambda b: measure_bytes(b, functions=True),
             ToolError,
         ),
         "log": ((folder / "job.log").read_bytes(), parse_log, ToolError),

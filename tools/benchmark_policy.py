@@ -6,6 +6,7 @@ Runs and results are kept in the current folder, so a stopped experiment carries
 import argparse
 import concurrent.futures
 import contextlib
+import dataclasses
 import functools
 import json
 import statistics
@@ -203,7 +204,9 @@ def _builtin() -> None:
     trained = _trained("builtin", list(REAL_PROGRAMS), 0, 2 * _STEPS_ROUNDS)
     for problem, network in trained.others.items():
         policy = policy.with_network(problem, network)
-    save_policy(policy, Path("builtin"))
+    # On Arm the outliner runs, which a trial cannot see, and these steps cost bytes.
+    steps = dataclasses.replace(policy.others[STEPS], architectures=("x86_64",))
+    save_policy(policy.with_network(STEPS, steps), Path("builtin"))
     print("To ship it, copy builtin/policy.json into compiler_opt/recipe/builtin/.")
 
 

@@ -10,10 +10,16 @@ fail() { echo "error: $*" >&2; exit 1; }
 
 apt_get() {
   command -v apt-get >/dev/null || fail "there is no apt-get here. Install clang 19 or" \
-    "newer, and run 'pip install .' under Python 3.11."
-  local sudo=
+    "newer, and run 'pip install .'"
+  local sudo= printed deadline=$((SECONDS + 900))
   [ "$(id -u)" = 0 ] || sudo=sudo
-  $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -y "$@" >&2
+  # apt can wait for only some of its locks by itself.
+  until printed=$($sudo env DEBIAN_FRONTEND=noninteractive LC_ALL=C apt-get -qq -y "$@" 2>&1); do
+    [[ $printed = *"Could not get lock"* && $SECONDS -lt $deadline ]] || fail "$printed"
+    [ -n "${waiting-}" ] || echo "Waiting up to 15 minutes for another apt to finish..." >&2
+    waiting=1
+    sleep 2
+  done
 }
 
 is_offered() {
@@ -44,7 +50,11 @@ set_up_toolchain() {
     install_llvm 19
     install_llvm 22
     install ccache chromium chromium-driver clang-format-22 cmake csmith libcsmith-dev \
-      make ninja-build openssl qemu-system-arm
+      libc++-22-dev-wasm32 libc6-dev-arm64-cross libc6-dev-riscv64-cross \
+      libclang-rt-22-dev-wasm32 libgcc-12-dev-arm64-cross libgcc-12-dev-riscv64-cross \
+      make meson ninja-build openssl qemu-system-arm qemu-user wasi-libc
+    command -v node >/dev/null || install nodejs
+    command -v cargo >/dev/null || install cargo-web
     return
   fi
   for version in 22 21 20 19; do

@@ -43,16 +43,17 @@ def run_command(
         message = str(error).partition("\n  In call to configurable")[0]
         complain(message)
     except OSError as error:
-        complain(_explained(error))
+        outputs = (getattr(flags, name, None) for name in ("output_dir", "root_dir"))
+        complain(_explained(error, next(filter(None, outputs), None)))
     except KeyboardInterrupt:
         note("Interrupted.")
         return _INTERRUPTED
     return 1
 
 
-def _explained(error: OSError) -> str:
+def _explained(error: OSError, output: Path | None) -> str:
     if is_out_of_space(str(error)):
-        return str(out_of_space(error, "the output"))
+        return str(out_of_space(error, output and Path(output)))
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}"
 

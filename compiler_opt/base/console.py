@@ -66,6 +66,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def show(result: object) -> None:
+    """Prints a line of a command's result."""
+    print(printable(str(result)), flush=True)
+
+
 def _log(level: str, message: str) -> None:
     absl = _absl()
     absl.log(getattr(absl, level), "%s", printable(message), extra={"is_ours": True})

@@ -35,11 +35,21 @@ def parse_json(data: bytes, source: Path, fix: str) -> Any:
         ) from error
 
 
+def _with_whole_numbers(value: Any) -> Any:
+    """JSON has one kind of number, so a tool may write 1 as 1.0."""
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_whole_numbers, value))
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1 << 62
+    return int(value) if is_whole and str(value) != "-0.0" else value
+
+
 def typed(document: Any, kind: type[T], source: Path, fix: str) -> T:
     """Refuses a document that is not a `kind`, and names the field at fault."""
     try:
-        return msgspec.convert(document, kind)
-    except (msgspec.ValidationError, UnicodeError) as error:
+        return msgspec.convert(_with_whole_numbers(document), kind)
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         raise UserError(f"{source} is damaged: {error}. {fix}") from None
 
 
@@ -57,7 +67,7 @@ class Format(NamedTuple):
         """Refuses a document of another format, or of a newer version."""
         if not isinstance(document, dict) or document.get("format") != self.name:
             raise UserError(f"{source} is not a {self.name} file.")
-        found = document.get("version")
+        found = _with_whole_numbers(document.get("version"))
         if type(found) is not int or found < 1:
             raise UserError(f"{source} is damaged: its version is {found!r}.")
         if found > self.version:

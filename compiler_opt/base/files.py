@@ -24,10 +24,14 @@ def digest(*parts: str | bytes) -> str:
     return hasher.hexdigest()
 
 
+def cache_home() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home, "compiler_opt").absolute()
+
+
 def cache_dir(purpose: str) -> Path:
     """A folder for things that can be made again."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(home, "compiler_opt", purpose).absolute()
+    folder = cache_home() / purpose
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -35,6 +39,15 @@ def cache_dir(purpose: str) -> Path:
             f"Cannot create the cache {folder}: {error.strerror}. "
             "Set XDG_CACHE_HOME to a folder that you can write to."
         ) from error
+    return folder
+
+
+def own_folder(folder: Path) -> Path:
+    """In a place that all may write to, so one that another user made is refused."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise UserError(f"{folder} is not yours alone. Name an --output_dir instead.")
     return folder
 
 
@@ -69,11 +82,15 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
     """Replaces `path` in one step. `sync=False` suits files that can be made again."""
-    with staged_file(path) as partial, partial.open("wb") as file:
-        file.write(os.fsencode(content))
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())
+    try:
+        with staged_file(path) as partial, partial.open("wb") as file:
+            file.write(os.fsencode(content))
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = error.filename or str(path)  # Which says what disk is full.
+        raise
 
 
 @contextlib.contextmanager

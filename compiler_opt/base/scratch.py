@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import cache_home
 
 # Waits for its input to close. A dying worker may write once more, hence twice.
 _JANITOR = 'read _; rm -rf -- "$0" || { sleep 1; rm -rf -- "$0"; }'
@@ -36,9 +37,14 @@ def private_scratch() -> Iterator[None]:
 
 
 def disk_full(place: object) -> UserError:
+    homes = {"TMPDIR": Path(tempfile.gettempdir()), "XDG_CACHE_HOME": cache_home()}
+    moves = (
+        name for name, home in homes.items() if Path(str(place)).is_relative_to(home)
+    )
+    choice = "".join(f", or set {name} to a folder on another disk" for name in moves)
     return UserError(
-        f"The disk that holds {place} is full. Free some space, and run the same "
-        "command again: any finished rounds are kept."
+        f"The disk that holds {place} is full. Free some space{choice}, and run the "
+        "same command again: any finished rounds are kept."
     )
 
 
@@ -49,17 +55,24 @@ def watching_disk(root: Path) -> Iterator[None]:
         yield
     except Exception as error:
         for folder in (root, Path(tempfile.gettempdir())):
-            if folder.is_dir() and shutil.disk_usage(folder).free < _FULL_BELOW_BYTES:
+            if _free_bytes(folder) < _FULL_BELOW_BYTES:
                 raise disk_full(folder) from error
         if not isinstance(error, UserError) and is_out_of_space(str(error)):
             raise out_of_space(error, root) from error
         raise
 
 
-def out_of_space(error: Exception, output: object) -> UserError:
-    """A failed write seldom names its file."""
-    either = f"{output} or the temporary folder {tempfile.gettempdir()}"
-    return disk_full(getattr(error, "filename", None) or either)
+def _free_bytes(place: Path) -> int:
+    existing = (folder for folder in (place, *place.parents) if folder.is_dir())
+    return shutil.disk_usage(next(existing)).free
+
+
+def out_of_space(error: Exception, output: Path | None) -> UserError:
+    """A failed write seldom names its file, so the fullest disk of ours is blamed."""
+    if named := getattr(error, "filename", None):
+        return disk_full(named)
+    places = (output or Path.cwd(), Path(tempfile.gettempdir()), cache_home())
+    return disk_full(min((place.absolute() for place in places), key=_free_bytes))
 
 
 def is_out_of_space(message: str) -> bool:

@@ -81,6 +81,11 @@ def _limits(built: Built, plan: Plan) -> list[str]:
                 f"{program.name} was captured with a policy applied, so its relink "
                 "without one cannot be checked against your build."
             )
+        if program.link and (lost := program.link.unfollowed):
+            caveats.append(
+                f"{some_of(lost)} reached {program.name} by a step that could not be "
+                "captured, so these sizes leave out what flags do to that code."
+            )
         if left_out := plan.libraries_of(program) & plan.selection.left_out - names:
             caveats.append(
                 f"{program.name} is linked against the original "

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 import shlex
 import shutil
 import tempfile
@@ -21,6 +20,7 @@ from compiler_opt.build.trial_sizes import trial_sizes
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link, Relinked, Run, relink
 from compiler_opt.llvm.channel import Channel
+from compiler_opt.llvm.driver import unreadable_format
 from compiler_opt.llvm.probe import DEFAULT_DECISION, Capabilities
 from compiler_opt.llvm.process import Child, ToolError, supervised
 from compiler_opt.llvm.regions import Region
@@ -40,7 +40,6 @@ from compiler_opt.recipe.trace import NO_DECISIONS, Trace
 
 # A trial of steps takes a second or two, unless a step has hung the compiler.
 _TRIAL_SECONDS = 60
-_NOT_ELF = re.compile("apple|darwin|macho|windows|mingw|uefi|wasm|aix")
 
 
 class Made(NamedTuple):
@@ -85,7 +84,7 @@ class Compiler:
     def can_size_functions(self, module: Module) -> bool:
         """Whether a compile names its call sites and sizes each function."""
         target = module.target or self.capabilities.clang.target
-        return bool(self._plugin_for(module)) and not _NOT_ELF.search(target)
+        return bool(self._plugin_for(module)) and not unreadable_format(target)
 
     def cost(self, job: Job) -> int:
         """How many compiles `job` counts as."""
@@ -244,8 +243,11 @@ class Compiler:
     def _link(
         self, link: Link, recipe: Recipe, folder: Path, library: Path | None, run: Run
     ) -> Relinked:
-        flags = [f"--lto-obj-path={folder / LTO_OBJECT}"] if link.step.lto else []
-        flags += lld_flags(library) if library else []
+        is_wasm = link.step.is_wasm
+        flags = [f"--lto-obj-path={folder / LTO_OBJECT}"] * (
+            link.step.lto and not is_wasm
+        )
+        flags += lld_flags(library, is_wasm) if library else []
         flags += recipe.link_arguments(lto=link.step.lto)
         return relink(link, self.capabilities.clang, folder, run, flags)
 

@@ -33,6 +33,10 @@ from compiler_opt.recipe.policy import Policy
 _CONNECT_SECONDS, _POLL_SECONDS = 10, 0.5
 _ATTEMPTS = 20
 _REMEMBERED_SENDS = 20_000
+_SAME_DASK = (
+    "Install the same release on the scheduler and its workers: "
+    f"pip install distributed=={distributed.__version__}"
+)
 
 
 @contextlib.contextmanager
@@ -66,6 +70,10 @@ async def _connect(address: str) -> Any:
             address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
         )
     except Exception as error:
+        if not isinstance(error, OSError | ValueError):
+            raise UserError(
+                f"{address} answers, but not as our Dask does ({error!r}). {_SAME_DASK}"
+            ) from None
         raise UserError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Start one with "
             "`dask scheduler`, and give the address that it prints."
@@ -119,6 +127,7 @@ class _DaskPool:
     async def _watch(self, started: concurrent.futures.Future["_DaskPool"]) -> None:
         """Follows the workers as they come and go, until the cluster is of no use."""
         try:
+            await self._check_scheduler()
             await self._count_workers()
             await asyncio.gather(*self._examined.values())
             if self._examined and not self._admitted:
@@ -146,6 +155,15 @@ class _DaskPool:
         if not started.done():
             started.set_exception(self._error)
             self._ending.set()
+
+    async def _check_scheduler(self) -> None:
+        """Dask's messages change from one release to the next."""
+        versions = self._client.scheduler.versions(packages=[])
+        found = await asyncio.wait_for(versions, _CONNECT_SECONDS)
+        if (theirs := found["packages"]["distributed"]) != distributed.__version__:
+            raise UserError(
+                f"The scheduler {self._address} has Dask {theirs}. {_SAME_DASK}"
+            )
 
     def _explained(self, error: BaseException) -> UserError:
         if isinstance(error, UserError):

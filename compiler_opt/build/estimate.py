@@ -42,11 +42,11 @@ def dynamic_tables(data: bytes, is_pic: bool) -> DynamicTables:
         tables.imports[name] = _IMPORT_BYTES[elf.is_wide] + len(name) + 1
     group_of = {i: name for name, members in elf.comdat_groups() for i in members}
     for section in elf.sections:
-        if section.type in (_elf.SHT_REL, _elf.SHT_RELA):
+        if section.type in _elf.RELOCATION_TABLES:
             target, group = elf.sections[section.info], group_of.get(section.info)
             if target.flags & _elf.SHF_ALLOC and not target.is_text:
                 added = (
-                    section.size // section.entry_size * _RELOCATION_BYTES[elf.is_wide]
+                    len(elf.relocations_in(section)) * _RELOCATION_BYTES[elf.is_wide]
                 )
                 tables.pointers[group] = tables.pointers.get(group, 0) + added
     return tables

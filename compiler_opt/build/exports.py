@@ -11,7 +11,12 @@ from compiler_opt.llvm.elf import ElfFile
 def export_changes(before: Built, after: Built) -> Iterator[str]:
     """A warning for each. Both builds must have kept their programs."""
     for program in after.programs:
-        if not (program.link and {"-shared", "--shared"} & set(program.link.arguments)):
+        step = program.link
+        if (
+            not step
+            or step.is_wasm
+            or {"-shared", "--shared"}.isdisjoint(step.arguments)
+        ):
             continue
         old, new = (
             set(ElfFile(built.links[program.name].file.path.read_bytes()).exports)

@@ -9,11 +9,12 @@ from pathlib import Path
 from compiler_opt.corpus.capture.archive import is_archive
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.bitcode import is_bitcode
-from compiler_opt.llvm.driver import format_response_file
 from compiler_opt.llvm.elf import ElfFile, is_elf
 from compiler_opt.llvm.image import Item, lasting_name
 from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.response_files import format_response_file
 from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.llvm.wasm import is_wasm
 
 _DEFINITION = re.compile(r"^(\d+)(?:\[(.*?)\])?: (.+) (\w) \S+ \S+$", re.MULTILINE)
 
@@ -57,4 +58,4 @@ def _defines_own(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(64)
     is_object = is_elf(head) and not ElfFile.is_shared(head)
-    return is_object or is_bitcode(head) or is_archive(head)
+    return is_object or is_wasm(head) or is_bitcode(head) or is_archive(head)

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.elf import parsed
 from compiler_opt.llvm.image import ram_bytes
 from compiler_opt.llvm.regions import Region
-from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_elf
+from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_bytes
 
 # lld numbers the objects that LTO makes, from this name.
 LTO_OBJECT = "lto.o"
@@ -45,13 +44,15 @@ def sized_program(
     size = measure(output, functions=is_itemized)
     # A link is exact, where an object's share of one is only expected.
     size = dataclasses.replace(size, exclusive=size.text, shared={}, shared_data={})
-    ram = ram_bytes(parsed(output.read_bytes()))
+    ram = ram_bytes(output.read_bytes())
     parts: dict[str, Part] = {}
+    if link.step.is_wasm and link.step.lto and is_itemized:
+        parts[f"{link.name}/merged"] = Part(size)
     for path in sorted(folder.glob(f"{LTO_OBJECT}*") if is_itemized else ()):
         data = path.read_bytes()
-        if not data or not (sized := measure_elf(data, functions=True)).text:
+        if not data or not (sized := measure_bytes(data, functions=True)).text:
             continue
-        source = os.path.basename(os.fsdecode(parsed(data).source_file))
+        source = "".join(parsed(data).source_files[:1])
         name = f"{link.name}/{'merged' if path.name == LTO_OBJECT else source}"
         name += f"~{path.name.removeprefix(LTO_OBJECT)}" * (name in parts)
         is_pic = is_position_independent(link.step.arguments)

@@ -52,7 +52,8 @@ class Plan:
         cpus = [
             b for a, b in itertools.pairwise(next(commands, ())) if a == "-target-cpu"
         ]
-        arguments = (*step.arguments, *(f"-plugin-opt=mcpu={cpu}" for cpu in cpus[-1:]))
+        cpus = [] if step.is_wasm else cpus[-1:]
+        arguments = (*step.arguments, *(f"-plugin-opt=mcpu={cpu}" for cpu in cpus))
         linker = step.linker if is_lld(step.linker) else "ld.lld"
         step = dataclasses.replace(step, lto=True, linker=linker, arguments=arguments)
         return dataclasses.replace(program, link=step)
@@ -71,7 +72,20 @@ class Plan:
 
     @functools.cached_property
     def has_speed_code(self) -> bool:
-        return any(m.is_for_speed for m in self._known.values()) or self.has_fixed_code
+        """Rust's standard library is such code, and other foreign bitcode may be."""
+        return (
+            any(module.is_for_speed for module in self._known.values())
+            or self.has_fixed_code
+            or any(step.front_end for step in self.steps)
+        )
+
+    @property
+    def steps(self) -> list[LinkStep]:
+        return [program.link for program in self.programs if program.link]
+
+    @property
+    def is_rust(self) -> bool:
+        return any(step.front_end == "rustc" for step in self.steps)
 
     @property
     def has_fixed_code(self) -> bool:
@@ -107,8 +121,7 @@ class Plan:
     @functools.cached_property
     def linked_names(self) -> set[str]:
         """The modules and LTO sources whose outputs a link takes in."""
-        steps = (program.link for program in self.programs if program.link)
-        pieces = (piece for step in steps for piece in step.pieces if piece.module)
+        pieces = (piece for step in self.steps for piece in step.pieces if piece.module)
         return {
             piece.module for piece in pieces if self.with_speed_code or not piece.file
         }
@@ -153,7 +166,9 @@ class Plan:
         return set[str]().union(*map(self.libraries_of, self.programs))
 
     def has_sources(self, program: Program) -> bool:
-        """Whether the bitcode that its link optimises can be compiled again."""
+        """Whether we can make all the bitcode of its link that a recipe changes."""
+        if program.link and program.link.front_end:
+            return True
         pieces = program.link.pieces if program.link else ()
         sources = filter(None, (self._known.get(piece.module) for piece in pieces))
         return any(m.is_lto_source for m in sources) or not self.link_time_modules(
@@ -237,4 +252,5 @@ def step_digest(step: LinkStep) -> str:
         *step.arguments,
         *step.archives,
         *pieces,
+        *map(step_digest, step.earlier),
     )

@@ -55,7 +55,7 @@ def _arguments(episode: Episode) -> tuple[str, ...]:
 def _nameless_libraries(link: Link, rebuilt: set[str]) -> Iterator[tuple[str, Path]]:
     """Those of others that the program would load from the path that its link named."""
     for piece in link.step.files:
-        is_rebuilt = piece.module or piece.program in rebuilt
+        is_rebuilt = piece.module or piece.made_by or piece.program in rebuilt
         if not is_rebuilt and lacks_soname(link.inputs[piece]):
             yield os.path.basename(piece.name), link.inputs[piece]
 

@@ -118,6 +118,11 @@ class Workload:
                 f"the corpus comes from LLVM {corpus.llvm_major}. Sizes may differ "
                 f"from your build's unless you use clang-{corpus.llvm_major}."
             )
+        if formats := corpus.unreadable_formats(clang.target):
+            warn(
+                f"this is built as {formats}, and we read only ELF and WebAssembly. A "
+                "size is the sum of the objects, and says little about their link."
+            )
         llvm_size = llvm_size or clang.tool("llvm-size")
         seconds, memory = (
             self.resources.compile_seconds,

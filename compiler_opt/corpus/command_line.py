@@ -17,12 +17,18 @@ _OUTPUTS_WITH_VALUE = frozenset(
     """-o -MF -MT -MQ -MJ -dependency-file -dependency-dot -header-include-file
     -split-dwarf-file -split-dwarf-output -serialize-diagnostic-file
     --serialize-diagnostics -diagnostic-log-file -opt-record-file -opt-record-format
-    -opt-record-passes -stack-usage-file""".split()
+    -opt-record-passes -stack-usage-file -gen-cdb-fragment-path -module-dependency-dir
+    -index-store-path -as-secure-log-file""".split()
 )
 _OUTPUTS = frozenset(
     """-MD -MMD -MP -MG -MV -sys-header-deps -module-file-deps -gsplit-dwarf
     -fembed-bitcode -fembed-bitcode-marker -ftime-trace -fstack-usage -stats-file
-    -save-temps -fdepfile-entry -fthin-link-bitcode""".split()
+    -save-temps --save-temps -save-stats --save-stats -stats-file-append
+    -fdepfile-entry -fthin-link-bitcode -fmodule-output -fmodules-reduced-bmi
+    -fexperimental-modules-reduced-bmi -fproc-stat-report -fsave-optimization-record
+    -foptimization-record-file -foptimization-record-passes -emit-symbol-graph
+    --symbol-graph-dir --emit-extension-symbol-graphs -info-output-file
+    -ir-dump-directory -print-on-crash-path -lto-pass-remarks-output""".split()
 )
 # Then those that only the front end uses, many of which name the build's files.
 _INPUTS_WITH_VALUE = frozenset(
@@ -114,4 +120,7 @@ def without_front_end(command: Sequence[str]) -> Command:
 def for_replay(command: Sequence[str]) -> Command:
     """The command less its files, to be followed by an input and `-o`."""
     kept = without_outputs(without_front_end(command))
+    # Only the front end knows this flag. Some tools leave out the word that selects it.
+    if "-triple" in kept and kept[0] != "-cc1" and "-Xclang" not in kept:
+        return ("-cc1", *kept)
     return kept if kept[:1] == ("-cc1",) or "-c" in kept else (*kept, "-c")

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -12,7 +11,7 @@ from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.corpus.command_line import Command, format_cmd
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Program
-from compiler_opt.llvm.driver import optimization_level
+from compiler_opt.llvm.driver import optimization_level, target_of
 
 DESCRIPTION = "corpus_description.json"
 NO_PROGRAM = "(no link recorded)"
@@ -55,8 +54,7 @@ class Module:
     @property
     def target(self) -> str | None:
         """The triple, if its command names one."""
-        named = re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(self.command))
-        return named[-1] if named else None
+        return target_of(self.command)
 
     @property
     def files(self) -> list[Path]:

@@ -1,5 +1,6 @@
 """Reads and rewrites a linker's command line."""
 
+import functools
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -12,22 +13,44 @@ _DROPPED_WITH_VALUE = re.compile(
     r"|why-extract|print-archive-stats|print-symbol-order|opt-remarks-filename"
     r"|lto-obj-path|time-trace-file|error-handling-script)"
 )
+_JOINED_OUTPUT = re.compile(
+    r"(?:-o(?!rphan-handling|ut-implib)|--output=)(.+)", re.DOTALL
+)
 _DROPPED = re.compile(
     _DROPPED_WITH_VALUE.pattern
     + r"=.*|--?(s|strip-all|M|print-map|t|trace|verbose|(save-temps|time-trace).*"
-    r"|thinlto-emit-\w+-files|plugin-opt=(dwo_dir|obj-path|cache-dir|save-temps).*)",
+    r"|thinlto-emit-\w+-files|plugin-opt=(dwo_dir|obj-path|cache-dir|save-temps).*)|"
+    + _JOINED_OUTPUT.pattern,
     re.DOTALL,
 )
-_POLICY = re.compile(r"--?load-pass-plugin=.*/policy-\w+-llvm\d+\.so", re.DOTALL)
+# For GNU's linkers it only strips. lld also exports less.
+_RETAINED_SYMBOLS = re.compile(r"--?retain-symbols-file(=.*)?", re.DOTALL)
+_POLICY = re.compile(r"--?load(-pass-plugin)?=.*/policy-\w+-llvm\d+\.so", re.DOTALL)
 _POLICY_CACHE_KEY = re.compile(r"-ml-inliner-model-selector=policy-\w+-llvm\d+")
+_NAMES_A_FILE = re.compile(r"--?[\w-]+-(file|list|script|symbols)")
+_MOST_LINKER_BYTES = 1 << 30
 # Their values end up in the program, so they must stay as they are.
 KEPT_VERBATIM = re.compile(r"--?(dynamic-linker|I|rpath|R|soname|h)")
 _WITH_PATH = re.compile(r"(-L|-T|--?[\w-]+=(?:[\w-]+=)?|)(/.*)", re.DOTALL)
 _FOLDER_OPTIONS = ("-L", "--library-path", "--sysroot", "-rpath-link", "--rpath-link")
 
 
+@functools.lru_cache(maxsize=32)
 def is_lld(linker: str) -> bool:
-    return "lld" in Path(linker).resolve().name
+    """Under any name."""
+    path = Path(linker).resolve()
+    if "lld" in re.split("[.-]", path.name):
+        return True
+    is_program = path.is_file() and os.access(path, os.R_OK | os.X_OK)
+    return (
+        is_program
+        and path.stat().st_size < _MOST_LINKER_BYTES
+        and b"lld is a generic driver" in path.read_bytes()
+    )
+
+
+def is_partial(arguments: Sequence[str]) -> bool:
+    return not {"-r", "--relocatable", "-Ur", "-i"}.isdisjoint(arguments)
 
 
 def link_output(arguments: Sequence[str]) -> str | None:
@@ -36,8 +59,8 @@ def link_output(arguments: Sequence[str]) -> str | None:
     for before, arg in zip(["", *arguments], arguments, strict=False):
         if before in ("-o", "--output"):
             output = arg
-        elif arg.startswith("--output="):
-            output = arg.partition("=")[2]
+        elif joined := _JOINED_OUTPUT.fullmatch(arg):
+            output = joined[1]
     # The thin link of distributed ThinLTO writes only indexes.
     asks = {"--version", "--help"} & set(arguments) or any(
         "thinlto-index-only" in arg for arg in arguments
@@ -53,13 +76,28 @@ def for_relink(linker: str, arguments: Sequence[str]) -> list[str]:
         # GCC's driver always passes its LTO plugin, which cannot be moved.
         if _DROPPED_WITH_VALUE.fullmatch(arg) or arg in ("-plugin", "--plugin"):
             next(args, None)
-        elif _POLICY_CACHE_KEY.fullmatch(arg):
-            del kept[-1:]  # Its -mllvm.
-        elif not (_DROPPED.fullmatch(arg) or _POLICY.fullmatch(arg)) and (
+        elif _POLICY_CACHE_KEY.fullmatch(arg) or _POLICY.fullmatch(arg):
+            del kept[len(kept) - (kept[-1:] == ["-mllvm"]) :]
+        elif (retained := _RETAINED_SYMBOLS.fullmatch(arg)) and not is_lld(linker):
+            if not retained[1]:
+                next(args, None)
+        elif not _DROPPED.fullmatch(arg) and (
             is_lld(linker) or "-plugin-opt" not in arg
         ):
             kept.append(arg)
-    return kept
+    # wasm-ld can do that only without debug sections.
+    needs_stripping = "--compress-relocations" in kept and "--strip-debug" not in kept
+    return kept + ["--strip-debug"] * needs_stripping
+
+
+def named_files(arguments: Sequence[str], cwd: Path) -> list[Path]:
+    """Those that options name. GNU ld leaves some out of its dependency file."""
+    found = []
+    for before, arg in zip(["", *arguments], arguments, strict=False):
+        option, _, value = arg.partition("=") if arg[:1] == "-" else (before, "", arg)
+        if _NAMES_A_FILE.fullmatch(option) and os.path.isfile(cwd / value):
+            found.append(cwd / value)
+    return found
 
 
 def links_with_policy(arguments: Sequence[str]) -> bool:

@@ -1,10 +1,11 @@
 """`links.json`, our addition to a corpus: its programs, and how they are linked."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -28,6 +29,8 @@ class Piece:
     file: _Key = ""
     # For a kept shared library: the program that builds it.
     program: Text = ""
+    # Or else which of the link's `earlier` steps makes it, from 1.
+    made_by: Count = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,18 +50,32 @@ class LinkStep:
     had_policy: bool = False
     # The sizes of the regions that it overflowed. `built_bytes` is with more room.
     full_regions: dict[Text, Count] = dataclasses.field(default_factory=dict)
+    is_wasm: bool = False
+    # `ld -r`, objcopy and strip, in order, which make some of its objects of others.
+    earlier: tuple["LinkStep", ...] = ()
+    # The sources whose objects reach it by a step that the capture could not follow.
+    unfollowed: tuple[Text, ...] = ()
+    # What made its bitcode, if no captured compile did. Then only link flags apply.
+    front_end: Literal["rustc", "unknown"] | None = None
+    # Text + data where rustc does the LTO itself, as it does unless told otherwise.
+    rustc_bytes: Count | None = None
+
+    @property
+    def own_pieces(self) -> list[Piece]:
+        return [*self.files, *itertools.chain(*self.archives.values())]
 
     @property
     def pieces(self) -> list[Piece]:
-        return [
-            *self.files,
-            *(m for members in self.archives.values() for m in members),
-        ]
+        """All that it and its earlier steps must be given."""
+        steps = (self, *self.earlier)
+        return [p for step in steps for p in step.own_pieces if not p.made_by]
 
     def with_pieces(self, change: Callable[[Piece], Piece]) -> "LinkStep":
-        archives = {path: tuple(map(change, m)) for path, m in self.archives.items()}
         return dataclasses.replace(
-            self, files=tuple(map(change, self.files)), archives=archives
+            self,
+            files=tuple(map(change, self.files)),
+            archives={path: tuple(map(change, m)) for path, m in self.archives.items()},
+            earlier=tuple(step.with_pieces(change) for step in self.earlier),
         )
 
 

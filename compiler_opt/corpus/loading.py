@@ -37,6 +37,11 @@ from compiler_opt.llvm.driver import optimization_level, optimizes_for_size
 _MOST_MODULES, _BITCODE_MB, _COMMAND_MB = 2_000_000, 2048, 4
 _HEAD_BYTES = 256
 _REMAKE = "Make the corpus again, with `compiler-opt capture`."
+_GIVE_COMMAND = (
+    f"If bitcode has no command line, put the flags that compile it in {DESCRIPTION}, "
+    'as in "global_command_override": ["-c", "-Oz"]. For Rust or an LTO link, capture '
+    "the build instead."
+)
 
 
 class _UnusableModule(Exception):
@@ -61,8 +66,9 @@ def load_corpus(
     root = root.expanduser().absolute()
     edits = edits or FlagEdits()
     description, links = _read_description(root), read_links(root)
-    names = list(dict.fromkeys([*description.modules, *links.lto_sources]))
+    names = [*description.modules, *links.lto_sources]
     _check_names(names, root)
+    names = list(dict.fromkeys(map(os.path.normpath, names)))
     _check_edits_reach(links, edits)
     programs: dict[str, tuple[str, ...]] = collections.defaultdict(tuple)
     for program in links.programs:
@@ -220,13 +226,10 @@ class _Reader:
     def _recorded(self, name: str) -> Command:
         recorded = tuple(self.description.global_command_override or ())
         if not recorded:
-            _size_of(path := self.root / f"{name}.cmd", ".cmd")
+            _size_of(path := self.root / f"{name}.cmd", ".cmd", _GIVE_COMMAND)
             recorded = parse_cmd(read_limited(path, _COMMAND_MB))
         if not recorded:
-            raise _UnusableModule(
-                "have an empty .cmd file. Build with '-Xclang -fembed-bitcode=all' and "
-                f"extract again, or set 'global_command_override' in {DESCRIPTION}."
-            )
+            raise _UnusableModule(f"have an empty .cmd file. {_GIVE_COMMAND}")
         return without_front_end(recorded)
 
     def _replay(self, recorded: Command) -> tuple[Command, tuple[Path, ...], str]:
@@ -252,8 +255,8 @@ class _Reader:
         return tuple(map(sys.intern, command)), tuple(profiles), flags_digest
 
 
-def _size_of(path: Path, suffix: str) -> int:
+def _size_of(path: Path, suffix: str, fix: str = _REMAKE) -> int:
     with contextlib.suppress(OSError, ValueError):
         if stat.S_ISREG((status := os.stat(path)).st_mode):
             return status.st_size
-    raise _UnusableModule(f"have no {suffix} file. {_REMAKE}")
+    raise _UnusableModule(f"have no {suffix} file. {fix}")

@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt.base.files import digest
-from compiler_opt.corpus.link_line import dependencies, rerooted, sysroot, under
+from compiler_opt.corpus.link_line import dependencies, is_lld, rerooted, sysroot, under
 from compiler_opt.corpus.linker_script import rerooted_script, script_words, with_room
 from compiler_opt.corpus.links import LinkStep, Piece
 from compiler_opt.corpus.trust import OPT_IN, unsafe_link_flag
-from compiler_opt.llvm.driver import format_response_file
 from compiler_opt.llvm.elf import DAMAGED, ElfFile, is_elf
 from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.llvm.regions import PRINT_USAGE, Region, parse_usage
+from compiler_opt.llvm.response_files import through_files
 from compiler_opt.llvm.toolchain import Clang
 
 _LINKER_NAME = re.compile(r"(.*-)?(ld|mold)(\.[a-z]+)?(-\d+)?")
+_EDITOR_NAME = re.compile(r"(.*-)?(objcopy|strip)(-\d+)?")
 _SNIFFED_BYTES = 512
 
 # Runs a command in a folder, and returns what it printed or raises ToolError.
@@ -83,21 +84,46 @@ def relink(
     link: Link, clang: Clang, scratch: Path, run_tool: Run, extra: Sequence[str] = ()
 ) -> Relinked:
     """Writes the program under `scratch`, or raises ToolError."""
-    tree = _Tree(link, clang, scratch, run_tool)
+    inputs, made = dict(link.inputs), list[Path]()
+    for number, step in enumerate((*link.step.earlier, link.step)):
+        for piece in step.own_pieces:
+            if piece.made_by > len(made):
+                raise ToolError(f"no earlier step makes {piece.name}")
+            if piece.made_by:
+                inputs[piece] = made[piece.made_by - 1]
+        if number < len(link.step.earlier):
+            part = Link(link.name, step, inputs, "", link.corpus_root, link.is_trusted)
+            made.append(prepare(part, clang, scratch / f"step{number}", run_tool))
+    whole = dataclasses.replace(link, inputs=inputs)
+    return _link(_Tree(whole, clang, scratch, run_tool), extra)
+
+
+def prepare(link: Link, clang: Clang, scratch: Path, run_tool: Run) -> Path:
+    """The same for one of a link's earlier steps, which makes an object."""
+    tree, step = _Tree(link, clang, scratch, run_tool), link.step
+    if not _EDITOR_NAME.fullmatch(os.path.basename(step.linker)):
+        return _link(tree, ()).program
     tree.fill()
-    arguments = tree.arguments()
-    if not link.is_trusted and (
-        flag := unsafe_link_flag(arguments, tree.cwd, tree.root)
-    ):
-        raise ToolError(
-            f"its link has '{flag}', which could run code or write files. {OPT_IN}"
-        )
+    (output := under(tree.root, step.output)).parent.mkdir(parents=True, exist_ok=True)
+    arguments = rerooted(step.arguments, {*tree.paths, step.output}, tree.root)
+    tree.run(_tool(tree.link, tree.clang), tree.checked(arguments), tree.cwd)
+    return output
+
+
+def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
+    link, scratch = tree.link, tree.scratch
+    tree.fill()
+    arguments = tree.checked(tree.arguments())
     output, listing = under(scratch / "output", link.step.output), scratch / "inputs.d"
     output.parent.mkdir(parents=True, exist_ok=True)
     search = [f"-rpath=$ORIGIN/{folder}" for folder in link.library_folders or ()]
     arguments = [*search, *arguments, *link.added_arguments, *extra]
-    arguments += [f"--dependency-file={listing}", "-o", str(output)]
-    regions = tree.run_linker(arguments)
+    # wasm-ld has no folders of its own to read from, and would demangle its names.
+    arguments += [
+        "--no-demangle" if link.step.is_wasm else f"--dependency-file={listing}"
+    ]
+    listing.touch()
+    regions = tree.run_linker([*arguments, "-o", str(output)])
     if not output.exists():
         raise ToolError("the linker wrote no program")
     for path in dependencies(os.fsdecode(listing.read_bytes()), tree.cwd):
@@ -134,13 +160,23 @@ class _Tree:
 
     def run(self, tool: str, arguments: Sequence[str], cwd: Path) -> str:
         # A large program's arguments do not fit on a command line.
-        response = self.scratch / "arguments.rsp"
-        response.write_bytes(format_response_file(arguments))
-        return self.run_command([tool, f"@{response}"], cwd)
+        line = through_files(arguments, self.scratch)
+        if is_lld(tool) and not _LINKER_NAME.fullmatch(os.path.basename(tool)):
+            line[:0] = ["-flavor", "wasm" if self.link.step.is_wasm else "gnu"]
+        return self.run_command([tool, *line], cwd)
+
+    def checked(self, arguments: list[str]) -> list[str]:
+        if not self.link.is_trusted and (
+            flag := unsafe_link_flag(arguments, self.cwd, self.root)
+        ):
+            raise ToolError(
+                f"its link has '{flag}', which could run code or write files. {OPT_IN}"
+            )
+        return arguments
 
     def run_linker(self, arguments: list[str]) -> tuple[Region, ...]:
         """One that overflowed when it was captured gets more room, if it needs it."""
-        linker, full = _linker(self.link, self.clang), self.link.step.full_regions
+        linker, full = _tool(self.link, self.clang), self.link.step.full_regions
         if self.memory_scripts and "gold" not in Path(linker).resolve().name:
             arguments = [*arguments, PRINT_USAGE]
         try:
@@ -177,11 +213,13 @@ class _Tree:
             self._mirror(path)
 
     def arguments(self) -> list[str]:
-        arguments = [
-            word for arg in self.link.step.arguments for word in self._by_name(arg)
-        ]
+        step = self.link.step
+        given = step.arguments[2 * (step.arguments[:1] == ("-flavor",)) :]
+        arguments = [word for arg in given for word in self._by_name(arg)]
         arguments = rerooted(arguments, self.paths, self.root)
-        return arguments if self._sysroot else [*arguments, f"--sysroot={self._system}"]
+        if self._sysroot or step.is_wasm:
+            return arguments
+        return [*arguments, f"--sysroot={self._system}"]
 
     @property
     def _sysroot(self) -> str | None:
@@ -262,10 +300,11 @@ def _archiver(clang: Clang) -> str:
     raise ToolError(f"llvm-ar is missing (apt-get install llvm-{clang.major})")
 
 
-def _linker(link: Link, clang: Clang) -> str:
+def _tool(link: Link, clang: Clang) -> str:
     """The build's own linker if this machine has it, or else one of its name."""
     name = os.path.basename(link.step.linker)
-    if link.needs_clangs_lld and (lld := clang.tool("ld.lld")):
+    stock_lld = "wasm-ld" if link.step.is_wasm else "ld.lld"
+    if link.needs_clangs_lld and (lld := clang.tool(stock_lld)):
         return lld
     # A corpus must not be able to name just any program, nor bring its own.
     own = shutil.which(link.step.linker)
@@ -275,7 +314,13 @@ def _linker(link: Link, clang: Clang) -> str:
         link.corpus_root.resolve()
     )
     usable = own if is_installed or link.is_trusted else None
-    if _LINKER_NAME.fullmatch(name) and (found := usable or clang.tool(name)):
+    if is_lld(link.step.linker):
+        found = usable or clang.tool(stock_lld)
+    elif _LINKER_NAME.fullmatch(name) or _EDITOR_NAME.fullmatch(name):
+        found = usable or clang.tool(name)
+    else:
+        found = None
+    if found:
         return found
     advice = f". {OPT_IN}" if own and not usable else ""
     raise ToolError(f"its linker, {name}, is not installed here{advice}")

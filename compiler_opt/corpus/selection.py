@@ -11,7 +11,7 @@ from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Piece, Program
 from compiler_opt.corpus.loading import load_corpus
-from compiler_opt.llvm.driver import optimization_level
+from compiler_opt.llvm.driver import optimization_level, unreadable_format
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +38,12 @@ class Selection:
     @property
     def has_links(self) -> bool:
         return any(p.link for corpus in self.corpora for p in corpus.programs)
+
+    def unreadable_formats(self, default_triple: str) -> str:
+        """Those of its targets' object files that give only a total, or ''."""
+        one_of_each = {module.command: module for module in self.modules}.values()
+        found = {unreadable_format(m.target or default_triple) for m in one_of_each}
+        return " and ".join(sorted(filter(None, found)))
 
     @property
     def is_edited(self) -> bool:
@@ -108,6 +114,7 @@ def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection
 
 
 def _matches(program: str, pattern: str) -> bool:
+    pattern = pattern.removeprefix("./")
     return program == pattern or any(
         fnmatch.fnmatchcase(name, pattern)
         for name in (program, program.rpartition("/")[2])
@@ -139,7 +146,9 @@ def _prefixed(corpus: Corpus, prefix: str) -> Corpus:
         return dataclasses.replace(old, name=named(old.name), programs=programs)
 
     def piece(old: Piece) -> Piece:
-        return Piece(old.name, named(old.module), old.file, named(old.program))
+        return dataclasses.replace(
+            old, module=named(old.module), program=named(old.program)
+        )
 
     return dataclasses.replace(
         corpus,

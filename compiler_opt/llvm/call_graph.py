@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.llvm.elf import ElfFile, is_elf
 from compiler_opt.llvm.image import is_hosted, lasting_name
 from compiler_opt.llvm.instructions import INSTRUCTION_SETS, Does, Instruction
 from compiler_opt.llvm.process import ToolError, run
@@ -52,9 +52,10 @@ class _Symbol(NamedTuple):
 class CallGraph:
     def __init__(self, program: Path, clang: Clang) -> None:
         """Raises ToolError, with the reason, where the code cannot be read."""
-        self._elf = elf = ElfFile(program.read_bytes())
-        if elf.machine not in INSTRUCTION_SETS:
-            raise ToolError("we read only x86-64, Arm, AArch64 and RISC-V code")
+        data = program.read_bytes()
+        if not is_elf(data) or (elf := ElfFile(data)).machine not in INSTRUCTION_SETS:
+            raise ToolError("we follow calls only on x86-64, Arm, AArch64 and RISC-V")
+        self._elf = elf
         if not (objdump := clang.tool("llvm-objdump")):
             raise ToolError(f"llvm-objdump is missing (install llvm-{clang.major})")
         self.isa, self.is_hosted = INSTRUCTION_SETS[elf.machine], is_hosted(elf)

@@ -1,8 +1,6 @@
 """Reads clang's command lines, and asks its driver what it would run."""
 
-import os
 import re
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +8,11 @@ from compiler_opt.llvm.process import run
 
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _JOB = re.compile(r'^(?: "(?:[^"\\]|\\.)*")+$', re.DOTALL | re.MULTILINE)
+_UNREADABLE = {
+    "Mach-O": "apple|darwin|macho",
+    "COFF": "windows|mingw|cygwin|uefi",
+    "XCOFF": "aix",
+}
 
 
 def parse_jobs(listing: str) -> list[list[str]]:
@@ -47,17 +50,14 @@ def lto_kind(job: Sequence[str]) -> str | None:
     return kinds[-1] if kinds else None
 
 
-def expand_response_files(argv: Sequence[str], cwd: Path, depth: int = 20) -> list[str]:
-    expanded = []
-    for arg in argv:
-        if depth and arg.startswith("@") and (cwd / arg[1:]).is_file():
-            text = (cwd / arg[1:]).read_text("utf-8-sig", "surrogateescape")
-            expanded += expand_response_files(shlex.split(text), cwd, depth - 1)
-        else:
-            expanded.append(arg)
-    return expanded
+def target_of(args: Sequence[str]) -> str | None:
+    named = re.findall(r"-(?:triple|target)[ =](\S+)", " ".join(args))
+    return named[-1] if named else None
 
 
-def format_response_file(arguments: Sequence[str]) -> bytes:
-    escaped = (re.sub(r'(["\\])', r"\\\1", arg) for arg in arguments)
-    return os.fsencode("".join(f'"{arg}"\n' for arg in escaped))
+def unreadable_format(triple: str) -> str | None:
+    """The target's kind of object file, unless that is ELF or WebAssembly."""
+    named = (
+        name for name, pattern in _UNREADABLE.items() if re.search(pattern, triple)
+    )
+    return None if triple.endswith("elf") else next(named, None)

@@ -5,15 +5,19 @@ section headers alone, so the few tables that we need are unpacked here.
 """
 
 import functools
+import os
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from compiler_opt.llvm.cursor import Cursor
+
 SHT_SYMTAB, SHT_RELA, SHT_REL, SHT_GROUP = 2, 4, 9, 17
 EM_ARM, EM_X86_64, EM_AARCH64, EM_RISCV = 40, 62, 183, 243
-SHT_ARM_EXIDX = 0x70000001
+SHT_ARM_EXIDX, _SHT_CREL = 0x70000001, 0x40000014
+RELOCATION_TABLES = (SHT_REL, SHT_RELA, _SHT_CREL)
 SHT_DYNAMIC, SHT_NOBITS, _SHT_DYNSYM = 6, 8, 11
-_ET_DYN, _DT_SONAME = 3, 14
+_ET_REL, _ET_DYN, _DT_SONAME = 1, 3, 14
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 1, 2, 4, 16, 32
 _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
@@ -75,6 +79,10 @@ def is_elf(data: bytes) -> bool:
     return data.startswith(b"\x7fELF")
 
 
+def is_elf_object(data: bytes) -> bool:
+    return is_elf(data) and data[16:18] in (bytes([_ET_REL, 0]), bytes([0, _ET_REL]))
+
+
 class ElfFile:
     """A 32- or 64-bit ELF file of either byte order."""
 
@@ -107,9 +115,9 @@ class ElfFile:
         )
 
     @property
-    def source_file(self) -> bytes:
-        files = (s for s in self.symbols if s.type == STT_FILE)
-        return next(map(self.symbol_name, files), b"")
+    def source_files(self) -> list[str]:
+        files = (self.symbol_name(s) for s in self.symbols if s.type == STT_FILE)
+        return [os.path.basename(os.fsdecode(file)) for file in files]
 
     def _layout(self, narrow: str, wide: str) -> struct.Struct:
         return struct.Struct(self.byte_order + (wide if self.is_wide else narrow))
@@ -196,28 +204,45 @@ class ElfFile:
 
     def relocations(self, target: int) -> dict[int, Symbol]:
         """The symbol that each relocated offset in section `target` refers to."""
-        found = {}
-        shift = 32 if self.is_wide else 8
-        layouts = {
-            SHT_REL: self._layout("II", "QQ"),
-            SHT_RELA: self._layout("II4x", "QQ8x"),
+        return {
+            offset: self.symbols[symbol]
+            for table in self._relocation_tables.get(target, ())
+            for offset, symbol in self.relocations_in(table)
+            # MIPS64 packs its entries another way, and they are left out.
+            if 0 <= symbol < len(self.symbols)
         }
-        for section in self._relocation_tables.get(target, ()):
-            for offset, info in layouts[section.type].iter_unpack(
-                self.contents(section)
-            ):
-                # MIPS64 packs `info` its own way; those entries are left out.
-                if info >> shift < len(self.symbols):
-                    found[offset] = self.symbols[info >> shift]
-        return found
+
+    def relocations_in(self, table: Section) -> list[tuple[int, int]]:
+        """Each one's offset, and its symbol's index."""
+        if table.type == _SHT_CREL:
+            return list(_compact_relocations(self.contents(table)))
+        layouts = ("II", "QQ") if table.type == SHT_REL else ("II4x", "QQ8x")
+        rows = self._layout(*layouts).iter_unpack(self.contents(table))
+        shift = 32 if self.is_wide else 8
+        return [(offset, info >> shift) for offset, info in rows]
 
     @functools.cached_property
     def _relocation_tables(self) -> dict[int, list[Section]]:
         tables: dict[int, list[Section]] = {}
         for section in self.sections:
-            if section.type in (SHT_REL, SHT_RELA):
+            if section.type in RELOCATION_TABLES:
                 tables.setdefault(section.info, []).append(section)
         return tables
+
+
+def _compact_relocations(data: bytes) -> Iterator[tuple[int, int]]:
+    """An entry has flags for the fields that differ from the last, and by how much."""
+    cursor, offset, symbol = Cursor(data), 0, 0
+    header = cursor.number()
+    flag_bits = 3 if header & 4 else 2
+    for _ in range(header >> 3):
+        entry = cursor.number()
+        offset = (offset + (entry >> flag_bits << (header & 3))) % (1 << 64)
+        steps = [
+            entry >> bit & 1 and cursor.number(signed=True) for bit in range(flag_bits)
+        ]
+        symbol += steps[0]
+        yield offset, symbol
 
 
 @functools.lru_cache(maxsize=1)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from compiler_opt.base.documents import Count
 from compiler_opt.llvm import elf as _elf
 from compiler_opt.llvm.regions import Region
+from compiler_opt.llvm.wasm import WasmFile, is_wasm
 
 Kind = Literal[
     "code", "constants", "data", "unwind tables", "dynamic linking", "padding"
@@ -78,12 +79,18 @@ def _is_in_ram(elf: _elf.ElfFile, section: _elf.Section) -> bool:
     return not section.is_text or elf.load_address(section) != section.address
 
 
-def ram_bytes(elf: _elf.ElfFile) -> int:
+def ram_bytes(program: bytes) -> int:
+    if is_wasm(program):
+        return WasmFile(program).memory_bytes
+    elf = _elf.parsed(program)
     return sum(s.size for s in elf.sections if _is_in_ram(elf, s))
 
 
-def items_of(elf: _elf.ElfFile, regions: Sequence[Region]) -> list[Item]:
+def items_of(program: bytes, regions: Sequence[Region]) -> list[Item]:
     """Their flash is text + data, and any gaps between sections in a region."""
+    if is_wasm(program):
+        return _wasm_items(WasmFile(program))
+    elf = _elf.ElfFile(program)
     extents, items = _extents(elf), list[Item]()
     for index, section in enumerate(elf.sections):
         stored, in_ram = _is_stored(section), _is_in_ram(elf, section)
@@ -97,6 +104,21 @@ def items_of(elf: _elf.ElfFile, regions: Sequence[Region]) -> list[Item]:
     if gaps := _gaps(elf, regions):
         items.append(Item("", "(padding between sections)", "padding", gaps, 0))
     return items
+
+
+def _wasm_items(file: WasmFile) -> list[Item]:
+    items = [
+        Item(lasting_name(f.name), "code", "code", f.size, 0) for f in file.functions
+    ]
+    for segment in file.segments:
+        kind: Kind = "constants" if segment.name.startswith(".rodata") else "data"
+        items.append(Item("", segment.name or "data", kind, segment.size, 0))
+    rest = len(file.shipped) - sum(item.flash for item in items)
+    return [
+        *items,
+        Item("", "(types, imports, exports and tables)", "dynamic linking", rest, 0),
+        Item("", "(initial memory)", "data", 0, file.memory_bytes),
+    ]
 
 
 def _extents(elf: _elf.ElfFile) -> dict[int, list[_Extent]]:

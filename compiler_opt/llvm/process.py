@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import functools
 import math
 import os
 import resource
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -22,6 +24,11 @@ from compiler_opt.base.scratch import is_out_of_space
 _PR_SET_PDEATHSIG = 1
 _MESSAGE_BYTES = 2000
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+# Each line lists the process groups that are running. Its input closes when we end.
+_REAPER = (
+    'while read line; do last=$line; done; [ -z "$last" ] || kill -s KILL -- $last'
+)
+_GROUPS, _GROUPS_LOCK = set[int](), threading.Lock()
 
 
 class ToolError(Exception):
@@ -107,6 +114,41 @@ def _new_log() -> IO[bytes]:
         return tempfile.TemporaryFile()
 
 
+@functools.cache
+def _reaper() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _REAPER],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={},
+        start_new_session=True,
+    )
+
+
+@contextlib.contextmanager
+def _reaped_after_us(group: int) -> Iterator[None]:
+    """If we die, the kernel ends a tool, but not what a wrapper script has started."""
+
+    def tell() -> None:
+        pipe = _reaper().stdin
+        assert pipe
+        with contextlib.suppress(BrokenPipeError):
+            pipe.write(" ".join([*map(str, list(_GROUPS)), "\n"]).encode())
+
+    with _GROUPS_LOCK:
+        _GROUPS.add(-group)
+        tell()
+    try:
+        yield
+    finally:
+        with _GROUPS_LOCK:
+            _GROUPS.discard(-group)
+            tell()
+
+
 @contextlib.contextmanager
 def supervised(
     argv: Sequence[str],
@@ -134,11 +176,12 @@ def supervised(
             start_new_session=True,
         )
         try:
-            yield child
-            child.wait_for(None)
-            status = child.process.wait()
+            with _reaped_after_us(child.process.pid):
+                yield child
+                child.wait_for(None)
+                status = child.process.wait()
         finally:
-            if child.process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.process.pid, signal.SIGKILL)
             child.close()
         if output is not None:

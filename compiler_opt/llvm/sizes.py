@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from compiler_opt.llvm import elf as _elf
 from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.wasm import WasmFile, is_wasm
 
 # Of exceptions and of jumps, each followed by its function's name.
 _TABLES = (b".gcc_except_table.", b".rodata.")
@@ -75,16 +76,16 @@ class ObjectSize:
 def measure(
     path: Path, llvm_size: str | None = None, *, functions: bool = False
 ) -> ObjectSize:
-    """Sizes an object. Formats other than ELF need llvm-size, and get only a total."""
+    """Formats other than ELF and WebAssembly need llvm-size, and get only a total."""
     try:
         data = path.read_bytes()
     except FileNotFoundError:
         raise ToolError("clang wrote no object file") from None
-    if _elf.is_elf(data):
-        return measure_elf(data, functions=functions)
+    if can_measure(data):
+        return measure_bytes(data, functions=functions)
     if not llvm_size:
         raise ToolError(
-            "the output is not ELF, and llvm-size was not found to measure it; "
+            "the output is neither ELF nor WebAssembly, and llvm-size was not found; "
             "set the gin macro llvm_size_path"
         )
     report = run([llvm_size, str(path)], timeout=60)
@@ -95,12 +96,46 @@ def measure(
     return ObjectSize(text, text, {}, data=data_bytes)
 
 
-def measure_elf(data: bytes, *, functions: bool = False) -> ObjectSize:
+def can_measure(data: bytes) -> bool:
+    return _elf.is_elf(data) or is_wasm(data)
+
+
+def measure_bytes(data: bytes, *, functions: bool = False) -> ObjectSize:
     try:
+        if is_wasm(data):
+            return _wasm_size(WasmFile(data), functions)
         owners = _Owners(_elf.parsed(data))
         return owners.size(owners.functions() if functions else {})
     except _elf.DAMAGED as error:
         raise ToolError(f"the object file is damaged ({error})") from error
+
+
+def _wasm_size(file: WasmFile, with_functions: bool) -> ObjectSize:
+    """A program's `text` is all that is shipped: only names tell its data apart."""
+    functions: dict[str, FunctionSize] = {}
+    for index, function in enumerate(file.functions if with_functions else ()):
+        key = _key(function.comdat) if function.comdat else None
+        for name in function.names:
+            size = function.size + (functions[name].code if name in functions else 0)
+            functions[name] = FunctionSize(size, size, key, (1, index))
+    if not file.is_object:
+        return ObjectSize(len(file.shipped), len(file.shipped), {}, functions)
+    text, data = collections.Counter[int | None](), collections.Counter[int | None]()
+    for function in file.functions:
+        text[_key(function.comdat) if function.comdat else None] += function.size
+    for segment in file.segments:
+        if not segment.name.startswith((".bss", ".tbss")):
+            column = text if segment.name.startswith(".rodata") else data
+            column[_key(segment.comdat) if segment.comdat else None] += len(
+                segment.content
+            )
+    shared, shared_data = (
+        {key: size for key, size in column.items() if key is not None}
+        for column in (text, data)
+    )
+    return ObjectSize(
+        text.total(), text[None], shared, functions, data.total(), shared_data
+    )
 
 
 class _Owners:

@@ -1,12 +1,18 @@
 """A recipe as the two lists of flags that the user's build takes."""
 
+import json
+import os
 import re
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import digest, write_atomically
-from compiler_opt.llvm.driver import format_response_file
-from compiler_opt.plugin.library import compile_flags, link_flags
+from compiler_opt.base.files import digest, own_folder, write_atomically
+from compiler_opt.llvm.response_files import format_response_file
+from compiler_opt.llvm.rust import lto_in_lld
+from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.plugin.library import compile_flags, link_flags, plugin_for
 from compiler_opt.recipe.policy import LINK_INLINING, STEPS
 from compiler_opt.recipe.recipe import Recipe
 
@@ -20,7 +26,11 @@ def for_compiles(recipe: Recipe, library: Path) -> list[str]:
 
 def for_link(recipe: Recipe, library: Path) -> list[str]:
     is_lld = recipe.selects_lld
-    flags = [*link_flags(library), *["-flto=full"] * recipe.adds_lto] if is_lld else []
+    flags = (
+        [*link_flags(library, recipe.is_for_wasm), *["-flto=full"] * recipe.adds_lto]
+        if is_lld
+        else []
+    )
     for argument in recipe.link_arguments(lto=is_lld):
         if not re.fullmatch(r"[\w=.-]+", argument):
             # No one quoting suits both $(...) and make, and -Wl splits at commas.
@@ -29,6 +39,36 @@ def for_link(recipe: Recipe, library: Path) -> list[str]:
             argument = f"@{file}"
         flags.append(f"-Wl,{argument}")
     return flags
+
+
+def for_cargo(recipe: Recipe, library: Path, clang: Clang) -> str:
+    """A table of .cargo/config.toml. rustc's own compiles stay as they are."""
+    flags = [
+        *lto_in_lld(clang),
+        *(f"-Clink-arg={w}" for w in for_link(recipe, library)),
+    ]
+    lines = "".join(f"  {json.dumps(flag, ensure_ascii=False)},\n" for flag in flags)
+    return f"[build]\nrustflags = [\n{lines}]"
+
+
+def is_plain(word: object) -> bool:
+    """Whether it comes whole through $(...), make and -Wl alike."""
+    return bool(re.fullmatch(r"[\w@%+=:./\x80-\U0010ffff-]+", str(word)))
+
+
+def as_line(words: Sequence[str]) -> str:
+    """Quotes only what needs it, since $(...) does not undo quoting."""
+    return " ".join(
+        w if is_plain(w.replace(",", "")) else shlex.quote(w) for w in words
+    )
+
+
+def installed(recipe: Recipe, clang: Clang, folder: Path | None = None) -> Path:
+    """The library for a user's build, by default at a path that needs no quoting."""
+    plugin = plugin_for(clang)
+    if not (folder or is_plain(plugin.folder)):
+        folder = own_folder(Path(f"/var/tmp/compiler_opt-{os.getuid()}"))
+    return plugin.install(recipe, folder)
 
 
 def check_release(recipe: Recipe, llvm_major: int) -> None:

@@ -114,20 +114,23 @@ def compile_flags(library: Path) -> list[str]:
     return [f"-fpass-plugin={library}"]
 
 
-def lld_flags(library: Path) -> list[str]:
-    return [f"--load-pass-plugin={library}"]
+def lld_flags(library: Path, is_wasm: bool = False) -> list[str]:
+    return (
+        ["-mllvm", f"-load={library}"] if is_wasm else [f"--load-pass-plugin={library}"]
+    )
 
 
-def link_flags(library: Path) -> list[str]:
+def link_flags(library: Path, is_wasm: bool = False) -> list[str]:
     """For clang's driver, when it links."""
     if "," in str(library):
         raise UserError(
             f"-Wl cannot pass the comma in {library}. Choose another --output_dir."
         )
+    loading = ",".join(["-Wl", *lld_flags(library, is_wasm)])
     # ThinLTO's cache key leaves out plugins but covers LLVM's options. This one does
     # nothing without an embedded model, and keeps another policy's objects out.
     cache_key = f"-Wl,-mllvm,-ml-inliner-model-selector={library.stem}"
-    return ["-fuse-ld=lld", f"-Wl,{lld_flags(library)[0]}", cache_key]
+    return ["-fuse-ld=lld", loading, cache_key]
 
 
 def plugin_for(clang: Clang) -> Plugin:

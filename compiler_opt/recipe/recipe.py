@@ -94,7 +94,11 @@ class Recipe:
     @property
     def selects_lld(self) -> bool:
         """Another linker does no LTO, and so needs neither the plugin nor options."""
-        return self.adds_lto or not (self.tuning and self.tuning.own_linker)
+        return self.adds_lto or not (self.tuning and self.tuning.linker == "own")
+
+    @property
+    def is_for_wasm(self) -> bool:
+        return bool(self.tuning and self.tuning.linker == "wasm")
 
     @property
     def llvm_arguments(self) -> list[str]:

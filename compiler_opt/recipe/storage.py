@@ -130,7 +130,11 @@ def from_document(document: Any, source: Path) -> Policy:
     content = {key: value for key, value in document.items() if key != "hash"}
     try:
         policy = _build(fields)
-        _require(fields.hash == digest(_compact(content)), "its hash is wrong")
+        # A tool may have spelt its numbers another way, or added a field.
+        is_as_written = fields.hash == digest(_compact(content))
+        _require(
+            is_as_written or fields.hash == policy_hash(policy), "its hash is wrong"
+        )
     except ValueError as error:
         raise UserError(f"The policy {source} is damaged: {error}. {_FIX}") from None
     return policy

@@ -24,6 +24,8 @@ _PREAMBLE = """\
 """
 # What acts in a compile for LTO: the network and the rules, the network, or neither.
 Prelink = Literal["all", "policy", "heuristic"]
+# If it is not ld.lld: one that `flags --link` must not replace, or wasm-ld.
+Linker = Literal["own", "wasm"]
 
 
 class Calls(NamedTuple):
@@ -67,8 +69,7 @@ class Tuning:
     # Whether the policy's networks for steps and registers act. None follows the start.
     codegen: bool | None = None
     stack_bytes: int = STACK_BYTES
-    # The build's linker is not lld, and `flags --link` must not replace it.
-    own_linker: bool = False
+    linker: Linker | None = None
     # Entries of the catalogue.
     flags: frozenset[str] = frozenset()
     steps: Mapping[Body, Steps] = dataclasses.field(default_factory=dict)
@@ -105,7 +106,7 @@ def format_tuning(tuning: Tuning) -> str:
     if tuning.codegen is not None:
         settings.append(f"codegen {'policy' if tuning.codegen else 'heuristic'}")
     settings += [f"stack {tuning.stack_bytes}"] * (tuning.stack_bytes != STACK_BYTES)
-    settings += ["linker own"] * tuning.own_linker
+    settings += [f"linker {tuning.linker}"] * bool(tuning.linker)
     settings += [
         f"flag {name}  # {flag_named(name).about}" for name in sorted(tuning.flags)
     ]
@@ -133,10 +134,10 @@ def _parse_setting(line: str) -> dict[str, Any]:
             return {"codegen": choice == "policy"}
         case ["codegen", *_]:
             raise ValueError("expected 'codegen', then 'policy' or 'heuristic'")
-        case ["linker", "own"]:
-            return {"own_linker": True}
+        case ["linker", choice] if choice in get_args(Linker):
+            return {"linker": choice}
         case ["linker", *_]:
-            raise ValueError("expected 'linker own'")
+            raise ValueError("expected 'linker', then 'own' or 'wasm'")
         case ["stack", count] if re.fullmatch(r"[0-9]{1,18}", count):
             return {"stack_bytes": int(count)}
         case ["stack", *_]:
@@ -201,10 +202,11 @@ def _add_once(lines: dict[Any, Any], subject: object, value: object) -> None:
 def parse_tuning(text: str, source: Path) -> Tuning:
     numbered = enumerate(map(str.strip, text.split("\n")), start=1)
     lines = [(n, line) for n, line in numbered if line and not line.startswith("#")]
-    header, start = ([*lines, (0, ""), (0, "")][i][1].split() for i in range(2))
-    version = (
-        int(header[-1]) if header and re.fullmatch(r"\d{1,9}", header[-1]) else None
+    header, start = (
+        [*lines, (0, ""), (0, "")][i][1].partition("#")[0].split() for i in range(2)
     )
+    digits = re.fullmatch(r"(\d{1,9})(\.0+)?", header[-1]) if header else None
+    version = int(digits[1]) if digits else None
     _FORMAT.check({"format": " ".join(header[:-1]), "version": version}, source)
     if len(start) != 2 or start[0] != "start" or start[1] not in _STARTS:
         raise UserError(

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import gzip
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,12 +13,12 @@ from compiler_opt.build.jobs import Episode
 from compiler_opt.build.origins import Origins
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.call_graph import CallGraph
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.image import KINDS, Item, items_of
 from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.regions import Region
 from compiler_opt.llvm.stack import Chain, StackUse
 from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.llvm.wasm import WasmFile, is_wasm
 
 
 class Use(NamedTuple):
@@ -32,6 +33,8 @@ class Footprint:
     regions: tuple[Region, ...] = ()
     # By entry point, deepest first.
     stack: dict[str, Chain] = dataclasses.field(default_factory=dict)
+    # Of WebAssembly, which is mostly downloaded.
+    gzip: int | None = None
 
     @functools.cached_property
     def total(self) -> Use:
@@ -52,7 +55,12 @@ class Footprint:
     def to_json(self) -> dict[str, Any]:
         own = msgspec.to_builtins([self.regions, self.stack, self.symbols])
         named = zip(("regions", "stack", "symbols"), own, strict=True)
-        return {**self.total._asdict(), "kinds": self.kinds, **dict(named)}
+        return {
+            **self.total._asdict(),
+            "kinds": self.kinds,
+            "gzip": self.gzip,
+            **dict(named),
+        }
 
 
 class Change(NamedTuple):
@@ -112,7 +120,10 @@ def measure_footprints(
 ) -> Footprints:
     """Of two links that kept their programs. Says in `caveats` what it cannot find."""
     episodes = [before] if before is after else [before, after]
-    prints = [Footprint(_items(e, clang, caveats), e.regions) for e in episodes]
+    prints = [
+        Footprint(_items(e, clang, caveats), e.regions, gzip=_gzip_bytes(e))
+        for e in episodes
+    ]
     try:
         uses = [StackUse(CallGraph(e.file.path, clang)) for e in episodes]
     except ToolError as error:
@@ -129,8 +140,13 @@ def measure_footprints(
     return Footprints(prints[0], prints[-1], {n: (old[n], new[n]) for n in ranked})
 
 
+def _gzip_bytes(episode: Episode) -> int | None:
+    data = episode.file.path.read_bytes()
+    return len(gzip.compress(WasmFile(data).shipped)) if is_wasm(data) else None
+
+
 def _items(episode: Episode, clang: Clang, caveats: list[str]) -> tuple[Item, ...]:
-    items = items_of(ElfFile(episode.file.path.read_bytes()), episode.regions)
+    items = items_of(episode.file.path.read_bytes(), episode.regions)
     assert isinstance(episode.unit, Link)
     try:
         origins = Origins(episode.unit, clang)

@@ -99,6 +99,7 @@ def measure_recipe(
         caveats=list(dict.fromkeys(caveats)),
         tuning=tuning,
         is_faithful=baseline.is_faithful,
+        is_rust=builder.plan.is_rust,
         takes_link_flags=not recipe.selects_lld
         or all(is_lld(p.link.linker) for p in after.programs if p.link),
     )

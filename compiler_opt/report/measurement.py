@@ -60,6 +60,7 @@ class Measurement:
     is_faithful: bool = True
     # False where the programs have another linker, which `flags --link` would replace.
     takes_link_flags: bool = True
+    is_rust: bool = False
     # Symbols as the source names them, and without parameters or template arguments.
     names: dict[str, str] = dataclasses.field(default_factory=dict)
     short_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -107,6 +108,8 @@ class Measurement:
     def method(self) -> str:
         relinked = sum(bool(program.linked) for program in self._counted)
         parts = ["A size is text + data, as llvm-size gives them."]
+        if any(each.after.gzip for each in self.footprints.values()):
+            parts = ["A size is the file's, without its names and debug sections."]
         if relinked:
             parts.append(f"Relinked {relinked} of {len(self._counted)} programs.")
         if self.is_estimate:
@@ -120,7 +123,11 @@ class Measurement:
 
     @property
     def instructions(self) -> str:
+        if self.is_rust:
+            return "To get it, put `compiler-opt flags --cargo` in .cargo/config.toml."
         start = "To get it, add `compiler-opt flags` to every compile line"
+        if any(each.after.gzip for each in self.footprints.values()):
+            return f"{start}, and `compiler-opt flags --link --wasm` to the link line."
         if self.takes_link_flags:
             return f"{start}, and `compiler-opt flags --link` to the link line."
         return (

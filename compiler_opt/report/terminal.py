@@ -75,6 +75,8 @@ def _footprint(
     ):
         if old or new:
             add(f"  {kind}", old, new)
+    if before.gzip and after.gzip:
+        add("after gzip -9", before.gzip, after.gzip)
     add("RAM", before.total.ram, after.total.ram)
     for was, now in zip(before.regions, after.regions, strict=True):
         add(f"region {now.name}, of {now.size:,}", was.used, now.used)

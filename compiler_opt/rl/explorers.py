@@ -218,7 +218,7 @@ def configured_explorer(
             )
             return Probing(settings.rollouts_per_module, problem=problem)
         warn(
-            "measuring single moves needs the plugin and ELF objects. Whole modules "
-            "are credited instead, which learns far more slowly."
+            "measuring single moves needs the plugin, and ELF or WebAssembly. Whole "
+            "modules are credited instead, which learns far more slowly."
         )
     return Sampling(settings.rollouts_per_module, is_greedy=not settings.samples)

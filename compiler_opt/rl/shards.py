@@ -40,8 +40,8 @@ def shard_units(builder: Builder, problem: FunctionProblem, fixed: Policy) -> Un
         )
     ):
         raise UserError(
-            f"Training {problem.name} needs the plugin and ELF objects. Leave out "
-            "--route=channel, or see what `compiler-opt doctor` asks for."
+            f"Training {problem.name} needs the plugin, and ELF or WebAssembly. "
+            "Leave out --route=channel, or see what `compiler-opt doctor` asks for."
         )
     if len(selection.modules) > LARGE_CORPUS:
         note(f"The functions of {_MODULES_IF_LARGE} modules stand for them all.")

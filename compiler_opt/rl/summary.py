@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from compiler_opt.base.console import note, progress
+from compiler_opt.base.console import note, progress, show
 from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import some_of
 from compiler_opt.corpus.selection import Selection
@@ -78,24 +78,24 @@ def show_round(state: State, corpus: Selection, evaluation: Evaluation | None) -
 def show_verdict(state: State, corpus: Selection, root: Path) -> None:
     best, plain = state.best_evaluation, corpus.baseline_name
     if best.failed:
-        print(
+        show(
             f"No policy has a size: {some_of(best.failed)} failed under each one. Keep "
             f"{plain} for this code, or see the warnings above."
         )
         return
     if best.total.saved_bytes > 0:
-        print(f"The best policy, from round {state.best_round}, is {best.total}.")
+        show(f"The best policy, from round {state.best_round}, is {best.total}.")
     else:
-        print(
+        show(
             f"Nothing beat {plain}: the best policy is {best.total}. Keep {plain} for "
             "this code, or train for longer."
         )
-    print(f"  without it: {best.total.before:11,} bytes")
-    print(f"  with it:    {best.total.after:11,} bytes")
+    show(f"  without it: {best.total.before:11,} bytes")
+    show(f"  with it:    {best.total.after:11,} bytes")
     kind = "" if _problem(state) in CODE_PROBLEMS else " text + data:"
-    print(f"  This is{kind} the {_measured_on(state, corpus)}.")
+    show(f"  This is{kind} the {_measured_on(state, corpus)}.")
     if state.held_out:
-        print(f"  The held-out modules alone are estimated to be {best.held_out}.")
+        show(f"  The held-out modules alone are estimated to be {best.held_out}.")
     if best.kept:
-        print(f"  A link needs {some_of(best.kept)}, which a tuning beside it keeps.")
-    print(f"Policy: {root / GREEDY_POLICY_DIR}")
+        show(f"  A link needs {some_of(best.kept)}, which a tuning beside it keeps.")
+    show(f"Policy: {root / GREEDY_POLICY_DIR}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.command import new_parser, path, run_command
+from compiler_opt.base.console import show
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import add_gin_flags, blaming_gin, parse_gin
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR
@@ -52,8 +53,8 @@ def _train_eval(
         agreement = clone(actor, trace, rng, None, num_iterations, batch_size)
         export_policies(actor.policy(), root_dir)
         save_operative_config(root_dir)
-    print(f"The clone agrees with {agreement:.1%} of {len(trace):,} decisions.")
-    print(f"Policy: {root_dir / GREEDY_POLICY_DIR}")
+    show(f"The clone agrees with {agreement:.1%} of {len(trace):,} decisions.")
+    show(f"Policy: {root_dir / GREEDY_POLICY_DIR}")
 
 
 def _run(flags: argparse.Namespace) -> None:

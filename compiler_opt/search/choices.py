@@ -9,6 +9,7 @@ from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.tuning import Linker
 
 SPEED_CODE = "speed-code"
 
@@ -93,8 +94,10 @@ class Choices:
         )
 
     @property
-    def has_own_linker(self) -> bool:
-        return any(p.link and not is_lld(p.link.linker) for p in self.plan.programs)
+    def linker(self) -> Linker | None:
+        if any(triple.startswith("wasm") for triple in self._triples):
+            return "wasm"
+        return None if all(is_lld(step.linker) for step in self.plan.steps) else "own"
 
 
 def with_flags(recipe: Recipe, names: Collection[str]) -> Recipe:

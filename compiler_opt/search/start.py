@@ -44,7 +44,7 @@ class Starter:
             recipe = recipe.changed(prelink="heuristic")
         if self.stack_bytes is not None:
             recipe = recipe.changed(stack_bytes=self.stack_bytes)
-        return recipe.leaving(self.left).changed(own_linker=choices.has_own_linker)
+        return recipe.leaving(self.left).changed(linker=choices.linker)
 
     def build_one(self, recipe: Recipe, base: Built) -> Built | None:
         return self._build([recipe], base)[0]

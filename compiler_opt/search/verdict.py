@@ -3,10 +3,12 @@
 import shlex
 from pathlib import Path
 
-from compiler_opt.base.console import warn
+from compiler_opt.base.console import show, warn
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.build.exports import export_changes
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.plugin.flags import for_cargo, installed
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.engine import Engine
@@ -18,37 +20,48 @@ def show_verdict(
     search, saving = engine.search, engine.search.saving
     what = "estimated linked size" if search.is_estimate else "linked size"
     if not engine.is_faithful:
-        print("No saving can be given, since these relinks differ from your build.")
+        show("No saving can be given, since these relinks differ from your build.")
     else:
-        print(f"The {what} is {saving.versus(selection.baseline_name)}.")
+        show(f"The {what} is {saving.versus(selection.baseline_name)}.")
     untuned = search.untuned_flash_bytes
-    print(f"  as it was:    {saving.before:11,} bytes of text + data")
-    print(f"  policy alone: {f'{untuned:11,} bytes' if untuned else 'does not build'}")
-    print(f"  now:          {saving.after:11,} bytes")
+    show(f"  as it was:    {saving.before:11,} bytes of text + data")
+    show(f"  policy alone: {f'{untuned:11,} bytes' if untuned else 'does not build'}")
+    show(f"  now:          {saving.after:11,} bytes")
     if engine.is_faithful and saving.saved_bytes:
-        print("Saved by each lever:")
+        show("Saved by each lever:")
         for name, saved in search.shares.items():
-            print(f"  {name:19}{_amount(saved, saving.before)}")
+            show(f"  {name:19}{_amount(saved, saving.before)}")
     if not engine.brief.plugin_only:
         _show_withheld(engine)
     for name, episode in engine.result.links.items():
         for region in episode.regions:
-            print(f"In {name}, {region}.")
+            show(f"In {name}, {region}.")
     if not engine.result.fits:
-        print("It does NOT fit yet. Search for longer, or --allow more.")
+        show("It does NOT fit yet. Search for longer, or --allow more.")
     for change in export_changes(engine.campaign.baseline, engine.result):
         warn(change)
     if engine.brief.check:
-        print("The result passes --check.")
-    command = [
-        "compiler-opt",
-        "flags",
-        f"--policy_path={root.absolute()}",
-        f"--clang={clang.path}",
-    ]
-    print(f"Add to every compile line:  $({shlex.join(command)})")
-    print(f"Add to the link line:       $({shlex.join([*command, '--link'])})")
-    print(f"Policy: {root}")
+        show("The result passes --check.")
+    _show_use(engine, root, clang)
+    show(f"Policy: {root}")
+
+
+def _show_use(engine: Engine, root: Path, clang: Clang) -> None:
+    result = engine.result
+    command = ["compiler-opt", "flags", f"--policy_path={root.absolute()}"]
+    command.append(f"--clang={clang.path}")
+    if result.plan.is_rust:
+        for program in result.programs:
+            if program.link and (own := program.link.rustc_bytes):
+                saving = Comparison(own, result.size_of(program).flash)
+                baseline = f"Cargo makes it now, at {own:,} bytes"
+                show(f"{program.name} is {saving.versus(baseline)}.")
+        show(f"Put this in .cargo/config.toml, from `{shlex.join(command)} --cargo`:")
+        show(for_cargo(result.recipe, installed(result.recipe, clang), clang))
+        return
+    if not (result.plan.steps and all(step.front_end for step in result.plan.steps)):
+        show(f"Add to every compile line:  $({shlex.join(command)})")
+    show(f"Add to the link line:       $({shlex.join([*command, '--link'])})")
 
 
 def _amount(saved: int, whole: int) -> str:
@@ -60,11 +73,11 @@ def _show_withheld(engine: Engine) -> None:
     classes = {flag.risk for flag in flags} - set(engine.brief.allowed)
     names = [name for name in catalogue().classes if name in classes]
     if names:
-        print("What each --allow would save on its own, and what it risks:")
+        show("What each --allow would save on its own, and what it risks:")
     for name in names:
         amount = "not measured: no budget"
         if (saved := search.withheld.get(name, 0)) is None:
             amount = "does not build"
         elif name in search.withheld:
             amount = _amount(max(saved, 0), search.saving.before)
-        print(f"  {name:19}{amount:>23}  {catalogue().classes[name]}")
+        show(f"  {name:19}{amount:>23}  {catalogue().classes[name]}")

@@ -16,12 +16,14 @@ from compiler_opt.base.command import (
     run_command,
     wrapped,
 )
-from compiler_opt.base.console import complain, note, warn
+from compiler_opt.base.console import complain, note, show, warn
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
 from compiler_opt.corpus.capture.assembler import Assembler, Captured
 from compiler_opt.corpus.capture.build import run_build
+from compiler_opt.corpus.capture.cargo import is_cargo, run_cargo
 from compiler_opt.corpus.capture.database import Entry, read_database, replay_database
+from compiler_opt.corpus.capture.lineage import Record
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
 
 _USE_CLANG = (
@@ -48,21 +50,30 @@ def _show_skipped(skipped: dict[str, list[str]]) -> None:
     for reason, names in skipped.items():
         distinct = sorted(set(filter(None, names)))
         examples = f" ({some_of(distinct)})" if distinct else ""
-        print(f"Skipped {len(distinct or names)}: {reason}{examples}")
+        show(f"Skipped {len(distinct or names)}: {reason}{examples}")
 
 
 def _show_outcome(outcome: Captured, folder: Path) -> None:
-    print(f"Kept {len(outcome.modules)} modules in {folder}")
+    show(f"Kept {len(outcome.modules)} modules in {folder}")
     names = [program.name for program in outcome.programs]
     if names:
-        print(f"Recorded {len(names)} links ({some_of(names)})")
+        show(f"Recorded {len(names)} links ({some_of(names)})")
     else:
-        print("Recorded no links, so `evaluate` will estimate the linked size.")
+        show("Recorded no links, so `evaluate` will estimate the linked size.")
     for level, sources in outcome.other_levels.items():
         warn(
             f"{len(sources)} sources are compiled at {level}, not at -Os or -Oz, and a "
             f"policy leaves them as they are ({some_of(sources)})."
         )
+    if outcome.unfollowed:
+        warn(
+            f"the objects of {some_of(outcome.unfollowed)} were changed on the way to "
+            "a link, by another assembler, an edit of their assembly or a tool that we "
+            "cannot repeat. They are kept as they are, and no size shows what flags do "
+            "to them."
+        )
+    for formats in outcome.unreadable:
+        warn(f"this is built as {formats}, whose links and functions we cannot read.")
     if outcome.unlinked_lto:
         warn(
             f"{len(outcome.unlinked_lto)} LTO sources are in no recorded link, and are "
@@ -71,7 +82,14 @@ def _show_outcome(outcome: Captured, folder: Path) -> None:
         )
 
 
-def _why_empty(skipped: dict[str, list[str]], status: int, is_build: bool) -> str:
+def _why_empty(
+    skipped: dict[str, list[str]], links: Sequence[Record], status: int, is_build: bool
+) -> str:
+    if any(path.endswith(".rlib") for link in links for path in link["inputs"]):
+        return (
+            "rustc made the code of this build. To capture that, put cargo itself "
+            "after the --, as in: -- cargo build --release"
+        )
     if NOT_CLANG in skipped:
         return f"This build uses gcc or another compiler. {_USE_CLANG}"
     if status:
@@ -116,11 +134,14 @@ def capture(
         if entries:
             note(f"Replaying {len(entries)} compile commands...")
             replay_database(list(entries), records, num_workers or available_cores())
+        elif is_cargo(command):
+            status = run_cargo(command, records)
         else:
             status = run_build(command, records)
-        if not any(records.all("compile")):
+        links = list(records.all("link"))
+        if not (any(records.all("compile")) or any(r["has_bitcode"] for r in links)):
             _show_skipped(_skipped(records))
-            complain(_why_empty(_skipped(records), status, bool(command)))
+            complain(_why_empty(_skipped(records), links, status, bool(command)))
             return Ending(status or 1)
         if not is_empty_or_absent(folder):
             folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))

@@ -1,7 +1,6 @@
 """Prints the flags that make clang, or lld, follow a policy."""
 
 import argparse
-import shlex
 from collections.abc import Sequence
 
 from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
@@ -9,10 +8,17 @@ from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.llvm.toolchain import identify
-from compiler_opt.plugin.flags import check_release, for_compiles, for_link, unapplied
+from compiler_opt.plugin.flags import (
+    as_line,
+    check_release,
+    for_cargo,
+    for_compiles,
+    for_link,
+    installed,
+    unapplied,
+)
 from compiler_opt.plugin.library import (
     PluginUnavailable,
-    plugin_for,
 )
 from compiler_opt.recipe.folder import load_recipe
 
@@ -22,14 +28,16 @@ def _run(flags: argparse.Namespace) -> None:
     clang = identify(flags.clang) if flags.clang else choose_clang(None).clang
     if not flags.clang:
         note(f"These flags are for {clang.path}. Name another with --clang.")
+    if flags.wasm:
+        recipe = recipe.changed(linker="wasm")
     check_release(recipe, clang.major)
     try:
-        library = plugin_for(clang).install(recipe, flags.output_dir)
+        library = installed(recipe, clang, flags.output_dir)
     except PluginUnavailable as problem:
         raise UserError(f"{problem}\n`compiler-opt launch` needs no plugin.") from None
     if left_out := unapplied(recipe, clang.major):
         warn(left_out)
-    if shlex.quote(str(library)) != str(library):
+    if as_line([str(library)]) != str(library):
         warn(
             "the plugin's path is quoted, which make and CMake undo but $(...) does "
             "not. Use `eval`, or an --output_dir with a plainer name."
@@ -39,8 +47,10 @@ def _run(flags: argparse.Namespace) -> None:
             "This tuning is for a build without lld or LTO, so its link loads no "
             "plugin."
         )
-    words = (for_link if flags.link else for_compiles)(recipe, library)
-    print(shlex.join(words))
+    if flags.cargo:
+        print(for_cargo(recipe, library, clang))
+    else:
+        print(as_line((for_link if flags.link else for_compiles)(recipe, library)))
 
 
 def main(argv: Sequence[str], prog: str) -> int:
@@ -49,6 +59,16 @@ def main(argv: Sequence[str], prog: str) -> int:
     parser.add_argument("--clang", help="the build's compiler (default: one on PATH)")
     parser.add_argument(
         "--link", action="store_true", help="print the flags for the link line instead"
+    )
+    parser.add_argument(
+        "--wasm",
+        action="store_true",
+        help="the link is wasm-ld's; a tuning for WebAssembly says so itself",
+    )
+    parser.add_argument(
+        "--cargo",
+        action="store_true",
+        help="print a table for .cargo/config.toml instead",
     )
     parser.add_argument(
         "--output_dir",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.base.command import new_parser, path, run_command
-from compiler_opt.base.console import warn
+from compiler_opt.base.console import show, warn
 from compiler_opt.base.files import check_writable
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
@@ -41,8 +41,8 @@ def _run(flags: argparse.Namespace) -> None:
     for caveat in measurement.caveats:
         warn(caveat)
     write_page(page, measurement, history=history, reliance=reliance)
-    print(measurement.verdict)
-    print(f"Report: {page}")
+    show(measurement.verdict)
+    show(f"Report: {page}")
 
 
 def main(argv: Sequence[str], prog: str) -> int:

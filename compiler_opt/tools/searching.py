@@ -105,6 +105,11 @@ def run_search(
 ) -> int:
     """Call it with the folder claimed. Returns the exit status."""
     selection, compiler = workload.open()
+    if formats := selection.unreadable_formats(compiler.capabilities.clang.target):
+        raise UserError(
+            f"A search must size each function, and cannot in {formats}. A policy "
+            "alone still applies: see `compiler-opt flags --policy_path=builtin`."
+        )
     minutes = flags.max_minutes or (
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )

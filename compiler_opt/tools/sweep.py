@@ -17,7 +17,7 @@ from compiler_opt.base.command import (
     positive_int,
     run_command,
 )
-from compiler_opt.base.console import note
+from compiler_opt.base.console import note, show
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.flags import (
@@ -46,10 +46,10 @@ def publish(standings: Sequence[Standing], root: Path) -> None:
     write_sweep_page(page, rows, method(standings), curves, failures)
     files = write_winner(standings[0].setting, root)
     show_sweep(rows)
-    print(method(standings))
-    print(f"Best setting: {', then '.join(map(str, files))}")
-    print(best_policy(standings))
-    print(f"Page: {page}")
+    show(method(standings))
+    show(f"Best setting: {', then '.join(map(str, files))}")
+    show(best_policy(standings))
+    show(f"Page: {page}")
 
 
 @private_scratch()

@@ -82,7 +82,7 @@ def test_one_command_gives_flags_that_give_the_promised_size(
         project, compiles=300 if "thin" in flags or not flags else 120
     )
     tuning = rebuilt(project, search, version)
-    assert tuning.steps and tuning.own_linker == (not link)
+    assert tuning.steps and tuning.linker == (None if link else "own")
     assert not {"lto", "gc-sections", "fold-all"} & tuning.flags
     shares = re.findall(
         r"^  (?:.* flags|the policy|inlining|steps) +(-?[\d,]+) ", done.stdout, re.M

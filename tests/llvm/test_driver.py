@@ -1,13 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt.llvm.driver import (
-    driver_jobs,
-    expand_response_files,
-    format_response_file,
-    optimization_level,
-    with_flags,
-)
+from compiler_opt.llvm.driver import driver_jobs, optimization_level, with_flags
+from compiler_opt.llvm.response_files import expand_response_files, format_response_file
 
 words = st.lists(st.text("ab \"'\\${}é=-", min_size=1, max_size=8), max_size=5)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from compiler_opt.build.estimate import estimate
 from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.sizes import measure, measure_elf
+from compiler_opt.llvm.sizes import measure, measure_bytes
 from tests.support import SIZE_FLAGS, linked_size, run, text_size
 
 SOURCE = """
@@ -61,7 +61,7 @@ def test_a_damaged_object_is_measured_or_refused(elf, data):
         )
     length = data.draw(st.sampled_from([len(elf), 5, 70, len(elf) - 9]))
     try:
-        size = measure_elf(bytes(damaged[:length]), functions=True)
+        size = measure_bytes(bytes(damaged[:length]), functions=True)
     except ToolError as error:
         assert "damaged" in str(error)
     else:

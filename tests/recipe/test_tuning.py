@@ -68,7 +68,7 @@ bodies = st.builds(Body, st.text("a #'\\", min_size=1), st.integers(0, 2**32 - 1
         Tuning,
         prelink=st.sampled_from([None, "all", "policy", "heuristic"]),
         stack_bytes=st.integers(0, 10**6),
-        own_linker=st.booleans(),
+        linker=st.sampled_from([None, "own", "wasm"]),
         flags=st.frozensets(st.sampled_from(sorted(catalogue().flags))),
         steps=st.dictionaries(bodies, steps, max_size=3),
         rules=st.just({}),

@@ -5,12 +5,17 @@ import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from compiler_opt.base.files import digest
-from compiler_opt.corpus.capture.lto import link_time_command, link_time_modules
+from compiler_opt.corpus.capture.lineage import Lineage, Record
+from compiler_opt.corpus.capture.lto import (
+    LinkTimeModule,
+    foreign_command,
+    link_time_command,
+    link_time_modules,
+)
 from compiler_opt.corpus.capture.records import Records, first_error
 from compiler_opt.corpus.command_line import without_lto
 from compiler_opt.corpus.corpus import write_description, write_module
@@ -22,13 +27,17 @@ from compiler_opt.corpus.links import (
     Program,
     write_links,
 )
-from compiler_opt.corpus.relink import Link, relink, run_in
-from compiler_opt.llvm.driver import optimization_level, optimizes_for_size
+from compiler_opt.corpus.relink import Link, prepare, relink, run_in
+from compiler_opt.llvm.driver import (
+    optimization_level,
+    optimizes_for_size,
+    target_of,
+    unreadable_format,
+)
+from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.sizes import measure
+from compiler_opt.llvm.sizes import measure, measure_bytes
 from compiler_opt.llvm.toolchain import Clang, identify
-
-Record = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +48,10 @@ class Captured:
     other_levels: dict[str, list[str]]
     # LTO sources that no recorded link took in.
     unlinked_lto: list[str]
+    # Sources whose objects were changed, on their way to a link, by an unknown step.
+    unfollowed: list[str]
+    # The object formats, other than ELF and WebAssembly, that its compiles made.
+    unreadable: list[str]
 
     @property
     def overfull(self) -> list[str]:
@@ -62,8 +75,8 @@ class Assembler:
         sources = _shortened([record["source"] for record in self._compiles])
         for record, name in zip(self._compiles, sources, strict=True):
             record["name"] = name
-        # Objects are known by their content, which survives moves and archives.
-        self._made_by = {r["object"]: r for r in self._compiles if r["object"]}
+        self._lineage = Lineage(records, self._compiles)
+        self._from_cargo = {record["output"]: record for record in records.all("cargo")}
         self._modules: dict[str, str] = {}  # Names, by content.
         self._names: set[str] = set()
         self._thin: set[str] = set()
@@ -81,8 +94,20 @@ class Assembler:
                 self._add_compile(record)
         # Of several links to one path, the last is the one that the build left.
         last = {r["output"]: r for r in self._records.all("link")}
-        links = [link for _, link in sorted(last.items()) if self._compiles_in(link)]
-        named = dict(zip(_shortened([r["output"] for r in links]), links, strict=True))
+        self._check_earlier_steps()
+        compiles_in = self._lineage.compiles_in
+        links = [
+            r for _, r in sorted(last.items()) if compiles_in(r) or r["has_bitcode"]
+        ]
+        linked = {id(record) for link in links for record in compiles_in(link)}
+        self._unlinked = [
+            r
+            for r in self._compiles
+            if id(r) not in linked and optimizes_for_size(r["command"])
+        ]
+        named = dict(
+            zip(_shortened(list(map(self._path_of, links))), links, strict=True)
+        )
         self._libraries = {link["made"]: name for name, link in named.items()}
         programs = [self._program(name, link) for name, link in named.items()]
         programs = [program for program in programs if program.modules]
@@ -114,7 +139,56 @@ class Assembler:
         for record in self._compiles:
             if not optimizes_for_size(record["command"]):
                 levels[optimization_level(record["command"])].append(record["name"])
-        return Captured(modules, programs, levels, [r["name"] for r in unlinked])
+        unfollowed = {
+            name
+            for r in last.values()
+            for name in self._lineage.unfollowed(r, self._unlinked)
+        }
+        formats = {
+            unreadable_format(target_of(r["command"]) or "") for r in self._compiles
+        }
+        return Captured(
+            modules,
+            programs,
+            levels,
+            [r["name"] for r in unlinked],
+            sorted(unfollowed),
+            sorted(filter(None, formats)),
+        )
+
+    def _path_of(self, link: Record) -> str:
+        """Cargo links to a name with a hash, and then copies the program."""
+        if cargo := self._from_cargo.get(link["output"]):
+            return os.path.join(os.path.dirname(link["output"]), cargo["name"])
+        return link["output"]
+
+    def _check_earlier_steps(self) -> None:
+        """Follows only those that give the same object again, in a copy of the tree."""
+        for record in self._records.all("earlier"):
+            if self._lineage.step_of(record["made"]) != record:
+                continue
+            step = _step(record, lambda name, key, used: Piece(name, file=key))
+            inputs = {piece: self._records.kept(piece.file) for piece in step.pieces}
+            clang = identify(self._lineage.compiles_in(record)[0]["clang"])
+            with tempfile.TemporaryDirectory() as scratch:
+                try:
+                    link = Link("", step, inputs, "", self._root)
+                    made = prepare(link, clang, Path(scratch), run_in).read_bytes()
+                    if measure_bytes(made) == measure_bytes(
+                        self._as_made(record, made)
+                    ):
+                        continue
+                    problem = "it gives another object"
+                except ToolError as error:
+                    problem = first_error(error)
+            self._lineage.give_up(record)
+            name = os.path.basename(record["output"])
+            self._records.skip(name, f"a step that cannot be repeated: {problem}")
+
+    def _as_made(self, record: Record, again: bytes) -> bytes:
+        """It is kept only if a later step took it in."""
+        kept = self._records.kept(record["made"])
+        return kept.read_bytes() if kept.exists() else again
 
     def _add_compile(self, record: Record, is_source: bool = False) -> str:
         """Returns the name of its module, or of its LTO source."""
@@ -160,22 +234,8 @@ class Assembler:
             if not (self._root / KEPT_DIR / key).exists():
                 shutil.copyfile(self._records.kept(key), self._root / KEPT_DIR / key)
 
-    def _compiles_in(self, link: Record) -> list[Record]:
-        """The compiles whose objects a link took in."""
-        keys = []
-        for entry in link["inputs"].values():
-            keys += (
-                [entry]
-                if isinstance(entry, str)
-                else [m["file"] for m in entry if m["used"]]
-            )
-        return [self._made_by[key] for key in keys if key in self._made_by]
-
-    def _holds_a_compile(self, members: Sequence[Record]) -> bool:
-        return any(m["used"] and m["file"] in self._made_by for m in members)
-
     def _piece(self, link: Record, name: str, key: str, used: bool = True) -> Piece:
-        record = self._made_by.get(key) if used else None
+        record = self._lineage.compile_of(key) if used else None
         if record:
             self._taken.add(key)
         if record and optimizes_for_size(record["command"]):
@@ -186,43 +246,34 @@ class Assembler:
         return Piece(name, file=key, program=self._libraries.get(key, ""))
 
     def _program(self, name: str, link: Record) -> Program:
-        files, archives, as_built = [], {}, {}
+        as_built, earlier, numbers = {}, list[LinkStep](), dict[str, int]()
 
-        def piece(name: str, key: str, used: bool = True) -> Piece:
-            as_built[found := self._piece(link, name, key, used)] = self._records.kept(
-                key
-            )
+        def piece(name: str, key: str, used: bool) -> Piece:
+            if used and (record := self._lineage.step_of(key)):
+                if key not in numbers:
+                    earlier.append(_step(record, piece, self._lineage.compiles_of))
+                    numbers[key] = len(earlier)
+                return Piece(name, made_by=numbers[key])
+            found = self._piece(link, name, key, used)
+            as_built[found] = self._records.kept(key)
             return found
 
-        for path, entry in link["inputs"].items():
-            if isinstance(entry, str):
-                files.append(piece(path, entry))
-            elif not self._holds_a_compile(entry) and (
-                whole := link["whole"].get(path)
-            ):
-                files.append(
-                    piece(path, whole)
-                )  # Which saves packing it for each link.
-            else:
-                archives[path] = tuple(
-                    piece(m["name"], m["file"], m["used"]) for m in entry
-                )
-        compiles = self._compiles_in(link)
+        compiles = self._lineage.compiles_in(link)
         lto = [record for record in compiles if _is_lto(record, link)]
-        step = LinkStep(
-            linker=link["linker"],
-            directory=link["directory"],
-            arguments=tuple(link["arguments"]),
+        cargo = self._from_cargo.get(link["output"])
+        step = _step(link, piece, self._lineage.compiles_of)
+        step = dataclasses.replace(
+            step,
             output=os.path.basename(link["output"]),
-            files=tuple(files),
-            archives=archives,
-            built_bytes=link.get("built_bytes", 0),
             # A library from elsewhere may be bitcode too.
             lto=bool(lto) or link["has_bitcode"],
-            built_data_bytes=link.get("built_data_bytes"),
-            full_regions=link.get("full_regions", {}),
             had_policy=any(record["had_policy"] for record in (link, *compiles)),
+            earlier=tuple(earlier),
+            unfollowed=tuple(self._lineage.unfollowed(link, self._unlinked)),
+            rustc_bytes=cargo["own_bytes"] if cargo else None,
         )
+        if link["has_bitcode"] and (cargo or not compiles):
+            step = dataclasses.replace(step, front_end="rustc" if cargo else "unknown")
         modules = [
             p.module
             for p in step.pieces
@@ -232,9 +283,11 @@ class Assembler:
         again = Link(program.lto_name, step, as_built, "", self._root, is_trusted=True)
         try:
             if step.full_regions:
-                step = _measured(again, identify(compiles[0]["clang"]))
+                step = _measured(again, _clang_for(link, compiles))
             if for_size := [r for r in lto if optimizes_for_size(r["command"])]:
                 modules += self._link_time_modules(again, for_size[0], lto)
+            elif step.front_end:
+                modules += self._foreign_modules(again, _clang_for(link, ()))
         except (ToolError, OSError) as error:
             self._records.skip(name, f"a link that failed: {first_error(error)}")
             self._records.add("unrecorded", output=name)
@@ -247,16 +300,68 @@ class Assembler:
     ) -> list[str]:
         command = link_time_command(sample["command"], link.step)
         has_full = any(record["lto"] == "full" for record in compiles)
-        names = []
-        for found in link_time_modules(link, identify(sample["clang"])):
-            if found.index or has_full:
-                name = f"{link.name}/{found.name}"
-                names.append(
-                    self._add_module(name, found.bitcode, command, found.index)
-                )
-                if not found.index:
-                    self._merged.append(names[-1])
-        return names
+        return [
+            self._add_link_time(link, found, command)
+            for found in link_time_modules(link, identify(sample["clang"]))
+            if found.index or has_full
+        ]
+
+    def _foreign_modules(self, link: Link, clang: Clang) -> list[str]:
+        found = link_time_modules(link, clang)
+        # Beside ThinLTO's modules, the merged one is mostly empty.
+        found = [module for module in found if module.index] or found
+        command = foreign_command(found[0], link.step, clang) if found else ()
+        return [self._add_link_time(link, module, command) for module in found]
+
+    def _add_link_time(
+        self, link: Link, found: LinkTimeModule, command: Sequence[str]
+    ) -> str:
+        name = self._add_module(
+            f"{link.name}/{found.name}", found.bitcode, command, found.index
+        )
+        if not found.index:
+            self._merged.append(name)
+        return name
+
+
+def _step(
+    record: Record,
+    piece: Callable[[str, str, bool], Piece],
+    compiles_of: Callable[[str], Sequence[Record]] = lambda key: (),
+) -> LinkStep:
+    files, archives = [], {}
+    for path, entry in record["inputs"].items():
+        if isinstance(entry, str):
+            files.append(piece(path, entry, True))
+        elif path in record["whole"] and not any(
+            m["used"] and compiles_of(m["file"]) for m in entry
+        ):
+            # That saves packing it for each link.
+            files.append(piece(path, record["whole"][path], True))
+        else:
+            archives[path] = tuple(
+                piece(m["name"], m["file"], m["used"]) for m in entry
+            )
+    return LinkStep(
+        linker=record["linker"],
+        directory=record["directory"],
+        arguments=tuple(record["arguments"]),
+        output=record["output"],
+        files=tuple(files),
+        archives=archives,
+        built_bytes=record.get("built_bytes", 0),
+        lto=False,
+        built_data_bytes=record.get("built_data_bytes"),
+        full_regions=record.get("full_regions", {}),
+        is_wasm=record.get("is_wasm", False),
+    )
+
+
+def _clang_for(link: Record, compiles: Sequence[Record]) -> Clang:
+    if compiles:
+        return identify(compiles[0]["clang"])
+    beside = Path(link["linker"]).resolve().with_name("clang")
+    return identify(str(beside)) if beside.exists() else choose_clang(None).clang
 
 
 def _measured(link: Link, clang: Clang) -> LinkStep:

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError
@@ -41,7 +41,21 @@ def _interceptor() -> Path:
     )
 
 
-def run_build(command: Sequence[str], records: Records) -> int:
+def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Returns the exit status, as a shell would."""
+    with subprocess.Popen(command, env=environment, close_fds=False) as build:
+        try:
+            status = build.wait()
+        except KeyboardInterrupt:
+            build.send_signal(signal.SIGTERM)
+            build.wait()
+            raise
+    return status if status >= 0 else 128 - status
+
+
+def run_build(
+    command: Sequence[str], records: Records, variables: Mapping[str, str] | None = None
+) -> int:
     """Returns the build's exit status."""
     if not shutil.which(command[0]):
         raise UserError(f"Cannot run the build: there is no program '{command[0]}'.")
@@ -55,6 +69,7 @@ def run_build(command: Sequence[str], records: Records) -> int:
         library.symlink_to(_interceptor())
         environment = {
             **os.environ,
+            **(variables or {}),
             FOLDER_VARIABLE: str(records.folder),
             "COMPILER_OPT_PYTHON": sys.executable,
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip(),
@@ -62,13 +77,8 @@ def run_build(command: Sequence[str], records: Records) -> int:
             # A build's own sanitised tools would refuse to start after a preload.
             "ASAN_OPTIONS": "verify_asan_link_order=0:" + os.getenv("ASAN_OPTIONS", ""),
         }
-        with subprocess.Popen(command, env=environment, close_fds=False) as build:
-            try:
-                status = build.wait()
-            except KeyboardInterrupt:
-                build.send_signal(signal.SIGTERM)
-                build.wait()
-                raise
+        with records.whole():
+            status = run_to_end(command, environment)
     for _ in records.folder.glob("trial-*"):
         records.skip("", "the build system's trials of the compiler")
-    return status if status >= 0 else 128 - status
+    return status

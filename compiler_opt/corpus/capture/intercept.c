@@ -1,5 +1,5 @@
-// Preloaded into every process of a build. It hands each compiler and linker
-// over to recorder.py, however the build names or finds it.
+// Preloaded into every process of a build. It hands each compiler, linker and
+// objcopy over to recorder.py, however the build names or finds it.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <limits.h>
@@ -10,8 +10,11 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-static const char Tools[] = "/(clang(\\+\\+)?(-[0-9.]+)?(\\.real)?|cc1|cc1plus|"
-                            "([^/]*-)?(ld|lld|mold)(\\.[a-z]+)?(-[0-9]+)?)$";
+// They export these for their plugins, whatever their files are called.
+extern const char ClangMain __asm__("_Z10clang_mainiPPcRKN4llvm11ToolContextE")
+    __attribute__((weak));
+extern const char LldMain __asm__("_Z8lld_mainiPPcRKN4llvm11ToolContextE")
+    __attribute__((weak));
 
 // How autoconf, CMake and Meson name the programs that they try a compiler on.
 static const char Trials[] =
@@ -28,6 +31,17 @@ static int anyMatches(const char *Pattern, char **Texts) {
   return *Texts != NULL;
 }
 
+static char *kindOf(char *Program) {
+  char *Name[] = {strrchr(Program, '/') + 1, NULL};
+  if (&ClangMain || anyMatches("(^|-)clang(\\+\\+)?(-[0-9.]+)?(\\.real)?$", Name))
+    return "clang";
+  if (&LldMain || anyMatches("(^|-)(ld|lld|mold)(\\.[a-z]+)?(-[0-9]+)?$", Name))
+    return "linker";
+  if (anyMatches("(^|-)(objcopy|strip)(-[0-9]+)?$", Name))
+    return "editor";
+  return !strcmp(*Name, "cc1") || !strcmp(*Name, "cc1plus") ? "gcc" : NULL;
+}
+
 // glibc passes a constructor the program's arguments.
 __attribute__((constructor)) static void intercept(int Argc, char **Argv) {
   char *Folder = getenv("COMPILER_OPT_CAPTURE");
@@ -35,7 +49,8 @@ __attribute__((constructor)) static void intercept(int Argc, char **Argv) {
   char Path[PATH_MAX] = "";
   if (!Folder || !Python || readlink("/proc/self/exe", Path, PATH_MAX - 1) < 0)
     return;
-  if (!anyMatches(Tools, (char *[]){Path, NULL}))
+  char *Kind = kindOf(Path);
+  if (!Kind)
     return;
   // The recorder started this one. What this one starts is still of interest.
   if (getenv("COMPILER_OPT_RECORDED")) {
@@ -51,10 +66,12 @@ __attribute__((constructor)) static void intercept(int Argc, char **Argv) {
     return;
   }
   snprintf(Path, PATH_MAX, "%s/start.py", Folder);
-  char *Head[] = {Python, "-I", "-S", Path, (char *)getauxval(AT_EXECFN)};
+  char *Head[] = {Python, "-I", "-S", Path, Kind, (char *)getauxval(AT_EXECFN)};
   char **Command = malloc(sizeof Head + (Argc + 1) * sizeof *Argv);
   memcpy(mempcpy(Command, Head, sizeof Head), Argv, (Argc + 1) * sizeof *Argv);
-  execv(Python, Command);
-  perror("compiler_opt: cannot start the recorder");
-  _exit(1);
+  if (!access(Path, R_OK))
+    execv(Python, Command);
+  // The tool runs unrecorded, and the capture learns of that from this file.
+  snprintf(Path, PATH_MAX, "%s/was-seen", Folder);
+  unlink(Path);
 }

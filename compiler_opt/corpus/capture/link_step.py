@@ -14,14 +14,16 @@ from compiler_opt.corpus.link_line import (
     dependencies,
     for_relink,
     is_lld,
+    is_partial,
     link_output,
     links_with_policy,
+    named_files,
 )
 from compiler_opt.llvm.bitcode import is_bitcode
-from compiler_opt.llvm.elf import is_elf
 from compiler_opt.llvm.process import ToolError, supervised
 from compiler_opt.llvm.regions import PRINT_USAGE, parse_usage
-from compiler_opt.llvm.sizes import measure_elf
+from compiler_opt.llvm.sizes import can_measure, measure_bytes
+from compiler_opt.llvm.wasm import is_wasm
 
 _LINK_SECONDS = 3600
 
@@ -32,30 +34,28 @@ def record_link(records: Records, argv: Sequence[str], cwd: Path) -> None:
     if name is None or not (cwd / name).is_file():
         return  # The linker was only asked for its version, say.
     program = (cwd / name).read_bytes()
-    if {"-r", "--relocatable", "-Ur", "-i"} & set(argv):
-        records.skip(name, "a partial link, whose modules count as not linked")
-    elif not is_elf(program):
-        records.skip(name, "a link whose output is not ELF")
-    else:
-        size = measure_elf(program)
-        try:
-            _add(
-                records,
-                argv,
-                cwd,
-                _traced(argv, cwd),
-                built_bytes=size.text,
-                built_data_bytes=size.data,
-                made=digest(program),
-            )
-        except ToolError as error:
-            records.skip(name, f"a link that cannot be repeated: {first_error(error)}")
-            records.add("unrecorded", output=os.path.normpath(cwd / name))
+    if not can_measure(program):
+        return records.skip(name, "a link whose output is neither ELF nor WebAssembly")
+    size = measure_bytes(program)
+    try:
+        _add(
+            records,
+            argv,
+            cwd,
+            _traced(argv, cwd, is_wasm=is_wasm(program)),
+            built_bytes=size.text,
+            built_data_bytes=size.data,
+            made=digest(program),
+            is_wasm=is_wasm(program),
+        )
+    except ToolError as error:
+        records.skip(name, f"a link that cannot be repeated: {first_error(error)}")
+        records.add("unrecorded", output=os.path.normpath(cwd / name))
 
 
 def record_failed_link(records: Records, argv: Sequence[str], cwd: Path) -> None:
     """Records it if a memory region is full. A relink will show if that is all."""
-    if link_output(argv[1:]):
+    if link_output(argv[1:]) and not is_partial(argv):
         traced = _traced(argv, cwd, has_failed=True)
         regions = parse_usage(traced.printed)
         if full := {region.name: region.size for region in regions if not region.fits}:
@@ -67,7 +67,9 @@ class _Traced(NamedTuple):
     paths: list[Path]
 
 
-def _traced(argv: Sequence[str], cwd: Path, has_failed: bool = False) -> _Traced:
+def _traced(
+    argv: Sequence[str], cwd: Path, has_failed: bool = False, is_wasm: bool = False
+) -> _Traced:
     """Links once more, into a scratch folder, and has the linker say what it read.
 
     A cheaper LTO would take other members of a library, and might not fit its region.
@@ -76,21 +78,35 @@ def _traced(argv: Sequence[str], cwd: Path, has_failed: bool = False) -> _Traced
         listing, printed = Path(scratch, "inputs.d"), list[str]()
         listing.touch()
         again = [argv[0], *for_relink(argv[0], argv[1:]), *[PRINT_USAGE] * has_failed]
-        again += ["-t", "-t", f"--dependency-file={listing}", "-o", f"{scratch}/out"]
+        again += [f"--{'reproduce' if is_wasm else 'dependency-file'}={listing}"]
+        again += ["-t", "-t", "-o", f"{scratch}/out"]
         with (
             contextlib.suppress(*[ToolError] * has_failed),
             supervised(again, _LINK_SECONDS, cwd=cwd, output=printed),
         ):
             pass
-        paths = dependencies(os.fsdecode(listing.read_bytes()), cwd)
-    return _Traced("".join(printed), paths)
+        paths = (
+            _reproduced(listing)
+            if is_wasm
+            else dependencies(os.fsdecode(listing.read_bytes()), cwd)
+        )
+    return _Traced("".join(printed), [*paths, *named_files(again[1:-5], cwd)])
+
+
+def _reproduced(archive: Path) -> list[Path]:
+    """wasm-ld lists its inputs only by packing them, each under its own path."""
+    import tarfile
+
+    with tarfile.open(archive) as packed:
+        paths = [Path("/", name.partition("/")[2]) for name in packed.getnames()]
+    return [path for path in paths if path.is_file()]
 
 
 def _add(
     records: Records, argv: Sequence[str], cwd: Path, traced: _Traced, **outcome: Any
 ) -> None:
     records.add(
-        "link",
+        "earlier" if is_partial(argv) else "link",
         output=os.path.normpath(cwd / str(link_output(argv[1:]))),
         linker=argv[0],
         directory=str(cwd),

@@ -13,6 +13,7 @@ from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.links import LinkStep
 from compiler_opt.corpus.relink import Link, relink, run_in
 from compiler_opt.llvm.driver import optimization_level
+from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.llvm.toolchain import Clang
 
 _IMPORTED, _MERGED = ".3.import.bc", ".0.2.internalize.bc"
@@ -32,6 +33,9 @@ def link_time_modules(link: Link, clang: Clang) -> list[LinkTimeModule]:
         "--save-temps=internalize",
         "--thinlto-emit-index-files",
     ]
+    if link.step.is_wasm:
+        flags[:2] = ["--save-temps"]
+        del flags[1 if clang.major < 20 else 2 :]
     modules = []
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -60,3 +64,16 @@ def link_time_command(compile_command: Sequence[str], step: LinkStep) -> Command
         "-ffunction-sections",
         "-fdata-sections",
     )
+
+
+def foreign_command(module: LinkTimeModule, step: LinkStep, clang: Clang) -> Command:
+    """The same, where no compile shows it. Each function knows its own processor."""
+    if not (reader := clang.tool("llvm-dis")):
+        raise ToolError(f"llvm-dis is missing (apt-get install llvm-{clang.major})")
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(module.bitcode)
+        text = run([reader, "--materialize-metadata", file.name, "-o", "-"], 3600)
+    triple = re.search(r'^target triple = "(.+)"$', text, re.MULTILINE)
+    command = ["-cc1", "-triple", triple[1] if triple else clang.target, "-emit-obj"]
+    command += ["-mrelocation-model", "pic", "-pic-level", "2"]
+    return link_time_command(command, step)

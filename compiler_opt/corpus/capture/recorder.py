@@ -3,53 +3,68 @@
 This starts once for each of the build's commands, so it uses only the standard library.
 """
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from compiler_opt.corpus.capture.edit import Edit
 from compiler_opt.corpus.capture.link_step import record_failed_link, record_link
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
-from compiler_opt.llvm.driver import expand_response_files, parse_jobs, with_flags
-from compiler_opt.llvm.process import ToolError, exit_like, run
+from compiler_opt.corpus.link_line import is_lld
+from compiler_opt.llvm.driver import parse_jobs, with_flags
+from compiler_opt.llvm.process import exit_like, run
+from compiler_opt.llvm.response_files import expand_response_files
 
 FOLDER_VARIABLE = "COMPILER_OPT_CAPTURE"
 
 
 def main() -> None:
-    tool, *argv = sys.argv[1:]
+    kind, tool, *argv = sys.argv[1:]
     environment = {**os.environ, "COMPILER_OPT_RECORDED": "1"}
     # Without the variable, the tools that we run for ourselves are left alone.
     records = Records(Path(os.environ.pop(FOLDER_VARIABLE)))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    @contextlib.contextmanager
+    def harmless() -> Iterator[None]:
+        """No trouble of ours may fail the user's command."""
+        try:
+            yield
+        except Exception as error:
+            records.lose(" ".join(argv[:1] + argv[-1:]), error)
+
+    edit = None
+    with harmless():
+        command, cwd = [os.path.abspath(tool), *argv[1:]], Path.cwd()
+        edit = Edit(records, command, cwd) if kind == "editor" else None
     status = subprocess.call(argv, executable=tool, env=environment, close_fds=False)
-    try:
-        record = _record if status == 0 else _record_failure
-        if status >= 0:
-            record(records, [os.path.abspath(tool), *argv[1:]], Path.cwd())
-    except (ToolError, OSError, ValueError) as error:
-        records.skip(" ".join(argv[:1] + argv[-1:]), f"cannot be recorded: {error}")
+    with harmless():
+        if kind == "linker" and status >= 0:
+            keeps_empty = not is_lld(command[0])
+            expanded = expand_response_files(command, cwd, keeps_empty=keeps_empty)
+            (record_failed_link if status else record_link)(records, expanded, cwd)
+        elif kind == "clang" and not status:
+            _record_clang(records, command, cwd)
+        elif kind == "gcc" and not status:
+            _record_gcc(records, command, cwd)
+        elif edit and not status:
+            edit.record()
     exit_like(status)
 
 
-def _record_failure(records: Records, argv: Sequence[str], cwd: Path) -> None:
-    if not Path(argv[0]).resolve().name.startswith(("cc1", "clang")):
-        record_failed_link(records, expand_response_files(argv, cwd), cwd)
+def _record_gcc(records: Records, argv: Sequence[str], cwd: Path) -> None:
+    sources = [arg for arg in argv[1:] if os.path.isfile(cwd / arg)]
+    if sources and "-E" not in argv:
+        records.skip(sources[0], NOT_CLANG)
 
 
-def _record(records: Records, argv: Sequence[str], cwd: Path) -> None:
-    name = Path(argv[0]).resolve().name
-    if name.startswith("cc1"):
-        sources = [arg for arg in argv[1:] if os.path.isfile(cwd / arg)]
-        if sources and "-E" not in argv:
-            records.skip(sources[0], NOT_CLANG)
-        return
+def _record_clang(records: Records, argv: Sequence[str], cwd: Path) -> None:
     expanded = expand_response_files(argv, cwd)
-    if not name.startswith("clang"):
-        record_link(records, expanded, cwd)
-    elif expanded[1:2] in (["-cc1"], ["-cc1as"]):
+    if expanded[1:2] in (["-cc1"], ["-cc1as"]):
         records.add_job(expanded, cwd, has_run=True)
     elif "-###" not in expanded:
         # The driver's other jobs were processes of their own, and were seen as such.

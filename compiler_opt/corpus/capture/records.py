@@ -1,12 +1,16 @@
 """The folder where a capture's many processes leave what they saw."""
 
+import contextlib
 import json
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, write_atomically
+from compiler_opt.base.scratch import disk_full, is_out_of_space
 from compiler_opt.corpus.command_line import (
     PROFILE_FLAGS,
     applies_policy,
@@ -19,6 +23,8 @@ from compiler_opt.llvm.process import ToolError
 
 NOT_CLANG = "not compiled by clang"
 _ASSEMBLY = "assembly, which has nothing to inline"
+# Files that are there until something goes wrong. intercept.c knows the second.
+_HAD_ROOM, _WAS_SEEN = "had-room", "was-seen"
 _ASSEMBLY_SUFFIXES = (".s", ".S", ".sx", ".asm")
 
 
@@ -38,6 +44,31 @@ class Records:
 
     def skip(self, name: str, reason: str) -> None:
         self.add("skipped", name=name, reason=reason)
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[None]:
+        """Raises UserError if a process of the build had to leave a record out."""
+        markers = [self.folder / name for name in (_HAD_ROOM, _WAS_SEEN)]
+        for marker in markers:
+            marker.touch()
+        yield
+        if not markers[0].exists():
+            raise disk_full(self.folder.parent)
+        if not markers[1].exists():
+            raise UserError(
+                "A part of the build could not be recorded, though it ran. Does the "
+                f"build empty {self.folder.parent}, or hide it or {sys.executable}? "
+                "Set TMPDIR to another folder, or use --compile_commands."
+            )
+
+    def lose(self, name: str, error: Exception) -> None:
+        """Never raises. A full disk still lets a file be deleted."""
+        is_full = is_out_of_space(str(error))
+        with contextlib.suppress(OSError):
+            if not is_full:
+                return self.skip(name, f"cannot be recorded: {error}")
+        with contextlib.suppress(OSError):
+            (self.folder / (_HAD_ROOM if is_full else _WAS_SEEN)).unlink()
 
     def keep(self, data: bytes) -> str:
         """Stores a file's content, and returns the key to it."""
@@ -62,13 +93,17 @@ class Records:
             return
         elif source == "-" or source.startswith("/dev/"):
             self.skip(source, "read from a pipe or a device")
-        elif job[-2] == "ir" and "-S" in job:
-            return  # A later stage of -save-temps, whose first is recorded.
+        elif job[-2] == "ir" and any(a.startswith("-save-temps") for a in job):
+            return  # A later stage, whose first is recorded.
         else:
             try:
                 self._add_compile(job, cwd, has_run)
-            except (ToolError, OSError) as error:
+            except ToolError as error:
                 self.skip(source, f"clang failed: {first_error(error)}")
+            except OSError as error:
+                if is_out_of_space(str(error)):
+                    raise
+                self.skip(source, f"cannot be recorded: {error}")
 
     def _add_compile(self, job: Sequence[str], cwd: Path, has_run: bool) -> None:
         output = cwd / job[job.index("-o") + 1]
@@ -95,6 +130,8 @@ class Records:
             source=str(cwd / job[-1]),
             command=command if lto else without_lto(command),
             object=made,
+            # Its output is assembly or bitcode, of which another tool makes the object.
+            is_staged="-emit-obj" not in job and not lto,
             lto=lto,
             had_policy=applies_policy(job),
             profiles=profiles,

@@ -7,6 +7,7 @@
 #include "finishing.h"
 #include "log.h"
 #include "stack.h"
+#include "wasm_link.h"
 
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
 #include "llvm/Analysis/MLInlineAdvisor.h"
@@ -67,6 +68,26 @@ private:
   }
 };
 
+/// Leaves LLVM's counts of the caller to be made again once it is finished.
+class UntrackedAdvice : public InlineAdvice {
+public:
+  using InlineAdvice::InlineAdvice;
+
+private:
+  MLInlineAdvisor &counter() {
+    return *static_cast<MLInlineAdvisor *>(Advisor);
+  }
+
+  void recordInliningImpl() override { counter().FPICache.erase(Caller); }
+
+  void recordInliningWithCalleeDeletedImpl() override {
+    recordInliningImpl();
+    --counter().NodeCount;
+    counter().NodesInLastSCC.erase(counter().CG.lookup(*Callee));
+    counter().DeadFunctions.insert(Callee);
+  }
+};
+
 class PolicyAdvisor : public MLInlineAdvisor {
 public:
   PolicyAdvisor(Module &M, const Pipeline &P, InlineParams Params,
@@ -74,7 +95,7 @@ public:
       : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
                         [this](CallBase &Call) { return heuristic(Call); }),
         Policy(P.Policy), Inliner(Policy.inliner(P.IsLinking)),
-        IsLinking(P.IsLinking),
+        GoesByAttributes(P.GoesByAttributes),
         IsNetworkAlone(isBeforeLink(Context) &&
                        Policy.BeforeLink == Prelink::Policy),
         Heuristic(M, FAM, Params, Context), Stack(M, Policy.StackBytes) {
@@ -102,8 +123,24 @@ private:
   }
 
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
+    // Earlier policies have no such limit, since their bytes must stay the
+    // same.
+    if (Policy.LinkInlining.empty())
+      return trackedAdvice(Call);
+    uint64_t &Spent = Effort[Call.getCaller()->getName()];
+    if (Spent > MostEffort)
+      return std::make_unique<UntrackedAdvice>(
+          this, Call, getCallerORE(Call),
+          heuristic(Call) && Stack.admit(Call, [] { return true; }));
+    std::unique_ptr<InlineAdvice> Advice = trackedAdvice(Call);
+    if (Advice->isInliningRecommended() && !isForcedToStop())
+      Spent += getIRSize(*Call.getCaller());
+    return Advice;
+  }
+
+  std::unique_ptr<InlineAdvice> trackedAdvice(CallBase &Call) {
     Function &Caller = *Call.getCaller();
-    if (!IsLinking || isForSize(Caller))
+    if (!GoesByAttributes || isForSize(Caller))
       return MLInlineAdvisor::getAdviceImpl(Call);
     if (isForcedToStop())
       return Heuristic.getAdvice(Call);
@@ -145,9 +182,13 @@ private:
     return std::make_unique<MLInlineAdvice>(this, Call, ORE, Inlines);
   }
 
+  /// LLVM analyses a caller anew after each inlining. Once it has gone through
+  /// this many of its instructions, in half a second, the heuristic takes over.
+  static constexpr uint64_t MostEffort = 8'000'000;
+  StringMap<uint64_t> Effort;
   const Model &Policy;
   const Network &Inliner;
-  const bool IsLinking, IsNetworkAlone;
+  const bool GoesByAttributes, IsNetworkAlone;
   DefaultInlineAdvisor Heuristic;
   StackGuard Stack;
   std::vector<const int64_t *> Sources;
@@ -160,7 +201,7 @@ private:
 
 InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
                              InlineParams Params, InlineContext Context) {
-  bool HasWork = !Current->IsLinking || any_of(M, [](const Function &F) {
+  bool HasWork = !Current->GoesByAttributes || any_of(M, [](const Function &F) {
     return !F.isDeclarationForLinker() && isForSize(F);
   });
   Current->IsBeforeLink = isBeforeLink(Context);
@@ -180,8 +221,15 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
   if (std::exchange(P.HasStarted, true))
     return;
   const Model &Policy = P.Policy;
-  bool IsForSize =
-      Level.isOptimizingForSize() || (Level != OptimizationLevel::O0 &&
+#if LLVM_VERSION_MAJOR < 23
+  const bool IsLevelForSize = Level.isOptimizingForSize();
+  P.GoesByAttributes = IsLinking;
+#else
+  // -Os and -Oz are now -O2 with attributes on each function.
+  const bool IsLevelForSize = Level != OptimizationLevel::O0;
+  P.GoesByAttributes = true;
+#endif
+  bool IsForSize = IsLevelForSize || (Level != OptimizationLevel::O0 &&
                                       is_contained(Policy.Sweeps, "for-size"));
   bool Finishes = Policy.finishes();
   if (!Policy.Variants.empty()) {
@@ -229,4 +277,9 @@ registerAdvisor(PassBuilder &Builder, const char *Stem) {
   };
   Builder.registerOptimizerLastEPCallback(End);
   Builder.registerFullLinkTimeOptimizationLastEPCallback(End);
+}
+
+extern "C" [[gnu::visibility("default")]] void hookWasmLink(const char *Stem) {
+  hookWasmMachines(
+      [=](PassBuilder &Builder) { registerAdvisor(Builder, Stem); });
 }

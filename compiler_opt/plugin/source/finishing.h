@@ -17,6 +17,8 @@ struct Pipeline {
   bool HasStarted = false;
   bool IsActive = false;
   bool IsLinking = false;
+  /// Whether its level leaves open which functions are built for size.
+  bool GoesByAttributes = false;
   /// Known once the inliner has run.
   bool IsBeforeLink = false;
   /// A link may run two pipelines in turn. Only the last one's end counts.

@@ -19,7 +19,12 @@
 
 #define REBUILD "Run `compiler-opt flags --clang=...` for this compiler."
 
+/// Null in any program but lld.
+[[gnu::weak]] extern const char
+    LldMain asm("_Z8lld_mainiPPcRKN4llvm11ToolContextE");
+
 static char Stem[PATH_MAX];
+static void *Library;
 static std::atomic<bool> HasRun;
 static void (*RegisterAdvisor)(llvm::PassBuilder &, const char *Stem);
 
@@ -61,7 +66,7 @@ static void loadAdvisor() {
   char Advisor[PATH_MAX];
   snprintf(Advisor, sizeof Advisor, "%.*s" ADVISOR_FILE,
            Slash ? int(Slash + 1 - Path) : 0, Path);
-  void *Library = dlopen(Advisor, RTLD_NOW);
+  Library = dlopen(Advisor, RTLD_NOW);
   void *Entry = Library ? dlsym(Library, "registerAdvisor") : nullptr;
   if (!Entry)
     fail("cannot load the advisor that was built for LLVM %d (%s). " REBUILD,
@@ -70,9 +75,22 @@ static void loadAdvisor() {
   atexit(checkThatItRan);
 }
 
-extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
+static void loadAdvisorOnce() {
   static pthread_once_t Once = PTHREAD_ONCE_INIT;
   pthread_once(&Once, loadAdvisor);
+}
+
+/// wasm-ld only loads us, and calls nothing.
+[[gnu::constructor]] static void startInLld() {
+  if (!&LldMain)
+    return;
+  loadAdvisorOnce();
+  reinterpret_cast<void (*)(const char *)>(dlsym(Library, "hookWasmLink"))(
+      Stem);
+}
+
+extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  loadAdvisorOnce();
   return {LLVM_PLUGIN_API_VERSION, "compiler_opt", LLVM_VERSION_STRING,
           [](llvm::PassBuilder &Builder) {
             HasRun = true;

@@ -14,7 +14,10 @@ from collections.abc import Iterator
 from compiler_opt.base.console import quieten_libraries
 from compiler_opt.base.errors import UserError
 
-INSTALL_TENSORFLOW = "Install compiler_opt with its dependencies, under Python 3.11."
+INSTALL_TENSORFLOW = (
+    "It needs Python 3.11. In compiler_opt's folder, tools/setup.sh gets that, and "
+    "installs everything into .venv."
+)
 # The modules that register configurables, so that a gin file needs no imports.
 _CONFIGURABLES = (
     "gin.tf.external_configurables",
