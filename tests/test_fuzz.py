@@ -18,6 +18,7 @@ from compiler_opt.corpus.capture.archive import archive_members
 from compiler_opt.corpus.loading import load_corpus
 from compiler_opt.llvm.channel import Parser
 from compiler_opt.llvm.process import ToolError
+from compiler_opt.llvm.response_files import split_words
 from compiler_opt.llvm.sizes import measure_bytes
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.plugin.model_file import StepsTask
@@ -63,6 +64,12 @@ def read_history(root):
     return history.seconds, history.evaluations
 
 
+OBJECTS = {
+    "object": "module.o",
+    "crel": "crel.o",
+    "wasm object": "wasm.o",
+    "wasm": "a.wasm",
+}
 READERS = {
     "corpus_v1/corpus_description.json": lambda root: load_corpus(root / "corpus_v1"),
     "corpus_v1/links.json": lambda root: load_corpus(root / "corpus_v1"),
@@ -115,13 +122,36 @@ def outputs(opened, tmp_path_factory):
     (modules, compiler), folder = opened, tmp_path_factory.mktemp("outputs")
     compiler.make(Job(modules[0], record=True, task=StepsTask("shards")), folder)
     run("llvm-ar-22", "qc", "a.a", "module.o", cwd=folder)
+    source = DATA / "project/checksum.c"
+    compile_ = ["clang-22", "-Oz", "-ffunction-sections"]
+    crel = "-Wa,--crel,--allow-experimental-crel"
+    run(*compile_, crel, "-c", source, "-o", "crel.o", cwd=folder)
+    run(*compile_, "--target=wasm32", "-c", source, "-o", "wasm.o", cwd=folder)
+    run(
+        "wasm-ld-22", "--no-entry", "--export-all", "wasm.o", "-o", "a.wasm", cwd=folder
+    )
+    run("ar", "qcT", "thin.a", "a.a", "crel.o", cwd=folder)
+    objects = {
+        name: (
+            (folder / file).read_bytes(),
+            lambda b: measure_bytes(b, functions=True),
+            ToolError,
+        )
+        for name, file in OBJECTS.items()
+    }
     feature = {"name": "f", "type": "int64_t", "shape": [1]}
     stream = json.dumps({"features": [feature]}) + '\n{"observation": 0}\n12345678\n'
     return {
-        "object": (
-            (folder / "module.o").read_bytes(),
-            lambda b: measure_bytes(b, functions=True),
-            ToolError,
+        **objects,
+        "response file": (
+            b"""-o "a b" 'c\\'d' e\\ f""",
+            lambda b: split_words(os.fsdecode(b)),
+            (),
+        ),
+        "thin archive": (
+            (folder / "thin.a").read_bytes(),
+            lambda b: list(archive_members(b, folder)),
+            (ValueError, OSError),
         ),
         "log": ((folder / "job.log").read_bytes(), parse_log, ToolError),
         "outline": ((folder / "job.outline").read_bytes(), parse_outline, ToolError),
@@ -134,7 +164,10 @@ def outputs(opened, tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("kind", ["object", "log", "outline", "channel", "archive"])
+@pytest.mark.parametrize(
+    "kind",
+    [*OBJECTS, "log", "outline", "channel", "archive", "thin archive", "response file"],
+)
 @fuzzed
 @given(edits)
 def test_a_tools_damaged_output_is_read_or_refused(outputs, kind, changes):

@@ -32,6 +32,11 @@ _AS_THIS_USER = ("-o", "APT::Sandbox::User=root")  # Else apt warns, under root.
 _PACKAGES: dict[str, dict[str, str]] = {
     "examples": {},
     "googletest": {"googletest": "./usr/src"},
+    "googletest_cross": {"googletest": "./usr/src"},
+    "markdown": {
+        f"librust-{crate}-dev": "./usr/share/cargo"
+        for crate in "pulldown-cmark bitflags memchr unicase version-check".split()
+    },
     "libsass": {"golang-github-bep-golibsass-dev": "./usr/share/gocode"},
     "gold": {"binutils-source": "./usr/src"},
     "objdump": {"binutils-source": "./usr/src"},
@@ -68,7 +73,10 @@ def run_watched(argv: Sequence[str]) -> tuple[float, int]:
 class Build:
     """One recipe, built by one clang: as its users would ship it, or at plain -Oz."""
 
-    def __init__(self, recipe: str, clang: Clang, kind: str = "strong") -> None:
+    def __init__(
+        self, recipe: str, clang: Clang, kind: str = "strong", target: str = ""
+    ) -> None:
+        self._target = target
         self._recipe, self._clang = recipe, clang
         self._script = RECIPES / f"{recipe}.sh"
         self.compile_flags, self.link_flags = SIZE_FLAGS, _LINK_FLAGS
@@ -79,7 +87,7 @@ class Build:
                 " -flto=thin" if recipe == "gold" or kind == "thin" else " -flto"
             )
             self.link_flags += ",--icf=all,-O2"
-        flags = self.compile_flags, self.link_flags
+        flags = self.compile_flags, self.link_flags + target
         key = digest(clang.identity, *flags, self._script.read_bytes())[:8]
         self._home = cache_dir("benchmark") / f"{recipe}-{key}"
         # Always the same, since programs hold the paths of their sources.
@@ -93,7 +101,11 @@ class Build:
         return corpus
 
     def run(
-        self, wrapper: Sequence[str] = (), flags: str = "", link_flags: str = ""
+        self,
+        wrapper: Sequence[str] = (),
+        flags: str = "",
+        link_flags: str = "",
+        **variables: str,
     ) -> None:
         """Builds from clean."""
         tools = self._clang.prefix / "bin"
@@ -106,6 +118,8 @@ class Build:
             "CXX": f"{tools}/clang++",
             "SIZE_FLAGS": f"{self.compile_flags} {flags}".strip(),
             "LINK_FLAGS": f"{self.link_flags} {link_flags}".strip(),
+            "TARGET": self._target,
+            **variables,
             "JOBS": str(len(os.sched_getaffinity(0))),
         }
         shutil.rmtree(self.folder, ignore_errors=True)

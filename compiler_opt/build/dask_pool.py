@@ -110,6 +110,7 @@ class _DaskPool:
         self._jobs: set[asyncio.Task[Any]] = set()
         self._ending = asyncio.Event()
         self._error: UserError | None = None
+        self._mismatch = ""
 
     def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
         return asyncio.run_coroutine_threadsafe(self._run(job), self._loop)
@@ -161,18 +162,17 @@ class _DaskPool:
         versions = self._client.scheduler.versions(packages=[])
         found = await asyncio.wait_for(versions, _CONNECT_SECONDS)
         if (theirs := found["packages"]["distributed"]) != distributed.__version__:
-            raise UserError(
-                f"The scheduler {self._address} has Dask {theirs}. {_SAME_DASK}"
-            )
+            self._mismatch = f"The scheduler has Dask {theirs}. {_SAME_DASK}"
+            warn(f"Dask's releases may not work together. {self._mismatch}")
 
     def _explained(self, error: BaseException) -> UserError:
         if isinstance(error, UserError):
             return error
         if is_out_of_space(str(error)):
             return disk_full("a Dask worker's --local-directory")
+        fix = self._mismatch or "Once it is back, run the same command again."
         return UserError(
-            f"The Dask cluster at {self._address} failed ({error!r}). Once it is back, "
-            "run the same command again."
+            f"The Dask cluster at {self._address} failed ({error!r}). {fix}"
         )
 
     async def _count_workers(self) -> None:

@@ -64,7 +64,8 @@ def test_a_link_stays_in_its_tree(flags, is_safe):
 def test_a_corpus_writes_outside_only_when_trusted(corpus, always, tmp_path):
     root, written = shutil.copytree(corpus, tmp_path / "corpus"), tmp_path / "written"
     with (root / "main.o.cmd").open("a") as file:
-        file.write(f"-ftime-report\0-mllvm\0-info-output-file={written}\0")
+        file.write("-mllvm\0-opt-bisect-limit=0\0")
+        file.write(f"-mllvm\0-opt-bisect-print-ir-path={written}\0")
     flags = [f"--data_path={root}", f"--policy_path={always}"]
     assert "--trust_corpus" in cli("evaluate", *flags, status=1).stderr
     assert not written.exists()

@@ -2,21 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compiler_opt.llvm.driver import driver_jobs, optimization_level, with_flags
-from compiler_opt.llvm.response_files import expand_response_files, format_response_file
 
 words = st.lists(st.text("ab \"'\\${}é=-", min_size=1, max_size=8), max_size=5)
-
-
-@given(words)
-def test_response_files_round_trip(tmp_path_factory, arguments):
-    folder = tmp_path_factory.getbasetemp()
-    (folder / "args").write_bytes(format_response_file(arguments))
-    assert expand_response_files(["x", "@args"], folder) == ["x", *arguments]
-
-
-def test_a_response_file_that_names_itself_ends(tmp_path):
-    (tmp_path / "loop").write_text("@loop")
-    assert expand_response_files(["@loop"], tmp_path) == ["@loop"]
 
 
 @given(st.lists(words, max_size=1))

@@ -132,7 +132,8 @@ def _inputs(
             whole[os.path.normpath(path)] = records.keep(data)
         members = inputs[os.path.normpath(path)] = []
         for name, content in archive_members(data, path.parent):
-            used = _is_traced(trace, path.name, name)
+            # A thin archive's member may be named after the regular one that holds it.
+            used = _is_traced(trace, "" if is_thin(data) else path.name, name)
             has_bitcode |= used and is_bitcode(content)
             members.append(
                 {
