@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -231,3 +232,14 @@ def crowded(folder, version=22, flags=""):
     steps = f"""clang-{version} {" ".join(SIZE_FLAGS)} {flags} $FLAGS -fuse-ld=lld \\
         $LINK_FLAGS crowded.c -o app"""
     return Project(folder, steps, {"crowded.c": f"{source} int main() {{ {calls} }}"})
+
+
+def follow_recipe(heading, folder):
+    """Runs a section of docs/builds.md, on a small budget. Returns what it printed."""
+    preamble, *sections = (ROOT / "docs/builds.md").read_text().split("\n## ")
+    section = next(text for text in sections if text.startswith(heading))
+    flags, lines = (re.findall(r"^    (.*)$", t, re.M) for t in (preamble, section))
+    search = next(n for n, line in enumerate(lines) if " shrink " in line)
+    lines[search] = lines[search].replace(" -- ", " --max_compiles=16 -- ")
+    lines[search + 1 : search + 1] = flags if heading != "Cargo" else []
+    return run("sh", "-ec", "\n".join(lines), cwd=folder).stdout

@@ -14,6 +14,7 @@ from tests.support import (
     Project,
     cli,
     evaluate,
+    follow_recipe,
     linked_size,
     policy_flags,
     run,
@@ -152,23 +153,31 @@ CRATE = {
 
 def test_rust(tmp_path):
     Project(tmp_path, "", CRATE)
-    build, app = (
-        ["cargo", "build", "--release", "--offline"],
-        tmp_path / "target/release/app",
-    )
-    flags = ["--output_dir=small", "--allow=speed-code", "--max_compiles=16"]
-    printed = cli("shrink", *flags, "--", *build, cwd=tmp_path).stdout
-    run(*build, cwd=tmp_path)
-    before = linked_size(app).flash
+    run("cargo", "build", "--release", "--target-dir=own", cwd=tmp_path)
+    before = linked_size(tmp_path / "own/release/app").flash
+    printed, app = follow_recipe("Cargo", tmp_path), tmp_path / "target/release/app"
     assert f"Cargo makes it now, at {before:,} bytes" in printed
-    (tmp_path / ".cargo").mkdir()
-    table = re.search(r"^\[build\]$.*^\]$", printed, re.MULTILINE | re.DOTALL)[0]
-    (tmp_path / ".cargo/config.toml").write_text(table)
-    run(*build, cwd=tmp_path)
+    assert (tmp_path / ".cargo/config.toml").read_text() in printed
     search = json.loads((tmp_path / "small/search.json").read_text())
     assert linked_size(app) == sizes_in(search, "policy")
     assert linked_size(app).flash < before
     assert run(app).stdout == "[42] 0001\n"
+
+
+@pytest.mark.parametrize("system", ["Make", "CMake", "Meson"])
+def test_the_recipe_for_a_build_system(tmp_path, system):
+    builds = {
+        "Makefile": "app: sum.o main.o\n\t$(CC) $(LDFLAGS) $^ -o $@\n",
+        "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
+            project(app C)
+            add_executable(app sum.c main.c)""",
+        "meson.build": "project('app', 'c', 'cpp')\nexecutable('app', 'sum.c', 'main.c')",
+    }
+    Project(tmp_path, "", {**FILES, **builds})
+    follow_recipe(system, tmp_path)
+    search = json.loads((tmp_path / "small/search.json").read_text())
+    size = linked_size(tmp_path / ("app" if system == "Make" else "build/app"))
+    assert size == sizes_in(search, "policy") != sizes_in(search, "baseline")
 
 
 def test_a_rustc_with_another_llvm_says_what_to_install(tmp_path):
