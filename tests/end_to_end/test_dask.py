@@ -39,9 +39,9 @@ DASK = Path(sys.executable).with_name("dask")
 
 
 class Cluster:
-    def __init__(self, folder, stack, *security):
+    def __init__(self, folder, stack, *flags):
         self._folder, self._stack = folder, stack
-        self._flags = ["--host=127.0.0.1", "--no-dashboard", *security]
+        self._flags = ["--host=127.0.0.1", "--no-dashboard", *flags]
         self._flags += ["--dashboard-address=127.0.0.1:0"]
         self._flags += [f"--scheduler-file={folder}/scheduler.json"]
         self.scheduler = self._start("scheduler", "scheduler", "--port=0")
@@ -204,6 +204,21 @@ def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
         cluster.scheduler.kill()
         assert "error: The Dask cluster" in waiting.stderr.read()
     assert "Cannot reach" in cli(*command, status=1).stderr
+
+
+def test_a_scheduler_of_another_release_is_named(corpus, tmp_path):
+    pretence = "--preload=import distributed; distributed.__version__ = '2021.1.0'"
+    with contextlib.ExitStack() as stack:
+        error = cli(
+            "evaluate",
+            f"--data_path={corpus}",
+            "--policy_path=builtin",
+            f"--dask_scheduler={Cluster(tmp_path, stack, pretence).address}",
+            "--gin_bindings=resources.worker_wait_minutes=0.001",
+            status=1,
+        ).stderr
+    assert "The scheduler has Dask 2021.1.0" in error
+    assert f"pip install distributed=={distributed.__version__}" in error
 
 
 def test_tls_works_through_dasks_own_settings(corpus, always, tmp_path):

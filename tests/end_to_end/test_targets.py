@@ -171,7 +171,8 @@ def test_the_recipe_for_a_build_system(tmp_path, system):
         "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
             project(app C)
             add_executable(app sum.c main.c)""",
-        "meson.build": "project('app', 'c', 'cpp')\nexecutable('app', 'sum.c', 'main.c')",
+        "meson.build": """project('app', 'c', 'cpp')
+            executable('app', 'sum.c', 'main.c')""",
     }
     Project(tmp_path, "", {**FILES, **builds})
     follow_recipe(system, tmp_path)

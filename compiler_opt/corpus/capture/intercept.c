@@ -33,7 +33,8 @@ static int anyMatches(const char *Pattern, char **Texts) {
 
 static char *kindOf(char *Program) {
   char *Name[] = {strrchr(Program, '/') + 1, NULL};
-  if (&ClangMain || anyMatches("(^|-)clang(\\+\\+)?(-[0-9.]+)?(\\.real)?$", Name))
+  if (&ClangMain ||
+      anyMatches("(^|-)clang(\\+\\+)?(-[0-9.]+)?(\\.real)?$", Name))
     return "clang";
   if (&LldMain || anyMatches("(^|-)(ld|lld|mold)(\\.[a-z]+)?(-[0-9]+)?$", Name))
     return "linker";
