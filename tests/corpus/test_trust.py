@@ -19,7 +19,7 @@ from tests.support import DATA, cli, evaluate, script
         "-mllvm -load=x.so",
         "-mllvm -exec-on-ir-change=sh",
         "-mllvm -print-changed-diff-path=sh",
-        "-mllvm -info-output-file=/home/x",
+        "-mllvm -opt-bisect-print-ir-path=/home/x",
         "-mllvm -ir-dump-directory -mllvm ..",
         "-a-later-flag /home/x",
         "-a-later-flag -fprofile-list=/../../x",

@@ -207,7 +207,7 @@ def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
 
 
 def test_a_scheduler_of_another_release_is_named(corpus, tmp_path):
-    pretence = "--preload=import distributed; distributed.__version__ = '2021.1.0'"
+    pretence = "--preload=import distributed as d; d.versions.version = lambda _: '2.1'"
     with contextlib.ExitStack() as stack:
         error = cli(
             "evaluate",
@@ -217,7 +217,7 @@ def test_a_scheduler_of_another_release_is_named(corpus, tmp_path):
             "--gin_bindings=resources.worker_wait_minutes=0.001",
             status=1,
         ).stderr
-    assert "The scheduler has Dask 2021.1.0" in error
+    assert "The scheduler has Dask 2.1." in error
     assert f"pip install distributed=={distributed.__version__}" in error
 
 

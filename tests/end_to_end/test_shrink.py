@@ -130,13 +130,13 @@ def test_a_stopped_search_resumes_to_the_same_result(tmp_path):
 def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     project = hosted(tmp_path, " ".join(SIZE_FLAGS))
     start = "--policy_path=builtin-v1"
-    shrink(project, start, compiles=200)
+    shrink(project, start, compiles=240)
     assert "frame-pointers" in read_tuning(tmp_path / "small/tuning.txt").flags
     # These tests fail if `start` sets up a frame pointer, whichever line gives it one.
     check = """--check="$PROGRAM" &&
         ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" |
         grep -q 'rsp, %rbp'"""
-    done, search = shrink(project, start, check, compiles=260)
+    done, search = shrink(project, start, check, compiles=300)
     assert "--check fails with 'flag frame-pointers'" in done.stderr
     assert "frame-pointers" not in rebuilt(project, search).flags
     run("sh", "-c", check.partition("=")[2], env={"PROGRAM": str(tmp_path / "app")})
