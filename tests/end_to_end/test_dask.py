@@ -81,6 +81,7 @@ def cluster(tmp_path_factory):
         yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
 
 
+@pytest.mark.slow
 def test_a_cluster_whose_workers_come_and_die_trains_the_local_policy(
     corpus, cluster, tmp_path
 ):

@@ -6,12 +6,13 @@ import subprocess
 import time
 
 import psutil
+import pytest
 
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.rl.checkpoint import load_checkpoint
 from tests.support import COMPILER_OPT, bindings, run
 
-KILLS = 20
+KILLS = int(os.environ.get("KILLS", 6))  # Six cover each pair of cue and victim.
 
 
 def left_behind(scratch):
@@ -24,7 +25,8 @@ def left_behind(scratch):
     return found
 
 
-def test_twenty_kills_leave_nothing_behind_and_change_nothing(corpus, tmp_path):
+@pytest.mark.slow
+def test_kills_leave_nothing_behind_and_change_nothing(corpus, tmp_path):
     scratch, chance = tmp_path / "tmp", random.Random(0)
     scratch.mkdir()
     train = [COMPILER_OPT, "train", f"--data_path={corpus}", "--num_workers=2"]

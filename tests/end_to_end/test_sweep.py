@@ -1,11 +1,14 @@
 import re
 import shutil
 
+import pytest
+
 from compiler_opt.rl.checkpoint import load_checkpoint
 from compiler_opt.rl.sweep.trial import read_result
 from tests.support import DATA, bindings, cli, evaluate, script
 
 
+@pytest.mark.slow
 def test_every_shipped_learner_runs_in_a_sweep_that_survives_a_failure(
     corpus, tmp_path
 ):

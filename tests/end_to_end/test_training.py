@@ -34,6 +34,7 @@ def signal_after_round(argv, root, number, signal_number, scratch):
     return trainer.returncode
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_path):
     from compiler_opt.recipe.storage import policy_hash
     from compiler_opt.rl.checkpoint import load_checkpoint
@@ -46,6 +47,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
         use_random_network_distillation=True,
     )
     train = [COMPILER_OPT, "train", f"--data_path={corpus}", *settings]
+    train += ["--gin_bindings=Rehearsal.num_steps=50"]
     whole, broken, scratch = tmp_path / "whole", tmp_path / "broken", tmp_path / "tmp"
     scratch.mkdir()
     printed = run(*train, f"--root_dir={whole}", "--num_workers=1")
@@ -89,6 +91,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
     assert "not what the run trained on" in cli("report", whole, edit).stderr
 
 
+@pytest.mark.slow
 def test_mlgos_steps_and_gin_file_work_on_clang_19_through_the_channel(
     corpora, tmp_path
 ):
@@ -133,6 +136,7 @@ def test_mlgos_steps_and_gin_file_work_on_clang_19_through_the_channel(
         assert int(clone) == pytest.approx(int(heuristic), rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_on_its_examples_from_any_folder(tmp_path):
     source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
     shutil.copytree(

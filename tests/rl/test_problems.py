@@ -86,6 +86,7 @@ def test_a_problem_trains_and_the_plugin_decides_as_the_trainer_does(
         assert (tmp_path / "model/saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_a_run_of_steps_resumes_exactly_and_keeps_the_other_networks(
     projects, tmp_path
 ):
@@ -100,6 +101,7 @@ def test_a_run_of_steps_resumes_exactly_and_keeps_the_other_networks(
         train(projects[22], "priority", tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_inlining_in_the_link_learns_from_a_search_and_from_its_own_moves(tmp_path):
     project = crowded(tmp_path, flags="-flto").capture()
     flags = ["--policy_path=builtin-v1", "--output_dir=tuned", "--max_compiles=30"]

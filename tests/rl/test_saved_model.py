@@ -51,6 +51,7 @@ def archive(tmp_path_factory):
     return folder / "model.tar.gz"
 
 
+@pytest.mark.slow
 def test_a_saved_model_is_measured_and_distilled(archive, corpus, opened, tmp_path):
     (modules, compiler), model = opened, find_saved_model(str(archive.parent / "model"))
     episodes = [
