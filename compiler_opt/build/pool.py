@@ -12,6 +12,7 @@ import shutil
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -60,6 +61,9 @@ def local_pool(compiler: Compiler, num_workers: int) -> Iterator[Pool]:
         yield _LocalPool(compiler, pool, num_workers)
     finally:
         held.close()
+        # A worker may end halfway through sending a result. While we hold this end of
+        # that pipe too, the executor waits for the other half.
+        pool._result_queue._writer.close()  # type: ignore[attr-defined]
         pool.shutdown(cancel_futures=True)
         lifeline.close()
 
@@ -68,13 +72,17 @@ def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
     scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="compiler_opt.")
 
     def stop(*_: object) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: None)
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)  # The kernel then kills our clang.
 
     def stop_when_released() -> None:
         lifeline.poll(None)
         # The handler interrupts the main thread, so no job writes while it cleans.
-        signal.pthread_kill(main_thread, signal.SIGTERM)
+        # Python misses a signal that comes just before a wait, so it is repeated.
+        while True:
+            signal.pthread_kill(main_thread, signal.SIGTERM)
+            time.sleep(0.2)
 
     gc.set_threshold(200_000)  # Sizing makes many small tuples, and no cycles.
     main_thread = threading.get_ident()
