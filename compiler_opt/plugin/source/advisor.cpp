@@ -44,19 +44,40 @@ bool isBeforeLink(InlineContext Context) {
          Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
 }
 
-/// LLVM stops all inlining once a module has doubled. The heuristic's inlining
-/// in code for speed must not bring that about.
-class UncountedAdvice : public MLInlineAdvice {
+/// LLVM 20 to 22 patch the caller's dominator tree after each inlining. That
+/// can lose blocks, and then crash (llvm-project#177683), so we make it anew.
+class SoundAdvice : public MLInlineAdvice {
 public:
   using MLInlineAdvice::MLInlineAdvice;
 
-private:
+protected:
   void recordInliningImpl() override {
-    uncounted([&] { MLInlineAdvice::recordInliningImpl(); });
+    renewTree();
+    MLInlineAdvice::recordInliningImpl();
   }
 
   void recordInliningWithCalleeDeletedImpl() override {
-    uncounted([&] { MLInlineAdvice::recordInliningWithCalleeDeletedImpl(); });
+    renewTree();
+    MLInlineAdvice::recordInliningWithCalleeDeletedImpl();
+  }
+
+private:
+  void renewTree();
+};
+
+/// LLVM stops all inlining once a module has doubled. The heuristic's inlining
+/// in code for speed must not bring that about.
+class UncountedAdvice : public SoundAdvice {
+public:
+  using SoundAdvice::SoundAdvice;
+
+private:
+  void recordInliningImpl() override {
+    uncounted([&] { SoundAdvice::recordInliningImpl(); });
+  }
+
+  void recordInliningWithCalleeDeletedImpl() override {
+    uncounted([&] { SoundAdvice::recordInliningWithCalleeDeletedImpl(); });
   }
 
   void uncounted(function_ref<void()> Record) {
@@ -179,7 +200,12 @@ private:
     if (Record)
       Record->addDecision(Call, Values, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);
-    return std::make_unique<MLInlineAdvice>(this, Call, ORE, Inlines);
+    return std::make_unique<SoundAdvice>(this, Call, ORE, Inlines);
+  }
+
+  std::unique_ptr<MLInlineAdvice>
+  getMandatoryAdviceImpl(CallBase &Call) override {
+    return std::make_unique<SoundAdvice>(this, Call, getCallerORE(Call), true);
   }
 
   /// LLVM analyses a caller anew after each inlining. Once it has gone through
@@ -198,6 +224,17 @@ private:
   std::optional<CallFeatures> Own;
   std::optional<Log> Record;
 };
+
+void SoundAdvice::renewTree() {
+#if LLVM_VERSION_MAJOR >= 20 && LLVM_VERSION_MAJOR < 23
+  auto &Owner = *static_cast<PolicyAdvisor *>(Advisor);
+  if (Owner.Policy.LinkInlining.empty())
+    return; // Earlier policies must keep their bytes.
+  Owner.FAM.getResult<DominatorTreeAnalysis>(*Caller).recalculate(*Caller);
+  // What is left of the patch adds edges that the tree has already.
+  FPU->DomTreeUpdates.clear();
+#endif
+}
 
 InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
                              InlineParams Params, InlineContext Context) {
