@@ -49,10 +49,11 @@ set_up_toolchain() {
   if [ -n "$extra" ]; then
     install_llvm 19
     install_llvm 22
-    install ccache chromium chromium-driver clang-format-22 cmake csmith libcsmith-dev \
-      libc++-22-dev-wasm32 libc6-dev-arm64-cross libc6-dev-riscv64-cross \
-      libclang-rt-22-dev-wasm32 libgcc-12-dev-arm64-cross libgcc-12-dev-riscv64-cross \
-      make meson ninja-build openssl qemu-system-arm qemu-user wasi-libc
+    install binaryen binutils-arm-none-eabi ccache chromium chromium-driver \
+      clang-format-22 cmake csmith libcsmith-dev libc++-22-dev-wasm32 \
+      {libc6,libgcc-12}-dev-{arm64,armhf,i386,riscv64}-cross libclang-rt-22-dev-wasm32 \
+      libstdc++-12-dev-arm64-cross make meson ninja-build openssl qemu-system-arm \
+      qemu-system-misc qemu-user wasi-libc
     command -v node >/dev/null || install nodejs
     command -v cargo >/dev/null || install cargo-web
     return

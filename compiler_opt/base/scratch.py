@@ -69,7 +69,8 @@ def _free_bytes(place: Path) -> int:
 
 def out_of_space(error: Exception, output: Path | None) -> UserError:
     """A failed write seldom names its file, so the fullest disk of ours is blamed."""
-    if named := getattr(error, "filename", None):
+    # A copy names its source first.
+    if named := getattr(error, "filename2", None) or getattr(error, "filename", None):
         return disk_full(named)
     places = (output or Path.cwd(), Path(tempfile.gettempdir()), cache_home())
     return disk_full(min((place.absolute() for place in places), key=_free_bytes))

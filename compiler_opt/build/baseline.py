@@ -1,12 +1,14 @@
 """The user's own build, made again and checked against the one that was captured."""
 
 import dataclasses
+from collections.abc import Iterator
 
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import COMPILE_ADVICE
 from compiler_opt.build.plan import WITHOUT_LINKS, Plan
+from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.relink import Link
 from compiler_opt.recipe.recipe import Recipe
 
@@ -73,6 +75,28 @@ def _differences(built: Built) -> list[str]:
     return found
 
 
+def blind_spots(program: Program) -> Iterator[str]:
+    """What flags would change in a real build of it, and do not in a relink."""
+    if not (step := program.link):
+        return
+    if step.unfollowed:
+        yield (
+            f"{some_of(step.unfollowed)} reached {program.name} by a step that could "
+            "not be captured, so these sizes leave out what flags do to that code."
+        )
+    if step.unbuilt:
+        yield (
+            f"{program.name} links {some_of(step.unbuilt)}, which the captured build "
+            "did not compile. If it found that up to date, clean the build, delete the "
+            "corpus and capture it again."
+        )
+    if step.embedded:
+        yield (
+            f"{program.name} holds a copy of {some_of(step.embedded)}. These sizes "
+            "leave out what flags do to that copy."
+        )
+
+
 def _limits(built: Built, plan: Plan) -> list[str]:
     caveats, names = [], {program.name for program in plan.programs}
     for program in plan.programs:
@@ -81,11 +105,7 @@ def _limits(built: Built, plan: Plan) -> list[str]:
                 f"{program.name} was captured with a policy applied, so its relink "
                 "without one cannot be checked against your build."
             )
-        if program.link and (lost := program.link.unfollowed):
-            caveats.append(
-                f"{some_of(lost)} reached {program.name} by a step that could not be "
-                "captured, so these sizes leave out what flags do to that code."
-            )
+        caveats += blind_spots(program)
         if left_out := plan.libraries_of(program) & plan.selection.left_out - names:
             caveats.append(
                 f"{program.name} is linked against the original "

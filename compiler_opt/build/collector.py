@@ -4,6 +4,7 @@ import concurrent.futures
 import copy
 import dataclasses
 import textwrap
+import time
 from collections.abc import Sequence
 
 from compiler_opt.base.console import detail, warn
@@ -13,6 +14,18 @@ from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.jobs import Episode, Failure, Job
 from compiler_opt.build.pool import Pool
 from compiler_opt.corpus.relink import Link
+from compiler_opt.llvm.process import OutOfTime
+
+
+@dataclasses.dataclass
+class Deadline:
+    """The `time.monotonic()` at which to stop waiting for jobs, if any."""
+
+    at: float | None = None
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.at and max(self.at - time.monotonic(), 0)
 
 
 class Collector:
@@ -23,6 +36,8 @@ class Collector:
         self.busy_seconds = 0.0
         # Each failed unit's latest failure.
         self.failures: dict[str, Failure] = {}
+        # Its branches share this.
+        self.deadline = Deadline()
 
     def branch(self) -> "Collector":
         """A collector on the same pool with counts of its own, for another thread."""
@@ -37,7 +52,10 @@ class Collector:
     def attempt(
         self, jobs: Sequence[Job], *, cached: bool = False
     ) -> list[Episode | Failure]:
-        """Each job's result, in order. `cached` suits jobs that will come again."""
+        """Each job's result, in order. `cached` suits jobs that will come again.
+
+        Raises OutOfTime at the deadline. What still runs then ends with the pool.
+        """
         keys = {
             index: self.compiler.key(job)
             for index, job in enumerate(jobs)
@@ -53,7 +71,7 @@ class Collector:
         try:
             futures = {i: self.pool.submit(jobs[i]) for i in order if i not in done}
             for index in list(futures):
-                result = futures.pop(index).result()
+                result = self._awaited(futures.pop(index))
                 if index in keys and isinstance(result, Episode):
                     self._cache.store(keys[index], result)
                 done[index] = _taken_in(result, jobs[index])
@@ -66,6 +84,13 @@ class Collector:
         self.compiles += sum(map(self.compiler.cost, jobs))
         self.busy_seconds += sum(done[i].seconds for i in done.keys() - remembered)
         return [done[index] for index in range(len(jobs))]
+
+    def _awaited(
+        self, future: concurrent.futures.Future[Episode | Failure]
+    ) -> Episode | Failure:
+        if not concurrent.futures.wait([future], self.deadline.seconds_left).done:
+            raise OutOfTime
+        return future.result()
 
     def run(self, jobs: Sequence[Job]) -> list[Episode | None]:
         """Each job's episode, in order. A failure is reported and gives None."""

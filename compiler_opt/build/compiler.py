@@ -231,8 +231,11 @@ class Compiler:
         return commands[-1]
 
     def _plugin_for(self, unit: Unit) -> Plugin | None:
-        # clang's ThinLTO back end ignores plugins.
-        return None if isinstance(unit, Module) and unit.is_distributed else self.plugin
+        # clang's ThinLTO back end ignores plugins, and a plain link has no use for one.
+        is_reached = (
+            unit.step.lto if isinstance(unit, Link) else not unit.is_distributed
+        )
+        return self.plugin if is_reached else None
 
     def _stage(self, job: Job, recipe: Recipe, folder: Path, logs: bool) -> Path | None:
         plugin = self._plugin_for(job.unit)

@@ -97,6 +97,8 @@ class Episode:
     # Of a link.
     ram: int = 0
     regions: tuple[Region, ...] = ()
+    # If it is the user's own: the symbols of LTO's objects that KEEP places.
+    kept_by_lto: frozenset[str] = frozenset()
 
     @property
     def unit(self) -> Unit:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from compiler_opt.build.estimate import dynamic_tables
 from compiler_opt.build.jobs import Episode, Job, Part
+from compiler_opt.build.kept_symbols import kept_symbols
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import Link
@@ -48,7 +49,8 @@ def sized_program(
     parts: dict[str, Part] = {}
     if link.step.is_wasm and link.step.lto and is_itemized:
         parts[f"{link.name}/merged"] = Part(size)
-    for path in sorted(folder.glob(f"{LTO_OBJECT}*") if is_itemized else ()):
+    objects = sorted(folder.glob(f"{LTO_OBJECT}*") if is_itemized else ())
+    for path in objects:
         data = path.read_bytes()
         if not data or not (sized := measure_bytes(data, functions=True)).text:
             continue
@@ -63,7 +65,10 @@ def sized_program(
         for name, part in parts.items()
     }
     size = dataclasses.replace(size, functions=functions)
-    return Episode(job, size, parts=slim, ram=ram, regions=regions)
+    kept = frozenset[str]()
+    if objects and not job.recipe.changes_code:
+        kept = kept_symbols(link, ((path.name, path) for path in objects))
+    return Episode(job, size, parts=slim, ram=ram, regions=regions, kept_by_lto=kept)
 
 
 def merged_functions(objects: Iterable[ObjectSize]) -> dict[str, FunctionSize]:

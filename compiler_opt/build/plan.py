@@ -250,6 +250,7 @@ def step_digest(step: LinkStep) -> str:
         step.directory,
         step.output,
         *step.arguments,
+        *filter(None, [step.wasm_opt]),
         *step.archives,
         *pieces,
         *map(step_digest, step.earlier),

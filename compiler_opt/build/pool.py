@@ -40,7 +40,12 @@ class _LocalPool:
     num_workers: int
 
     def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
-        return self.executor.submit(_run, self.compiler, job)
+        # This may start a worker, which takes on our mask until it can ignore Ctrl-C.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return self.executor.submit(_run, self.compiler, job)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _run(compiler: Compiler, job: Job) -> Episode | Failure:
@@ -87,6 +92,7 @@ def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
     gc.set_threshold(200_000)  # Sizing makes many small tuples, and no cycles.
     main_thread = threading.get_ident()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     signal.signal(signal.SIGTERM, stop)
     multiprocessing.util.Finalize(None, stop, exitpriority=0)
     threading.Thread(target=stop_when_released, daemon=True).start()

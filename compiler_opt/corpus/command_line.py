@@ -28,7 +28,8 @@ _OUTPUTS = frozenset(
     -fexperimental-modules-reduced-bmi -fproc-stat-report -fsave-optimization-record
     -foptimization-record-file -foptimization-record-passes -emit-symbol-graph
     --symbol-graph-dir --emit-extension-symbol-graphs -info-output-file
-    -ir-dump-directory -print-on-crash-path -lto-pass-remarks-output""".split()
+    -ir-dump-directory -print-on-crash-path -lto-pass-remarks-output
+    -coverage-notes-file""".split()
 )
 # Then those that only the front end uses, many of which name the build's files.
 _INPUTS_WITH_VALUE = frozenset(
@@ -40,7 +41,7 @@ _INPUTS_WITH_VALUE = frozenset(
     -fdebug-compilation-dir -coverage-data-file --sysroot""".split()
 )
 _INPUTS = frozenset(
-    """-fthinlto-index -fmodule-file -fmodule-map-file -coverage-notes-file
+    """-fthinlto-index -fmodule-file -fmodule-map-file
     --warning-suppression-mappings -fdebug-compilation-dir -fcoverage-compilation-dir
     -ffile-compilation-dir -fdebug-prefix-map -fmacro-prefix-map -ffile-prefix-map
     -fcoverage-prefix-map -coverage-data-file -object-file-name -fmodules-cache-path
@@ -86,9 +87,17 @@ def applies_policy(command: Sequence[str]) -> bool:
     return any(map(_POLICY.fullmatch, command))
 
 
+def without_policy(command: Sequence[str]) -> Command:
+    return without_flags(command, set(filter(_POLICY.fullmatch, command)))
+
+
+def without_side_outputs(command: Sequence[str]) -> Command:
+    """It then writes nothing but what a new `-o` names."""
+    return without_flags(command, _OUTPUTS, _OUTPUTS_WITH_VALUE)
+
+
 def without_outputs(command: Sequence[str]) -> Command:
-    policy_flags = set(filter(_POLICY.fullmatch, command))
-    return without_flags(command, _OUTPUTS | policy_flags, _OUTPUTS_WITH_VALUE)
+    return without_side_outputs(without_policy(command))
 
 
 def without_lto(command: Sequence[str], *, keep_front_end: bool = False) -> Command:

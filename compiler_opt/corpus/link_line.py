@@ -27,7 +27,10 @@ _DROPPED = re.compile(
 _RETAINED_SYMBOLS = re.compile(r"--?retain-symbols-file(=.*)?", re.DOTALL)
 _POLICY = re.compile(r"--?load(-pass-plugin)?=.*/policy-\w+-llvm\d+\.so", re.DOTALL)
 _POLICY_CACHE_KEY = re.compile(r"-ml-inliner-model-selector=policy-\w+-llvm\d+")
-_NAMES_A_FILE = re.compile(r"--?[\w-]+-(file|list|script|symbols)")
+# A file that has the name of one of their values is there by chance.
+_NAMES_NO_INPUT = re.compile(
+    r"--?(dynamic-linker|I|soname|h|e|entry|u|undefined|l|m|z|wrap|defsym|init|fini)"
+)
 _MOST_LINKER_BYTES = 1 << 30
 # Their values end up in the program, so they must stay as they are.
 KEPT_VERBATIM = re.compile(r"--?(dynamic-linker|I|rpath|R|soname|h)")
@@ -68,7 +71,9 @@ def link_output(arguments: Sequence[str]) -> str | None:
     return None if asks or all(arg.startswith("-") for arg in arguments) else output
 
 
-def for_relink(linker: str, arguments: Sequence[str]) -> list[str]:
+def for_relink(
+    linker: str, arguments: Sequence[str], *, keeps_policy: bool = False
+) -> list[str]:
     """The arguments less their outputs, to be followed by `-o`."""
     kept: list[str] = []
     args = iter(arguments)
@@ -76,7 +81,9 @@ def for_relink(linker: str, arguments: Sequence[str]) -> list[str]:
         # GCC's driver always passes its LTO plugin, which cannot be moved.
         if _DROPPED_WITH_VALUE.fullmatch(arg) or arg in ("-plugin", "--plugin"):
             next(args, None)
-        elif _POLICY_CACHE_KEY.fullmatch(arg) or _POLICY.fullmatch(arg):
+        elif not keeps_policy and (
+            _POLICY_CACHE_KEY.fullmatch(arg) or _POLICY.fullmatch(arg)
+        ):
             del kept[len(kept) - (kept[-1:] == ["-mllvm"]) :]
         elif (retained := _RETAINED_SYMBOLS.fullmatch(arg)) and not is_lld(linker):
             if not retained[1]:
@@ -91,12 +98,13 @@ def for_relink(linker: str, arguments: Sequence[str]) -> list[str]:
 
 
 def named_files(arguments: Sequence[str], cwd: Path) -> list[Path]:
-    """Those that options name. GNU ld leaves some out of its dependency file."""
+    """Every file that an argument names. Linkers leave some out of their own list."""
     found = []
     for before, arg in zip(["", *arguments], arguments, strict=False):
         option, _, value = arg.partition("=") if arg[:1] == "-" else (before, "", arg)
-        if _NAMES_A_FILE.fullmatch(option) and os.path.isfile(cwd / value):
-            found.append(cwd / value)
+        if not _NAMES_NO_INPUT.fullmatch(option):
+            names = dict.fromkeys([value, value.rpartition("=")[2]])
+            found += [cwd / name for name in names if os.path.isfile(cwd / name)]
     return found
 
 
@@ -160,3 +168,7 @@ def dependencies(makefile: str, cwd: Path) -> list[Path]:
 
 def is_position_independent(arguments: Sequence[str]) -> bool:
     return not {"-pie", "--pie", "-shared", "--shared"}.isdisjoint(arguments)
+
+
+def is_shared(arguments: Sequence[str]) -> bool:
+    return not {"-shared", "--shared", "-Bshareable"}.isdisjoint(arguments)

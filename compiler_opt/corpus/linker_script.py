@@ -1,10 +1,11 @@
-"""Rewrites a linker script for a relink: its absolute paths, and its full regions."""
+"""Reads what a linker script keeps, and rewrites its paths and regions for a relink."""
 
 import fnmatch
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_opt.corpus.link_line import under
 
@@ -14,10 +15,71 @@ _TOKEN = re.compile(
 )
 _READ_FILES = ("INPUT", "GROUP")
 _NAME_A_PATH = ("INCLUDE", "SEARCH_DIR", "STARTUP")
+_SNIFFED_BYTES = 512
+# These wrap a pattern, or stand before one.
+_ORDERS = re.compile(r"SORT(_\w+)?|REVERSE")
+# A pattern for files, another script, or a move of the location counter.
+_ADDS_BYTES = re.compile(r"[*?]|\.(o|obj|a)\b|INCLUDE|(^| )\. ?\+?=")
+_FILTERS = ("EXCLUDE_FILE", "INPUT_SECTION_FLAGS")
+
+
+class KeepPattern(NamedTuple):
+    file: str
+    sections: tuple[str, ...]
+
+
+def script_in(path: Path) -> str | None:
+    """The text of a link's input, unless that is an object, an archive or the like."""
+    with path.open("rb") as file:
+        head = file.read(_SNIFFED_BYTES)
+        is_binary = b"\0" in head or head.startswith(b"!<arch>")
+        return None if is_binary else os.fsdecode(head + file.read())
 
 
 def script_words(script: str) -> list[str]:
     return [word.strip('"') for word in _TOKEN.findall(script) if word[:2] != "/*"]
+
+
+def _enclosed(words: Iterator[str]) -> list[str]:
+    """Takes a pair of parentheses from `words`, and returns what is between them."""
+    inside, depth = [], 0
+    for word in words:
+        if (depth := depth + (word == "(") - (word == ")")) <= 0:
+            break
+        inside.append(word)
+    return inside[1:]
+
+
+def keep_patterns(script: str) -> Iterator[KeepPattern]:
+    words = iter(script_words(script))
+    for _ in (word for word in words if word == "KEEP"):
+        inside, names = iter(_enclosed(words)), []
+        for word in inside:
+            if word in _FILTERS:
+                _enclosed(inside)
+            elif word not in ("(", ")", ",") and not _ORDERS.fullmatch(word):
+                names.append(word)
+        if names:
+            yield KeepPattern(names[0], tuple(names[1:]) or ("*",))
+
+
+def wholly_kept_sections(script: str) -> set[str]:
+    """Of output sections that hold only what KEEP places, the words before the `{`.
+
+    One that moves the location counter is left out, since its padding can vary.
+    """
+    words = iter(script_words(script))
+    found, head, body, has_keep = set[str](), list[str](), list[str](), False
+    for word in words:
+        if word == "KEEP":
+            has_keep = bool(_enclosed(words))
+        elif word in ("{", "}"):
+            if word == "}" and has_keep and not _ADDS_BYTES.search(" ".join(body)):
+                found.update(each.partition(":")[0] for each in head)
+            head, body, has_keep = body, [], False
+        else:
+            body.append(word)
+    return found
 
 
 def rerooted_script(

@@ -10,13 +10,14 @@ from typing import Annotated, Literal
 import msgspec
 
 from compiler_opt.base.documents import Count, Format, Text
-from compiler_opt.corpus.link_line import soname
+from compiler_opt.corpus.link_line import is_shared, soname
 
 # Copies of the build's other files, each named by a digest of its content.
 KEPT_DIR = "build_inputs"
 LINKS_FILE = "links.json"
-_FORMAT = Format("compiler_opt links", 2)
+_FORMAT = Format("compiler_opt links", 3)
 _FIX = "Capture the build again, or delete the file to do without its links."
+_Level = Annotated[str, msgspec.Meta(pattern=r"\A-O[0-4sz]?\Z")]
 _Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")]
 
 
@@ -59,6 +60,12 @@ class LinkStep:
     front_end: Literal["rustc", "unknown"] | None = None
     # Text + data where rustc does the LTO itself, as it does unless told otherwise.
     rustc_bytes: Count | None = None
+    # The level at which clang's driver ran wasm-opt on its output.
+    wasm_opt: _Level | None = None
+    # Its objects that clang made before the capture, as in a partly built tree.
+    unbuilt: tuple[Text, ...] = ()
+    # The other programs whose code it holds, as they were when it was captured.
+    embedded: tuple[Text, ...] = ()
 
     @property
     def own_pieces(self) -> list[Piece]:
@@ -126,7 +133,7 @@ def _with_libraries(programs: Sequence[Program]) -> tuple[Program, ...]:
     """Version 1 does not say which program builds a library, but names show it."""
     builders: dict[str, set[str]] = {}
     for program in programs:
-        if (step := program.link) and {"-shared", "--shared"} & set(step.arguments):
+        if (step := program.link) and is_shared(step.arguments):
             stem, suffix, _ = step.output.partition(".so")
             for name in (step.output, stem + suffix, soname(step.arguments)):
                 builders.setdefault(name or step.output, set()).add(program.name)

@@ -11,7 +11,12 @@ from typing import NamedTuple
 
 from compiler_opt.base.files import digest
 from compiler_opt.corpus.link_line import dependencies, is_lld, rerooted, sysroot, under
-from compiler_opt.corpus.linker_script import rerooted_script, script_words, with_room
+from compiler_opt.corpus.linker_script import (
+    rerooted_script,
+    script_in,
+    script_words,
+    with_room,
+)
 from compiler_opt.corpus.links import LinkStep, Piece
 from compiler_opt.corpus.trust import OPT_IN, unsafe_link_flag
 from compiler_opt.llvm.elf import DAMAGED, ElfFile, is_elf
@@ -131,7 +136,17 @@ def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
         # The user's own arguments may name any file.
         if not is_copy and not link.added_arguments:
             raise ToolError(f"the linker read {path}, and not the corpus's copy")
+    if link.step.wasm_opt:
+        _optimize_wasm(tree, link.step.wasm_opt, output)
     return Relinked(output, regions)
+
+
+def _optimize_wasm(tree: "_Tree", level: str, program: Path) -> None:
+    if not (tool := tree.clang.tool("wasm-opt")):
+        raise ToolError("its build ran wasm-opt, which is missing (install binaryen)")
+    # We need its names. To keep DWARF as well, it would leave out passes.
+    flags = ["--strip-dwarf", level, "--debuginfo"]
+    tree.run_command([tool, str(program), *flags, "-o", str(program)], tree.cwd)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -245,11 +260,8 @@ class _Tree:
         return copy
 
     def _reroot_if_script(self, piece: Piece, copy: Path) -> None:
-        with copy.open("rb") as file:
-            head = file.read(_SNIFFED_BYTES)
-            if piece.module or b"\0" in head or head.startswith(b"!<arch>"):
-                return
-        script = os.fsdecode(copy.read_bytes())
+        if piece.module or (script := script_in(copy)) is None:
+            return
         self._make_detours(words := script_words(script))
         # A file that MEMORY includes has only the regions.
         if any(re.match(r"MEMORY$|:?ORIGIN\b", word) for word in words):

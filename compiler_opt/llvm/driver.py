@@ -34,6 +34,12 @@ def driver_jobs(argv: Sequence[str], cwd: Path | None = None) -> list[list[str]]
     return parse_jobs(run(with_flags(argv, ["-###"]), timeout=60, cwd=cwd))
 
 
+def wasm_opt_level(jobs: Sequence[Sequence[str]]) -> str | None:
+    """The driver runs wasm-opt after a link by itself, if it finds one on PATH."""
+    runs = jobs and Path(jobs[-1][0]).name == "wasm-opt"
+    return optimization_level(jobs[-1]) if runs else None
+
+
 def optimization_level(args: Sequence[str]) -> str:
     """The -O flag that counts in a clang command line."""
     levels = [arg for arg in args if re.fullmatch(r"-O(\d*|s|z|g|fast)", arg)]

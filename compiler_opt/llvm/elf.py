@@ -21,7 +21,7 @@ _ET_REL, _ET_DYN, _DT_SONAME = 1, 3, 14
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 1, 2, 4, 16, 32
 _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
-_GRP_COMDAT = 1
+_GRP_COMDAT, _STB_WEAK = 1, 2
 _STT_FUNC, STT_FILE, STT_TLS = 2, 4, 6
 SHF_TLS, _PT_LOAD = 0x400, 1
 
@@ -73,6 +73,10 @@ class Symbol(NamedTuple):
     @property
     def is_local(self) -> bool:
         return not self.info >> 4
+
+    @property
+    def is_weak(self) -> bool:
+        return self.info >> 4 == _STB_WEAK
 
 
 def is_elf(data: bytes) -> bool:
@@ -153,11 +157,13 @@ class ElfFile:
         return list(map(Symbol._make, rows))
 
     @property
-    def exports(self) -> list[bytes]:
+    def dynamic_symbols(self) -> list[tuple[bytes, Symbol]]:
+        """What it exports or imports, each with its name."""
         if not (table := self._section_of_type(_SHT_DYNSYM)):
             return []
-        defined = (s for s in self._symbols_in(table) if s.section and not s.is_local)
-        return [self._string(self.sections[table.link], s.name_offset) for s in defined]
+        names = self.sections[table.link]
+        visible = (s for s in self._symbols_in(table) if not s.is_local)
+        return [(self._string(names, s.name_offset), s) for s in visible]
 
     @property
     def entry(self) -> int:

@@ -35,6 +35,10 @@ class ToolError(Exception):
     """A tool failed. The message holds what it printed."""
 
 
+class OutOfTime(Exception):
+    """The user's limit on time has passed, with work still running."""
+
+
 def _confine(memory_bytes: int | None) -> None:
     # A clang whose channel has lost its host waits for an answer for ever.
     if _prctl:

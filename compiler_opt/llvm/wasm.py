@@ -57,6 +57,7 @@ class WasmFile:
     def __init__(self, data: bytes) -> None:
         self._header, self.sections = data[:_HEADER_BYTES], list(_sections(data))
         self._imported_functions = self.memory_bytes = 0
+        self.imports: list[str] = []
         for cursor in self._entries("import"):
             self._read_import(cursor)
         for cursor in self._entries("memory"):
@@ -72,6 +73,12 @@ class WasmFile:
         """The file without its names and debug sections."""
         return self._header + b"".join(s.whole for s in self.sections if s.is_shipped)
 
+    @property
+    def exports(self) -> Iterator[str]:
+        for cursor in self._entries("export"):
+            yield os.fsdecode(cursor.block())
+            cursor.byte(), cursor.number()
+
     def _entries(self, name: str) -> Iterator[Cursor]:
         for section in self.sections:
             if section.name == name:
@@ -84,7 +91,7 @@ class WasmFile:
                 yield cursor.byte(), Cursor(cursor.block())
 
     def _read_import(self, cursor: Cursor) -> None:
-        cursor.block(), cursor.block()
+        self.imports.append(os.fsdecode(cursor.block() + b"." + cursor.block()))
         kind = cursor.byte()
         self._imported_functions += kind == _FUNCTION
         if kind in (_TABLE, _GLOBAL, _TAG):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, own_folder, write_atomically
+from compiler_opt.llvm.cargo_config import OUR_TABLE, displaced_rustflags
 from compiler_opt.llvm.response_files import format_response_file
 from compiler_opt.llvm.rust import lto_in_lld
 from compiler_opt.llvm.toolchain import Clang
@@ -41,14 +42,15 @@ def for_link(recipe: Recipe, library: Path) -> list[str]:
     return flags
 
 
-def for_cargo(recipe: Recipe, library: Path, clang: Clang) -> str:
-    """A table of .cargo/config.toml. rustc's own compiles stay as they are."""
+def for_cargo(recipe: Recipe, library: Path, clang: Clang, folder: Path) -> str:
+    """A table to append to .cargo/config.toml, for a build in `folder`."""
     flags = [
+        *displaced_rustflags(folder),
         *lto_in_lld(clang),
         *(f"-Clink-arg={w}" for w in for_link(recipe, library)),
     ]
     lines = "".join(f"  {json.dumps(flag, ensure_ascii=False)},\n" for flag in flags)
-    return f"[build]\nrustflags = [\n{lines}]"
+    return f"\n[target.'{OUR_TABLE}']\nrustflags = [\n{lines}]"
 
 
 def is_plain(word: object) -> bool:

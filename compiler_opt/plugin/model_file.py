@@ -134,6 +134,7 @@ def encode_model(
         _whole(task.asks_for_priority),
         _rules(recipe.tuning or Tuning()),
         _words(recipe.sweeps),
+        _words(recipe.protections),
         _words(sorted(recipe.left)),
         _whole(len(recipe.steps)),
     ]

@@ -37,6 +37,7 @@ class Flag(Entry, frozen=True, kw_only=True):
     link: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     sweep: str | None = None
+    protects: Literal["outliner", "folding"] | None = None
 
 
 class Step(Entry, frozen=True, kw_only=True):
@@ -53,6 +54,10 @@ class Catalogue(msgspec.Struct, frozen=True):
     steps: dict[str, Step]
     # What each class risks.
     classes: dict[str, str]
+    # A pattern for the start of a triple.
+    tested_targets: str
+    # Why each of these flags is ignored.
+    withdrawn: dict[str, str]
 
 
 @functools.cache

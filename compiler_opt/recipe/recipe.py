@@ -88,6 +88,10 @@ class Recipe:
         return [flag.sweep for flag in self.flags.values() if flag.sweep]
 
     @property
+    def protections(self) -> list[str]:
+        return [flag.protects for flag in self.flags.values() if flag.protects]
+
+    @property
     def adds_lto(self) -> bool:
         return "lto" in self.flags
 
@@ -127,7 +131,8 @@ class Recipe:
 
     @property
     def needs_plugin(self) -> bool:
-        return bool(self.inlines or self.steps or self.sweeps or self.code_networks)
+        of_flags = self.sweeps or self.protections
+        return bool(self.inlines or self.steps or of_flags or self.code_networks)
 
     @property
     def changes_code(self) -> bool:
@@ -172,13 +177,15 @@ class Recipe:
 
     def _flags_alone(self) -> "Recipe":
         tuning = Tuning(flags=frozenset(self.flags))
-        if self.sweeps:
+        if self.sweeps or self.protections:
             tuning = dataclasses.replace(tuning, left=self.left)
         return Recipe(None, tuning) if self.flags else Recipe()
 
     @functools.cached_property
     def for_module(self) -> "Recipe":
-        return self._with_flags(lambda flag: flag.compile or flag.options or flag.sweep)
+        return self._with_flags(
+            lambda flag: flag.compile or flag.options or flag.sweep or flag.protects
+        )
 
     @functools.cached_property
     def for_plain_link(self) -> "Recipe":

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
+from compiler_opt.base.console import warn
 from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import read_limited
-from compiler_opt.recipe.catalogue import action_of, flag_named
+from compiler_opt.recipe.catalogue import action_of, catalogue, flag_named
 
 TUNING_FILE = "tuning.txt"
 _FORMAT = Format("compiler_opt tuning", 2)
@@ -154,7 +155,8 @@ def _words(line: str) -> list[str]:
 def _parse_flag(line: str) -> str:
     match _words(line):
         case ["flag", name]:
-            flag_named(name)
+            if name not in catalogue().withdrawn:
+                flag_named(name)
             return name
     raise ValueError("expected 'flag', then one name")
 
@@ -232,6 +234,12 @@ def parse_tuning(text: str, source: Path) -> Tuning:
                 f"{source}:{number}: {str(error).rstrip('?')}. Correct or delete the "
                 "line."
             ) from None
+    for name in sorted(flags & catalogue().withdrawn.keys()):
+        flags.remove(name)
+        warn(
+            f"'flag {name}' in {source} is ignored, since {catalogue().withdrawn[name]}"
+            ". Rebuild anything that you shipped with it, and delete the line."
+        )
     return Tuning(
         rules,
         _STARTS[start[1]],

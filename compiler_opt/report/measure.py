@@ -12,12 +12,13 @@ from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.comparison import Comparison
-from compiler_opt.build.exports import export_changes
+from compiler_opt.build.image_check import ImageCheck
 from compiler_opt.build.runnable import write_programs
 from compiler_opt.corpus.corpus import NO_PROGRAM
 from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.call_graph import CallGraph
 from compiler_opt.llvm.demangle import demangled, short_names
 from compiler_opt.llvm.image import lasting_name
 from compiler_opt.llvm.sizes import Size
@@ -58,11 +59,10 @@ def measure_recipe(
     if output_dir:
         write_programs(builder, before, output_dir / "baseline")
         write_programs(builder, after, output_dir / "policy")
-    caveats = [
-        *baseline.caveats,
-        *_unreached(builder, recipe),
-        *export_changes(before, after),
-    ]
+    clang = collector.compiler.capabilities.clang
+    check = ImageCheck(before, lambda file: CallGraph(file.path, clang))
+    harms = [f"With the policy, {harm.reason}." for harm in check.harms(after)]
+    caveats = [*baseline.caveats, *_unreached(builder, recipe), *harms]
     rows = [(program, before, after, True) for program in after.programs]
     rows += _uncounted(builder, recipe, caveats)
     tuning = None
@@ -74,7 +74,6 @@ def measure_recipe(
         tuning = TuningUse(recipe.tuning.num_lines, applied)
         if tuning.lines and not tuning.applied:
             caveats.append("No line of the tuning applies. Is it another program's?")
-    clang = collector.compiler.capabilities.clang
     changed = _changed_functions(before, after)
     footprints = {
         name: measure_footprints(before.links[name], link, clang, caveats)
@@ -99,6 +98,7 @@ def measure_recipe(
         caveats=list(dict.fromkeys(caveats)),
         tuning=tuning,
         is_faithful=baseline.is_faithful,
+        is_harmed=bool(harms),
         is_rust=builder.plan.is_rust,
         takes_link_flags=not recipe.selects_lld
         or all(is_lld(p.link.linker) for p in after.programs if p.link),

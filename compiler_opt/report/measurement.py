@@ -58,6 +58,8 @@ class Measurement:
     tuning: TuningUse | None = None
     # Whether a relink without the policy is the user's own build.
     is_faithful: bool = True
+    # Whether more than sizes differ from the user's own programs. The caveats say what.
+    is_harmed: bool = False
     # False where the programs have another linker, which `flags --link` would replace.
     takes_link_flags: bool = True
     is_rust: bool = False
@@ -101,6 +103,7 @@ class Measurement:
         advice = " It does NOT fit." * (not self.fits)
         if not self.policy:
             return f"The {what} is {self.total.after:,} bytes.{advice}"
+        advice += " Do NOT ship it: see the warnings." * self.is_harmed
         advice += " This policy does not help here." * (self.total.saved_bytes <= 0)
         return f"The {what} is {self.total.versus('without the policy')}.{advice}"
 
@@ -123,6 +126,8 @@ class Measurement:
 
     @property
     def instructions(self) -> str:
+        if self.is_harmed:
+            return "`compiler-opt shrink` finds a result that does no such harm."
         if self.is_rust:
             return "To get it, put `compiler-opt flags --cargo` in .cargo/config.toml."
         start = "To get it, add `compiler-opt flags` to every compile line"
@@ -143,6 +148,7 @@ class Measurement:
             **self.total.fields(),
             **self.total.percentages(),
             "is_faithful": self.is_faithful,
+            "is_harmed": self.is_harmed,
             "is_estimate": self.is_estimate,
             "objects": self.objects.fields(),
             "compiler": self.compiler,

@@ -22,7 +22,8 @@ class Budget:
     rollouts_per_unit: int
     evaluation_cost: int
 
-    def stop_reason(self) -> str | None:
+    def stop_reason(self, round_seconds: float) -> str | None:
+        """`round_seconds` is what one more round would take, with its evaluation."""
         state, settings = self.state, self.settings
         if state.round >= settings.num_policy_iterations:
             return f"reached train_eval.num_policy_iterations={state.round}"
@@ -30,7 +31,7 @@ class Budget:
         if not (is_paid_for or self.can_begin_round()):
             return f"reached train_eval.max_compiles={settings.max_compiles}"
         minutes = settings.max_minutes
-        if minutes is not None and state.seconds >= 60 * minutes:
+        if minutes is not None and state.seconds + round_seconds >= 60 * minutes:
             return f"reached train_eval.max_minutes={minutes}"
         if settings.patience and state.stale_evaluations >= settings.patience:
             return f"reached a plateau (train_eval.patience={settings.patience})"

@@ -8,10 +8,12 @@ import numpy as np
 
 from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Episode, Job
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.process import OutOfTime
 from compiler_opt.problems.known import problem_named
 from compiler_opt.problems.problem import FunctionProblem
 from compiler_opt.recipe.policy import INLINING, LINK_INLINING, NO_NETWORKS, Policy
@@ -57,11 +59,19 @@ def train(
         claim_directory(root, subfolders=SUBFOLDERS),
         contextlib.closing(RunDirectory(root)) as directory,
     ):
-        run = _Run(corpus, collector, learner, settings, directory, fixed)
+        try:
+            run = _Run(corpus, collector, learner, settings, directory, fixed)
+        except OutOfTime:
+            raise UserError(
+                f"train_eval.max_minutes={settings.max_minutes} has passed, and the "
+                "first policy is not yet evaluated. Give the run more time."
+            ) from None
         try:
             while not (reason := run.stop_reason()):
                 run.train_one_round()
             run.evaluate_last_round()
+        except OutOfTime:
+            reason = f"reached train_eval.max_minutes={settings.max_minutes} in a round"
         except KeyboardInterrupt:
             run.finish("interrupted")
             raise
@@ -81,6 +91,8 @@ class _Run:
         self._corpus, self._collector, self._learner = corpus, collector, learner
         self._settings, self._directory = settings, directory
         self._clock = time.monotonic()
+        self._round_seconds = self._evaluation_seconds = 0.0
+        self._set_deadline(0)
         builder = Builder(corpus, collector)
         identity = Identity.of(
             corpus.modules,
@@ -133,9 +145,16 @@ class _Run:
         else:
             self._evaluate_the_start()
         self._checkpoint()
+        self._set_deadline(state.seconds)
         save_operative_config(directory.root)
         if not saved:
             show_round(state, corpus, state.best_evaluation)
+
+    def _set_deadline(self, seconds_spent: float) -> None:
+        """It holds however slow a compile is."""
+        if minutes := self._settings.max_minutes:
+            left = 60 * minutes - seconds_spent
+            self._collector.deadline.at = time.monotonic() + left
 
     def _set_up(self, builder: Builder, fixed: Policy) -> tuple[Units, Explorer]:
         settings, compiler = self._settings, self._collector.compiler
@@ -166,10 +185,13 @@ class _Run:
         share = max(1 - settings.weight_averaging, 1 / state.round)
         state.averaged = state.averaged.moved_toward(state.policy, share)
         learned = time.monotonic()
+        self._round_seconds = learned - started
 
         if state.round % settings.eval_every == 0:
             self._evaluations.begin()
         evaluation = self._evaluations.take(state.round - settings.policy_lag)
+        if evaluation:
+            self._evaluation_seconds = time.monotonic() - learned
         if self.stop_reason():
             evaluation = self._evaluate_now() or evaluation
 
@@ -196,7 +218,8 @@ class _Run:
 
     def stop_reason(self) -> str | None:
         self._update_counters()
-        return self._budget.stop_reason()
+        # A round is of use only if there is time to evaluate it.
+        return self._budget.stop_reason(self._round_seconds + self._evaluation_seconds)
 
     def evaluate_last_round(self) -> None:
         """Covers a limit that was reached, or lowered, between two rounds."""
@@ -286,7 +309,9 @@ class _Run:
             self._begin_rounds()
             note("Round 1 has begun. Evaluating the start too...")
         self._evaluations = self._new_evaluations(branch)
+        started = time.monotonic()
         self._evaluations.evaluate_the_best(branch)
+        self._evaluation_seconds = time.monotonic() - started
         collector.compiles += branch.compiles - expected
 
     def _new_evaluations(self, baselines_on: Collector) -> Evaluations:

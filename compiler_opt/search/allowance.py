@@ -6,6 +6,9 @@ import time
 
 from compiler_opt.build.collector import Collector
 
+# Ending a little late is better than losing a whole round.
+_OVERRUN = 0.05
+
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
@@ -22,11 +25,27 @@ class Allowance:
         # The wall time of a build on its own, and of each among several.
         self.build_seconds = self.batched_seconds = 0.0
         # What the end of the search will need.
-        self.reserved_builds = 0
+        self.reserved_seconds = 0.0
+        self._set_deadline()
 
     def carry_on_from(self, seconds: float, compiles: int) -> None:
         self._began -= seconds
         self._collector.compiles = compiles
+        self._set_deadline()
+
+    def reserve(self, seconds: float) -> None:
+        """For what follows the search."""
+        self.reserved_seconds = seconds
+        self._set_deadline()
+
+    @property
+    def end(self) -> float | None:
+        """The `time.monotonic()` by which the command must have done all its work."""
+        allowed = 60 * self.limits.max_minutes * (1 + _OVERRUN)
+        return self._began + allowed if self.is_timed else None
+
+    def _set_deadline(self) -> None:
+        self._collector.deadline.at = self.end and self.end - self.reserved_seconds
 
     @property
     def seconds(self) -> float:
@@ -54,8 +73,7 @@ class Allowance:
 
     @property
     def seconds_left(self) -> float:
-        reserved = self.reserved_builds * self.build_seconds
-        return 60 * self.limits.max_minutes - self.seconds - reserved
+        return 60 * self.limits.max_minutes - self.seconds - self.reserved_seconds
 
     @property
     def compiles_left(self) -> float:

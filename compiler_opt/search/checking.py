@@ -14,7 +14,7 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.collector import indented
 from compiler_opt.build.runnable import write_programs
 from compiler_opt.corpus.link_line import under
-from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.llvm.process import OutOfTime, ToolError, run
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Tuning, format_rule, format_steps
 
@@ -62,9 +62,14 @@ class Checker:
                 under(folder, program).write_text("#!/bin/sh\nexit 99\n")
             first = min(names, key=lambda program: program in built.plan.libraries)
             variables = {"PROGRAM": str(under(folder, first)), "PROGRAM_DIR": name}
+            deadline = self._builder.collector.deadline
+            left = deadline.seconds_left
+            limit = self._limit if left is None else min(self._limit, left)
             try:
-                run(["/bin/sh", "-c", self._command], self._limit, env=variables)
+                run(["/bin/sh", "-c", self._command], limit, env=variables)
             except ToolError as error:
+                if deadline.seconds_left == 0:
+                    raise OutOfTime from None
                 return str(error)
         return None
 

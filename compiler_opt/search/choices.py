@@ -11,7 +11,7 @@ from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Linker
 
-SPEED_CODE = "speed-code"
+SPEED_CODE, _EXPERIMENTAL = "speed-code", "experimental"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +41,13 @@ class Choices:
     def class_of(self, flag: Flag) -> str | None:
         """One of LLVM's options, or another pipeline, reaches code for speed too."""
         reaches_all = flag.options or (flag.stage == "optimizer" and flag.link)
-        return flag.risk or (
-            SPEED_CODE if reaches_all and self.plan.has_speed_code else None
-        )
+        if flag.risk or not self._is_tested:
+            return flag.risk or _EXPERIMENTAL
+        return SPEED_CODE if reaches_all and self.plan.has_speed_code else None
+
+    @functools.cached_property
+    def _is_tested(self) -> bool:
+        return all(re.match(catalogue().tested_targets, t) for t in self._triples)
 
     def permits(self, flag: Flag) -> bool:
         return self.class_of(flag) in (None, *self.allowed)
@@ -64,6 +68,7 @@ class Choices:
             name: step
             for name, step in catalogue().steps.items()
             if step.risk in (None, *self.allowed) and self._is_for_target(step)
+            if self._is_tested or _EXPERIMENTAL in self.allowed
         }
 
     def _is_for_target(self, entry: Flag | Step) -> bool:

@@ -1,5 +1,6 @@
 """The search behind `tune` and `shrink`: start, pull the lever that pays best, save."""
 
+import contextlib
 import dataclasses
 import functools
 import gc
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.base.command import available_cores
 from compiler_opt.base.console import note, progress, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
@@ -15,6 +17,7 @@ from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.corpus.selection import Selection
+from compiler_opt.llvm.process import OutOfTime
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
@@ -28,6 +31,7 @@ from compiler_opt.search.folder import Search, TuningFolder
 from compiler_opt.search.guard import Growth, Guard
 from compiler_opt.search.hot_code import HotCode, with_callees
 from compiler_opt.search.inlining_lever import InliningLever
+from compiler_opt.search.promise import Promise
 from compiler_opt.search.schedule import ranked
 from compiler_opt.search.start import Starter
 from compiler_opt.search.steps_lever import StepsLever
@@ -64,7 +68,6 @@ class Engine:
         self._builder = builder = Builder(selection, collector, keeps_programs=True)
         builder.check_recipe(given.changed())
         self._allowance = Allowance(brief.limits, collector)
-        self._allowance.reserved_builds = 0 if brief.plugin_only else 1  # To verify.
         modules = builder.plan.described_modules
         assert given.policy
         subject = digest(
@@ -99,6 +102,13 @@ class Engine:
         )
         if not (old and search and self._resume(search, Recipe(given.policy, old))):
             self._start(subject, given, old)
+        self.promise = Promise(selection, clang, available_cores())
+        linking = sum(link.seconds for link in self.campaign.best.links.values())
+        self._allowance.reserve(
+            self.promise.seconds_to_reserve(linking, 60 * brief.limits.max_minutes)
+            if self.promise.can_rebuild
+            else self._allowance.build_seconds
+        )
         self._save()
 
     def _hot_code(self) -> tuple[set[str], set[str]]:
@@ -143,6 +153,26 @@ class Engine:
         ]
 
     def run(self) -> None:
+        try:
+            self._search()
+        except OutOfTime:
+            self._save()
+            minutes = self.brief.limits.max_minutes
+            note(f"Stopped: reached --max_minutes={minutes:g} during a trial.")
+
+    def confirm(self) -> None:
+        """Call it once the pool has closed, so that no trial is still running."""
+        search, result = self.search, self.result
+        if search.confirmed == search.tuning_digest or not result.recipe.changes_code:
+            self.promise.doubt = None
+            return
+        self.promise.confirm(
+            load_recipe(self._folder.root), result, self._allowance.end
+        )
+        search.confirmed = "" if self.promise.doubt else search.tuning_digest
+        self._save()
+
+    def _search(self) -> None:
         campaign, allowance = self.campaign, self._allowance
         if not self.brief.plugin_only:
             self.search.withheld = withheld_savings(campaign, self.choices(Recipe()))
@@ -157,10 +187,11 @@ class Engine:
             note("Stopped: no move helps any more.")
         else:
             note(f"Stopped: reached {allowance.tighter_limit(campaign.trial_cost)}.")
-        recipe = self.result.recipe
         # Recording the heuristic's decisions could, in principle, change one.
-        if recipe.changes_code and not (self.brief.plugin_only and recipe.inlines):
-            self._verify()
+        if self.result.recipe.changes_code and not self.promise.can_rebuild:
+            allowance.reserve(0)
+            with contextlib.suppress(OutOfTime):
+                self._verify()
 
     def _pull(self, lever: Lever) -> bool:
         campaign, search, allowance = self.campaign, self.search, self._allowance

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from compiler_opt.base.console import note
 from compiler_opt.build.built import Built
 from compiler_opt.build.jobs import Episode
 from compiler_opt.recipe.catalogue import Flag, catalogue
@@ -69,7 +70,7 @@ class FlagsLever:
             for name, built in zip(names, builds, strict=True)
             if isinstance(built, Built)
             and built.size.flash < base.size.flash
-            and campaign.guard.admits_flag(built)
+            and self._is_harmless(name, built)
         }
         # Of two in a group, the better comes later and replaces the other.
         order = sorted(winners, key=lambda name: -winners[name].size.flash)
@@ -82,6 +83,11 @@ class FlagsLever:
             }
             self._offer(min(candidates, key=lambda built: built.size.flash), gains)
         return list(names)
+
+    def _is_harmless(self, name: str, built: Built) -> bool:
+        if harm := self._campaign.guard.harm_of_flag(built):
+            note(f"'flag {name}' is not used: {harm}.")
+        return not harm
 
     def _offer(self, built: Built, gains: Mapping[str, int]) -> None:
         """Credits apart the share of the flags that no stock toolchain has."""

@@ -90,6 +90,8 @@ class Search:
     attempts: dict[str, tuple[Count, Count]] = dataclasses.field(default_factory=dict)
     # The size of the last build that was cut into shards.
     sharded_bytes: Count = 0
+    # The digest of the tuning whose size a rebuild from source has confirmed.
+    confirmed: str = ""
 
     @property
     def saving(self) -> Comparison:

@@ -1,7 +1,8 @@
-"""What a result must not do to be smaller: use more stack or RAM, or alter hot code."""
+"""Rejects or mends a result that harms the image, the stack, RAM or hot code."""
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.build.built import Built
 from compiler_opt.build.cache import Blob
+from compiler_opt.build.image_check import Harm, ImageCheck
 from compiler_opt.llvm.call_graph import CallGraph
 from compiler_opt.llvm.process import ToolError
 from compiler_opt.llvm.stack import StackUse
@@ -29,12 +31,6 @@ class Growth:
     ram: int | None = None
 
 
-class _Objection(NamedTuple):
-    reason: str
-    # The functions that may end it, if they are left to LLVM.
-    culprits: Collection[str] = ()
-
-
 class _Ceiling(NamedTuple):
     functions: list[str]
     before: int
@@ -50,6 +46,7 @@ class Guard:
         self._use = functools.lru_cache(2 * len(baseline.links))(
             lambda file: StackUse(CallGraph(file.path, clang))
         )
+        self._image = ImageCheck(baseline, lambda file: self._use(file).graph)
         self._ram = {n: e.ram + (growth.ram or 0) for n, e in baseline.links.items()}
         self._ceilings: dict[str, dict[str, _Ceiling]] = {}
         self._frames, self._hot_code = {}, {}
@@ -97,9 +94,14 @@ class Guard:
     def admits_ram(self, built: Built) -> bool:
         return not any(self._ram_objections(built))
 
-    def admits_flag(self, built: Built) -> bool:
-        """Leaving functions can mend the stack, but not a flag's harm to hot code."""
-        return self.admits_ram(built) and not any(self._hot_objections(built))
+    def harm_of_flag(self, built: Built) -> str | None:
+        """Leaving functions can mend the stack, but not what else a flag does."""
+        return next((harm.reason for harm in self._lasting_objections(built)), None)
+
+    def _lasting_objections(self, built: Built) -> Iterator[Harm]:
+        yield from self._image.harms(built)
+        yield from self._ram_objections(built)
+        yield from self._hot_objections(built)
 
     def mended(
         self, built: Built, build: Callable[[Recipe, Built], Built | None]
@@ -107,8 +109,7 @@ class Guard:
         """The build, or the same with a few more functions left to LLVM."""
         for attempt in range(_MENDS + 1):
             objections = [
-                *self._ram_objections(built),
-                *self._hot_objections(built),
+                *self._lasting_objections(built),
                 *self._stack_objections(built),
             ]
             if not objections:
@@ -122,32 +123,30 @@ class Guard:
             if not (again := build(built.recipe.leaving(culprits), built)):
                 break
             built = again
-        kind = objections[0].reason.rpartition(" ")[2]
-        if kind not in self._said:
+        # The same reason with other figures is said once.
+        if (kind := re.sub(r"[\d,]+", "", objections[0].reason)) not in self._said:
             note(f"A smaller result is rejected: {objections[0].reason}.")
             self._said.add(kind)
         return None
 
-    def _ram_objections(self, built: Built) -> Iterator[_Objection]:
+    def _ram_objections(self, built: Built) -> Iterator[Harm]:
         for name, episode in built.links.items():
             if (excess := episode.ram - self._ram[name]) > 0:
-                yield _Objection(f"{name} is {excess:,} bytes over --max_ram_growth")
+                yield Harm(f"{name} is {excess:,} bytes over --max_ram_growth")
 
-    def _hot_objections(self, built: Built) -> Iterator[_Objection]:
+    def _hot_objections(self, built: Built) -> Iterator[Harm]:
         for name, before in self._hot_code.items() if self._hot else ():
             now = self._use(built.links[name].file).graph.instructions_of(before)
             if changed := sorted(f for f in before if now[f] != before[f]):
-                yield _Objection(
-                    f"it changes {some_of(changed)}, against --leave", changed
-                )
+                yield Harm(f"it changes {some_of(changed)}, against --leave", changed)
 
-    def _stack_objections(self, built: Built) -> Iterator[_Objection]:
+    def _stack_objections(self, built: Built) -> Iterator[Harm]:
         for name, ceilings in self._ceilings.items():
             use = self._use(built.links[name].file)
             for entry, ceiling in ceilings.items():
                 chain = use.chain_from(ceiling.functions)
                 if chain and (excess := chain.bytes - ceiling.most) > 0:
-                    yield _Objection(
+                    yield Harm(
                         f"{entry} needs {chain.bytes - ceiling.before:,} bytes more, "
                         "which is over --max_stack_growth",
                         self._most_grown(name, use, chain.functions, excess),

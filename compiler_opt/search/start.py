@@ -116,10 +116,8 @@ class Starter:
                 built = self.builder.build(recipe, founded, cached=True)
                 if isinstance(built, Failed):
                     note(f"'flag {name}' is rejected, since {built}")
-                elif not self.guard.admits_flag(built):
-                    note(
-                        f"'flag {name}' is rejected: it adds RAM, or changes hot code."
-                    )
+                elif harm := self.guard.harm_of_flag(built):
+                    note(f"'flag {name}' is not used: {harm}.")
                 elif built.size.flash < founded.size.flash:
                     founded = built
         return founded

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from compiler_opt.base.console import show, warn
 from compiler_opt.build.comparison import Comparison
-from compiler_opt.build.exports import export_changes
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.plugin.flags import for_cargo, installed
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.engine import Engine
@@ -19,6 +17,8 @@ def show_verdict(
 ) -> None:
     search, saving = engine.search, engine.search.saving
     what = "estimated linked size" if search.is_estimate else "linked size"
+    if engine.promise.doubt and not search.is_estimate:
+        what += " in our relinks"
     if not engine.is_faithful:
         show("No saving can be given, since these relinks differ from your build.")
     else:
@@ -38,8 +38,10 @@ def show_verdict(
             show(f"In {name}, {region}.")
     if not engine.result.fits:
         show("It does NOT fit yet. Search for longer, or --allow more.")
-    for change in export_changes(engine.campaign.baseline, engine.result):
-        warn(change)
+    if engine.promise.doubt:
+        warn(f"no size is promised for your own rebuild, since {engine.promise.doubt}.")
+    elif engine.result.recipe.changes_code:
+        show("Your own commands, run again with these flags, gave exactly this size.")
     if engine.brief.check:
         show("The result passes --check.")
     _show_use(engine, root, clang)
@@ -56,8 +58,7 @@ def _show_use(engine: Engine, root: Path, clang: Clang) -> None:
                 saving = Comparison(own, result.size_of(program).flash)
                 baseline = f"Cargo makes it now, at {own:,} bytes"
                 show(f"{program.name} is {saving.versus(baseline)}.")
-        show(f"Put this in .cargo/config.toml, from `{shlex.join(command)} --cargo`:")
-        show(for_cargo(result.recipe, installed(result.recipe, clang), clang))
+        show(f"To apply it: {shlex.join(command)} --cargo >> .cargo/config.toml")
         return
     if not (result.plan.steps and all(step.front_end for step in result.plan.steps)):
         show(f"Add to every compile line:  $({shlex.join(command)})")

@@ -1,7 +1,9 @@
 """Prints the flags that make clang, or lld, follow a policy."""
 
 import argparse
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
 from compiler_opt.base.console import note, warn
@@ -48,7 +50,9 @@ def _run(flags: argparse.Namespace) -> None:
             "plugin."
         )
     if flags.cargo:
-        print(for_cargo(recipe, library, clang))
+        for name in {"RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"} & os.environ.keys():
+            warn(f"Cargo ignores this table while {name} is set. Move those flags in.")
+        print(for_cargo(recipe, library, clang, Path.cwd()))
     else:
         print(as_line((for_link if flags.link else for_compiles)(recipe, library)))
 

@@ -1,6 +1,7 @@
 """`compiler-opt`. It imports only the command that is asked for."""
 
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -33,7 +34,10 @@ _USAGE = "\n".join(
 def main(argv: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
     if name in _COMMANDS:
-        command = importlib.import_module(f"compiler_opt.{_COMMANDS[name][0]}")
+        try:
+            command = importlib.import_module(f"compiler_opt.{_COMMANDS[name][0]}")
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
         return command.main(rest, f"compiler-opt {name}")
     if name in ("-h", "--help", "--version"):
         print(__version__ if name == "--version" else _USAGE)

@@ -17,6 +17,7 @@ from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.build.workload import Workload
+from compiler_opt.llvm.process import OutOfTime
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import (
@@ -105,7 +106,8 @@ def run_search(
 ) -> int:
     """Call it with the folder claimed. Returns the exit status."""
     selection, compiler = workload.open()
-    if formats := selection.unreadable_formats(compiler.capabilities.clang.target):
+    clang = compiler.capabilities.clang
+    if formats := selection.unreadable_formats(clang.target):
         raise UserError(
             f"A search must size each function, and cannot in {formats}. A policy "
             "alone still applies: see `compiler-opt flags --policy_path=builtin`."
@@ -116,20 +118,21 @@ def run_search(
     limits = Limits(minutes, flags.max_compiles or math.inf)
     brief["growth"] = Growth(flags.max_stack_growth, flags.max_ram_growth)
     brief["hot_code"] = HotCode(flags.leave, flags.leave_profile)
-    with workload.collector(compiler) as collector:
-        engine = Engine(
-            selection,
-            collector,
-            given,
-            flags.output_dir,
-            Brief(limits, flags.seed, **brief),
-        )
-        try:
+    engine = None
+    try:
+        with workload.collector(compiler) as collector:
+            asked = Brief(limits, flags.seed, **brief)
+            engine = Engine(selection, collector, given, flags.output_dir, asked)
             engine.run()
-        except KeyboardInterrupt:
-            show_verdict(
-                engine, selection, flags.output_dir, compiler.capabilities.clang
-            )
-            raise
-    show_verdict(engine, selection, flags.output_dir, compiler.capabilities.clang)
+        engine.confirm()
+    except OutOfTime:
+        raise UserError(
+            f"--max_minutes={minutes:g} has passed, and the search has not made the "
+            "few builds that it starts from. Give it more. Finished builds are cached."
+        ) from None
+    except KeyboardInterrupt:
+        if engine:
+            show_verdict(engine, selection, flags.output_dir, clang)
+        raise
+    show_verdict(engine, selection, flags.output_dir, clang)
     return 0 if engine.result.fits else TOO_BIG

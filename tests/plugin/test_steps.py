@@ -82,7 +82,7 @@ def test_a_real_profile_keeps_its_layout(tmp_path):
 
 
 def test_csmiths_programs_print_their_checksum_under_random_steps():
-    done = run(sys.executable, ROOT / "tools/fuzz_steps.py", "--count=6")
+    done = run(sys.executable, ROOT / "tools/fuzzing/csmith.py", "--count=6")
     assert "'same': 6" in done.stdout
 
 

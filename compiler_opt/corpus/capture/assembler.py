@@ -2,13 +2,16 @@
 
 import collections
 import dataclasses
+import functools
+import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.base.files import digest
+from compiler_opt.corpus.capture.blind_spots import Embedding, unbuilt_objects
 from compiler_opt.corpus.capture.lineage import Lineage, Record
 from compiler_opt.corpus.capture.lto import (
     LinkTimeModule,
@@ -18,6 +21,7 @@ from compiler_opt.corpus.capture.lto import (
 )
 from compiler_opt.corpus.capture.records import Records, first_error
 from compiler_opt.corpus.command_line import without_lto
+from compiler_opt.corpus.commands import Commands, Invocation, Origin, write_commands
 from compiler_opt.corpus.corpus import write_description, write_module
 from compiler_opt.corpus.links import (
     KEPT_DIR,
@@ -75,6 +79,7 @@ class Assembler:
         sources = _shortened([record["source"] for record in self._compiles])
         for record, name in zip(self._compiles, sources, strict=True):
             record["name"] = name
+        self._identify = functools.cache(identify)
         self._lineage = Lineage(records, self._compiles)
         self._from_cargo = {record["output"]: record for record in records.all("cargo")}
         self._modules: dict[str, str] = {}  # Names, by content.
@@ -94,6 +99,11 @@ class Assembler:
                 self._add_compile(record)
         # Of several links to one path, the last is the one that the build left.
         last = {r["output"]: r for r in self._records.all("link")}
+        for later in self._records.all("wasm-opt"):
+            if (link := last.get(later["output"])) and link["time"] < later["time"]:
+                link.update(
+                    wasm_opt=later["wasm_opt"], built_bytes=later["built_bytes"]
+                )
         self._check_earlier_steps()
         compiles_in = self._lineage.compiles_in
         links = [
@@ -109,6 +119,7 @@ class Assembler:
             zip(_shortened(list(map(self._path_of, links))), links, strict=True)
         )
         self._libraries = {link["made"]: name for name, link in named.items()}
+        self._embedding = Embedding(named, self._records)
         programs = [self._program(name, link) for name, link in named.items()]
         programs = [program for program in programs if program.modules]
         unlinked = [
@@ -135,6 +146,7 @@ class Assembler:
                 unrecorded=tuple(sorted(map(os.path.basename, lost))),
             ),
         )
+        write_commands(self._root, self._commands(named))
         levels = collections.defaultdict(list)
         for record in self._compiles:
             if not optimizes_for_size(record["command"]):
@@ -155,6 +167,25 @@ class Assembler:
             sorted(unfollowed),
             sorted(filter(None, formats)),
         )
+
+    def _commands(self, links: Mapping[str, Record]) -> Commands:
+        numbers: dict[str, int] = {}
+
+        def origin(record: Record) -> Origin:
+            number = numbers.setdefault(record["driver"], len(numbers))
+            return Origin(number, record["seconds"], record.get("source", ""))
+
+        modules = {
+            record[role]: origin(record)
+            for record in self._compiles
+            for role in ("module", "lto_source")
+            if role in record and record.get("driver")
+        }
+        cargo = next(map(origin, self._from_cargo.values()), None)
+        programs = {n: origin(r) for n, r in links.items() if r["driver"] and not cargo}
+        kept = (json.loads(self._records.kept(key).read_bytes()) for key in numbers)
+        invocations = tuple(Invocation(**command) for command in kept)
+        return Commands(invocations, modules, programs, cargo)
 
     def _path_of(self, link: Record) -> str:
         """Cargo links to a name with a hash, and then copies the program."""
@@ -271,9 +302,14 @@ class Assembler:
             earlier=tuple(earlier),
             unfollowed=tuple(self._lineage.unfollowed(link, self._unlinked)),
             rustc_bytes=cargo["own_bytes"] if cargo else None,
+            embedded=tuple(self._embedding.programs_in(name)),
         )
         if link["has_bitcode"] and (cargo or not compiles):
             step = dataclasses.replace(step, front_end="rustc" if cargo else "unknown")
+        elif compiles and not step.unfollowed:
+            clang = self._identify(compiles[0]["clang"])
+            unbuilt = unbuilt_objects(link, self._lineage, self._records, clang)
+            step = dataclasses.replace(step, unbuilt=tuple(unbuilt))
         modules = [
             p.module
             for p in step.pieces
@@ -354,6 +390,7 @@ def _step(
         built_data_bytes=record.get("built_data_bytes"),
         full_regions=record.get("full_regions", {}),
         is_wasm=record.get("is_wasm", False),
+        wasm_opt=record.get("wasm_opt"),
     )
 
 

@@ -1,9 +1,11 @@
 """Captures a Cargo build, whose LTO must happen in lld for us to reach it."""
 
+import json
 import os
 import re
 import shlex
 import shutil
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.corpus.capture.build import run_build, run_to_end
 from compiler_opt.corpus.capture.recorder import FOLDER_VARIABLE
 from compiler_opt.corpus.capture.records import Records
+from compiler_opt.llvm.cargo_config import displaced_rustflags, targets_of
 from compiler_opt.llvm.rust import clang_for_rustc, lto_in_lld
 from compiler_opt.llvm.sizes import measure
 
@@ -38,12 +41,22 @@ def run_cargo(command: Sequence[str], records: Records) -> int:
         )
     if not shutil.which(command[0]):
         raise UserError(f"Cannot run the build: there is no program '{command[0]}'.")
+    for target_name in targets_of(command, Path.cwd()):
+        if "-linux-" not in target_name:
+            raise UserError(
+                f"Cargo builds for {target_name}, and we reach Rust code only where it "
+                "links through a C compiler, as on Linux. Nothing was built."
+            )
+    displaced_rustflags(Path.cwd())  # Refuses flags that a result could not join.
     flags = lto_in_lld(clang_for_rustc(command[0]))
     target, own = records.folder / "target", records.folder / "own"
     places = dict.fromkeys(("CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"), str(target))
     note("Building as Cargo does now...")
+    started = time.monotonic()
     if status := run_to_end(command, {**os.environ, **places}):
         return status
+    seconds = round(time.monotonic() - started, 2)
+    invocation = {"argv": list(command), "directory": os.getcwd()}
     target.mkdir(exist_ok=True)
     target.rename(own)
     wrapper = records.folder / "rustc-wrapper"
@@ -60,6 +73,8 @@ def run_cargo(command: Sequence[str], records: Records) -> int:
                 output=str(output),
                 name=re.sub(r"-[0-9a-f]{16}\b", "", output.name),
                 own_bytes=measure(before).whole.flash,
+                driver=records.keep(json.dumps(invocation).encode()),
+                seconds=seconds,
             )
     if any(re.search(r"plugin-opt=O[013]", " ".join(r["arguments"])) for r in links):
         warn(

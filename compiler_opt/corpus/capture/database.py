@@ -12,10 +12,13 @@ import msgspec
 from compiler_opt.base.documents import Text, read_json
 from compiler_opt.base.errors import UserError
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records, first_error
+from compiler_opt.corpus.command_line import without_flags
 from compiler_opt.llvm.driver import parse_jobs, with_flags
 from compiler_opt.llvm.process import ToolError, run
 
 _WRAPPERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "compiler-opt"}
+# With these, a compile reads a file that an earlier stage writes, and we run none.
+_IN_STAGES = ("-save-temps", "--save-temps", "-no-integrated-cpp", "-fembed-bitcode")
 _FIX = "Generate it again, such as with cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON."
 
 
@@ -84,7 +87,7 @@ def _replay(entry: Entry, records: Records) -> None:
         reason = NOT_CLANG if looks_like_gcc else f"its compiler {compiler} is missing"
         return records.skip(entry.file, reason)
     try:
-        argv = with_flags(entry.argv, ["-###"])
+        argv = with_flags(without_flags(entry.argv, _IN_STAGES), ["-###"])
         listing = run(argv, 60, cwd=entry.directory, env={"CCACHE_DISABLE": "1"})
     except ToolError as error:
         return records.skip(entry.file, f"the compiler failed: {first_error(error)}")

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <regex.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,8 +71,14 @@ __attribute__((constructor)) static void intercept(int Argc, char **Argv) {
   char *Head[] = {Python, "-I", "-S", Path, Kind, (char *)getauxval(AT_EXECFN)};
   char **Command = malloc(sizeof Head + (Argc + 1) * sizeof *Argv);
   memcpy(mempcpy(Command, Head, sizeof Head), Argv, (Argc + 1) * sizeof *Argv);
+  // Ctrl-C waits until the recorder can end without a traceback.
+  sigset_t Interrupt, Before;
+  sigemptyset(&Interrupt);
+  sigaddset(&Interrupt, SIGINT);
+  sigprocmask(SIG_BLOCK, &Interrupt, &Before);
   if (!access(Path, R_OK))
     execv(Python, Command);
+  sigprocmask(SIG_SETMASK, &Before, NULL);
   // The tool runs unrecorded, and the capture learns of that from this file.
   snprintf(Path, PATH_MAX, "%s/was-seen", Folder);
   unlink(Path);

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from compiler_opt.base.files import digest
 from compiler_opt.corpus.capture.archive import archive_members, is_archive, is_thin
 from compiler_opt.corpus.capture.records import Records, first_error
 from compiler_opt.corpus.link_line import (
@@ -45,7 +44,7 @@ def record_link(records: Records, argv: Sequence[str], cwd: Path) -> None:
             _traced(argv, cwd, is_wasm=is_wasm(program)),
             built_bytes=size.text,
             built_data_bytes=size.data,
-            made=digest(program),
+            made=records.keep(program),
             is_wasm=is_wasm(program),
         )
     except ToolError as error:

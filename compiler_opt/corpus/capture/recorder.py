@@ -4,6 +4,7 @@ This starts once for each of the build's commands, so it uses only the standard 
 """
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -15,11 +16,16 @@ from compiler_opt.corpus.capture.edit import Edit
 from compiler_opt.corpus.capture.link_step import record_failed_link, record_link
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
 from compiler_opt.corpus.link_line import is_lld
-from compiler_opt.llvm.driver import parse_jobs, with_flags
+from compiler_opt.llvm.driver import parse_jobs, wasm_opt_level, with_flags
 from compiler_opt.llvm.process import exit_like, run
 from compiler_opt.llvm.response_files import expand_response_files
+from compiler_opt.llvm.sizes import measure
 
 FOLDER_VARIABLE = "COMPILER_OPT_CAPTURE"
+# Tells the tools that clang's driver starts where its own command is kept.
+_DRIVER_VARIABLE = "COMPILER_OPT_DRIVER"
+_DRIVER_READS = """PATH COMPILER_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH
+    CPLUS_INCLUDE_PATH CCC_OVERRIDE_OPTIONS SOURCE_DATE_EPOCH""".split()
 
 
 def main() -> None:
@@ -28,6 +34,7 @@ def main() -> None:
     # Without the variable, the tools that we run for ourselves are left alone.
     records = Records(Path(os.environ.pop(FOLDER_VARIABLE)))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
     @contextlib.contextmanager
     def harmless() -> Iterator[None]:
@@ -41,7 +48,13 @@ def main() -> None:
     with harmless():
         command, cwd = [os.path.abspath(tool), *argv[1:]], Path.cwd()
         edit = Edit(records, command, cwd) if kind == "editor" else None
+        if kind == "clang":
+            _keep_driver_command(records, command, cwd, environment)
     status = subprocess.call(argv, executable=tool, env=environment, close_fds=False)
+    records.origin = {
+        "driver": environment.get(_DRIVER_VARIABLE),
+        "seconds": round(sum(os.times()[2:4]), 2),
+    }
     with harmless():
         if kind == "linker" and status >= 0:
             keeps_empty = not is_lld(command[0])
@@ -54,6 +67,16 @@ def main() -> None:
         elif edit and not status:
             edit.record()
     exit_like(status)
+
+
+def _keep_driver_command(
+    records: Records, argv: Sequence[str], cwd: Path, environment: dict[str, str]
+) -> None:
+    expanded = expand_response_files(argv, cwd)
+    if expanded[1:2] not in (["-cc1"], ["-cc1as"]):
+        read = {name: os.environ[name] for name in _DRIVER_READS if name in os.environ}
+        command = {"argv": expanded, "directory": str(cwd), "environment": read}
+        environment[_DRIVER_VARIABLE] = records.keep(json.dumps(command).encode())
 
 
 def _record_gcc(records: Records, argv: Sequence[str], cwd: Path) -> None:
@@ -71,3 +94,7 @@ def _record_clang(records: Records, argv: Sequence[str], cwd: Path) -> None:
         listing = run(with_flags(argv, ["-###"]), timeout=60)
         if "(in-process)" in listing:
             records.add_job(parse_jobs(listing)[0], cwd, has_run=True)
+        if level := wasm_opt_level(jobs := parse_jobs(listing)):
+            output = os.path.normpath(cwd / jobs[-1][-1])
+            size = measure(Path(output)).text
+            records.add("wasm-opt", output=output, wasm_opt=level, built_bytes=size)

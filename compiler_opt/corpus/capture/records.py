@@ -31,9 +31,11 @@ _ASSEMBLY_SUFFIXES = (".s", ".S", ".sx", ".asm")
 class Records:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        # What every record says of the command that it comes from.
+        self.origin: dict[str, Any] = {}
 
     def add(self, kind: str, **fields: Any) -> None:
-        text = json.dumps({"time": time.time_ns(), **fields})
+        text = json.dumps({"time": time.time_ns(), **self.origin, **fields})
         write_atomically(self.folder / kind / f"{digest(text)}.json", text, sync=False)
 
     def all(self, kind: str) -> Iterator[dict[str, Any]]:

@@ -115,11 +115,12 @@ public:
                 InlineContext Context)
       : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
                         [this](CallBase &Call) { return heuristic(Call); }),
-        Policy(P.Policy), Inliner(Policy.inliner(P.IsLinking)),
+        Policy(P.Policy), Inliner(Policy.inliner(P.isLinking())),
         GoesByAttributes(P.GoesByAttributes),
         IsNetworkAlone(isBeforeLink(Context) &&
                        Policy.BeforeLink == Prelink::Policy),
-        Heuristic(M, FAM, Params, Context), Stack(M, Policy.StackBytes) {
+        Heuristic(M, FAM, Params, Context), Stack(M, Policy.StackBytes),
+        Limits{P.Stock ? &*P.Stock : nullptr, P.stageOf(M)} {
     std::vector<StringRef> Names;
     for (auto [Index, Spec] : enumerate(FeatureMap))
       if (Spec.isElementType<int64_t>() && Spec.getElementCount() == 1) {
@@ -143,16 +144,26 @@ private:
     return Advice->isInliningRecommended();
   }
 
+  std::optional<bool> required(CallBase &Call) {
+    return Limits.required(Call, [&] { return heuristic(Call); });
+  }
+
+  /// For a call that the policy is not asked about. LLVM has not yet ruled out
+  /// those that cannot be inlined, as the heuristic does.
+  bool limitedHeuristic(CallBase &Call) {
+    if (!heuristic(Call))
+      return false;
+    if (Call.hasFnAttr(Attribute::AlwaysInline))
+      return true;
+    std::optional<bool> Required = Limits.required(Call, [] { return true; });
+    return Required ? *Required : Stack.admit(Call, [] { return true; });
+  }
+
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
-    // Earlier policies have no such limit, since their bytes must stay the
-    // same.
-    if (Policy.LinkInlining.empty())
-      return trackedAdvice(Call);
     uint64_t &Spent = Effort[Call.getCaller()->getName()];
     if (Spent > MostEffort)
-      return std::make_unique<UntrackedAdvice>(
-          this, Call, getCallerORE(Call),
-          heuristic(Call) && Stack.admit(Call, [] { return true; }));
+      return std::make_unique<UntrackedAdvice>(this, Call, getCallerORE(Call),
+                                               limitedHeuristic(Call));
     std::unique_ptr<InlineAdvice> Advice = trackedAdvice(Call);
     if (Advice->isInliningRecommended() && !isForcedToStop())
       Spent += getIRSize(*Call.getCaller());
@@ -161,16 +172,17 @@ private:
 
   std::unique_ptr<InlineAdvice> trackedAdvice(CallBase &Call) {
     Function &Caller = *Call.getCaller();
-    if (!GoesByAttributes || isForSize(Caller))
-      return MLInlineAdvisor::getAdviceImpl(Call);
-    if (isForcedToStop())
+    const bool IsForSpeed = GoesByAttributes && !isForSize(Caller);
+    if (isForcedToStop() && (IsForSpeed || required(Call).value_or(false)))
       return Heuristic.getAdvice(Call);
+    if (!IsForSpeed)
+      return MLInlineAdvisor::getAdviceImpl(Call);
     // The features of other calls must still take this one into account, which
     // LLVM can do only for reachable calls.
     bool Inlines =
         FAM.getResult<DominatorTreeAnalysis>(Caller).isReachableFromEntry(
             Call.getParent()) &&
-        heuristic(Call) && Stack.admit(Call, [] { return true; });
+        limitedHeuristic(Call);
     return std::make_unique<UncountedAdvice>(this, Call, getCallerORE(Call),
                                              Inlines);
   }
@@ -196,7 +208,10 @@ private:
         IsLeft || IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
-    Inlines = Inlines && Stack.admit(Call, UsualChoice);
+    else if (Inlines && Limits.keepsExportedCopy(*Call.getCalledFunction()))
+      Inlines = UsualChoice();
+    std::optional<bool> Required = Limits.required(Call, UsualChoice);
+    Inlines = Required ? *Required : Inlines && Stack.admit(Call, UsualChoice);
     if (Record)
       Record->addDecision(Call, Values, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);
@@ -217,6 +232,7 @@ private:
   const bool GoesByAttributes, IsNetworkAlone;
   DefaultInlineAdvisor Heuristic;
   StackGuard Stack;
+  const InliningLimits Limits;
   std::vector<const int64_t *> Sources;
   std::vector<size_t> Columns;
   uint64_t Decisions = 0;
@@ -228,8 +244,6 @@ private:
 void SoundAdvice::renewTree() {
 #if LLVM_VERSION_MAJOR >= 20 && LLVM_VERSION_MAJOR < 23
   auto &Owner = *static_cast<PolicyAdvisor *>(Advisor);
-  if (Owner.Policy.LinkInlining.empty())
-    return; // Earlier policies must keep their bytes.
   Owner.FAM.getResult<DominatorTreeAnalysis>(*Caller).recalculate(*Caller);
   // What is left of the patch adds edges that the tree has already.
   FPU->DomTreeUpdates.clear();
@@ -242,7 +256,7 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
     return !F.isDeclarationForLinker() && isForSize(F);
   });
   Current->IsBeforeLink = isBeforeLink(Context);
-  HasWork &= Current->Policy.decidesInlining(Current->IsLinking);
+  HasWork &= Current->Policy.decidesInlining(Current->isLinking());
   if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
     HasWork = false;
   // Profiles depend on what the early inliner does, so LLVM keeps it from its
@@ -254,9 +268,11 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
 
 /// Called at each extension point that may be a pipeline's first.
 void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
-           bool IsLinking) {
+           Stage First) {
   if (std::exchange(P.HasStarted, true))
     return;
+  P.First = First;
+  const bool IsLinking = P.isLinking();
   const Model &Policy = P.Policy;
 #if LLVM_VERSION_MAJOR < 23
   const bool IsLevelForSize = Level.isOptimizingForSize();
@@ -278,13 +294,11 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
              !(Policy.decidesInlining(IsLinking) || Finishes)) {
     return;
   }
-  P.IsLinking = IsLinking;
   P.IsActive = true;
   Current = &P;
   P.Analyses->registerPass(
       [] { return PluginInlineAdvisorAnalysis(createAdvisor); });
-  if (Policy.Samples || !Policy.Sweeps.empty())
-    Passes.addPass(Prepare(P));
+  Passes.addPass(Prepare(P, Level));
   if (Policy.changesFunctions())
     hookRegisterAllocator();
   if (is_contained(Policy.Sweeps, "outline-calls"))
@@ -299,18 +313,21 @@ registerAdvisor(PassBuilder &Builder, const char *Stem) {
       Pipeline{Stem, Model(Reader(Stem + std::string(".model"))), Builder});
   Builder.registerAnalysisRegistrationCallback(
       [P](ModuleAnalysisManager &Analyses) { P->Analyses = &Analyses; });
-  auto Starter = [P](bool IsLinking) {
+  auto Starter = [P](Stage First) {
     return [=](ModulePassManager &Passes, OptimizationLevel Level, auto...) {
-      start(*P, Passes, Level, IsLinking);
+      start(*P, Passes, Level, First);
     };
   };
-  Builder.registerPipelineStartEPCallback(Starter(false));
+  Builder.registerPipelineStartEPCallback(Starter(Stage::Compile));
   // A ThinLTO back end has no pipeline start.
-  Builder.registerPipelineEarlySimplificationEPCallback(Starter(true));
-  Builder.registerFullLinkTimeOptimizationEarlyEPCallback(Starter(true));
+  Builder.registerPipelineEarlySimplificationEPCallback(
+      Starter(Stage::ThinLink));
+  Builder.registerFullLinkTimeOptimizationEarlyEPCallback(
+      Starter(Stage::FullLink));
   auto End = [P](ModulePassManager &Passes, OptimizationLevel, auto...) {
     if (P->IsActive && P->Policy.finishes())
       Passes.addPass(Finish(*P));
+    Passes.addPass(Protect(*P));
   };
   Builder.registerOptimizerLastEPCallback(End);
   Builder.registerFullLinkTimeOptimizationLastEPCallback(End);

@@ -1,7 +1,8 @@
 // The passes that the plugin adds around the optimiser.
 #pragma once
 
-#include "model.h"
+#include "inlining_limits.h"
+#include "protections.h"
 #include "sweeping.h"
 
 #include <fcntl.h>
@@ -16,7 +17,7 @@ struct Pipeline {
   llvm::ModuleAnalysisManager *Analyses = nullptr;
   bool HasStarted = false;
   bool IsActive = false;
-  bool IsLinking = false;
+  Stage First = Stage::Compile;
   /// Whether its level leaves open which functions are built for size.
   bool GoesByAttributes = false;
   /// Known once the inliner has run.
@@ -24,19 +25,59 @@ struct Pipeline {
   /// A link may run two pipelines in turn. Only the last one's end counts.
   unsigned Ends = 0;
   bool IsInSteps = false;
+  std::optional<StockBuild> Stock;
+
+  bool isLinking() const { return First >= Stage::ThinLink; }
+
+  /// clang gives this flag to the modules that it compiles for LTO.
+  Stage stageOf(const llvm::Module &M) const {
+    return !isLinking() && M.getModuleFlag("EnableSplitLTOUnit")
+               ? Stage::BeforeLink
+               : First;
+  }
 };
 
+/// Runs before the optimiser.
 struct Prepare : llvm::PassInfoMixin<Prepare> {
-  explicit Prepare(const Pipeline &P) : P(P) {}
+  Prepare(Pipeline &P, llvm::OptimizationLevel Level) : P(P), Level(Level) {}
 
   llvm::PreservedAnalyses run(llvm::Module &M, llvm::ModuleAnalysisManager &) {
+    const Model &Policy = P.Policy;
     // A sampled compile is only measured, and debug info is not counted.
-    if (P.Policy.Samples)
+    if (Policy.Samples)
       llvm::StripDebugInfo(M);
-    P.Policy.Left.mark(M);
-    for (const std::string &Action : P.Policy.Sweeps)
+    const Stage When = P.stageOf(M);
+    if ((Policy.mayChangeInlining(When) ||
+         llvm::is_contained(Policy.Sweeps, "for-size")) &&
+        needsStockBuild(M, When)) {
+      P.Stock.emplace(M, P.Builder, Level, When);
+      if (When == Stage::Compile)
+        keepCopies(M, *P.Stock);
+    }
+    if (!Policy.Sweeps.empty())
+      Policy.Left.mark(M);
+    for (const std::string &Action : Policy.Sweeps)
       sweepEarly(M, Action);
     return llvm::PreservedAnalyses::none();
+  }
+
+  Pipeline &P;
+  llvm::OptimizationLevel Level;
+};
+
+/// Runs last, at every level.
+struct Protect : llvm::PassInfoMixin<Protect> {
+  explicit Protect(const Pipeline &P) : P(P) {}
+
+  static bool isRequired() { return true; }
+
+  llvm::PreservedAnalyses run(llvm::Module &M, llvm::ModuleAnalysisManager &) {
+    const Stage When = P.stageOf(M);
+    if (When != Stage::BeforeLink)
+      protect(M, P.Policy);
+    if (When == Stage::Compile && P.Stock)
+      hideNewCopies(M, *P.Stock);
+    return llvm::PreservedAnalyses::all();
   }
 
   const Pipeline &P;
@@ -56,7 +97,7 @@ struct Finish : llvm::PassInfoMixin<Finish> {
       return PreservedAnalyses::all();
     Policy.Left.mark(M);
     for (const std::string &Action : Policy.Sweeps)
-      sweepLate(M, Action, P.Builder, Analyses);
+      sweepLate(M, Action, P.isLinking(), P.Builder, Analyses);
     auto &OfFunctions =
         Analyses.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
     P.IsInSteps = true;

@@ -1,8 +1,13 @@
 // Makes one function of all that the outliner has made. None of it moves the
 // stack pointer, so one unwind entry serves, where an entry each would cost
 // more than most of them save.
+//
+// A piece that uses a symbol which the linker might drop would keep that symbol
+// alive for as long as any other piece is. So it shares a function, in a
+// section of its own, only with the pieces that use the same such symbols.
 #pragma once
 
+#include "kept_symbols.h"
 #include "x86.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
 
@@ -16,30 +21,24 @@ public:
       : M(M), Code(Code), Isa(Code) {}
 
   void join() {
-    std::vector<Fragment> All = numbered();
-    if (All.empty())
-      return;
-    Host = All.front().Own;
-    // Those that end alike become neighbours, the longest first.
-    llvm::stable_sort(All, [](const Fragment &A, const Fragment &B) {
-      return A.Endings > B.Endings;
-    });
-    llvm::DenseMap<const llvm::GlobalValue *, llvm::MCSymbol *> Labels;
-    for (const Fragment &Each : All)
-      Labels[&Each.Own->getFunction()] = place(Each);
-    redirectCalls(Labels);
-    Host->erase(Host->begin());
-    llvm::Function &Whole = Host->getFunction();
-    Whole.setName("compiler_opt.outlined");
-    for (const Fragment &Each : All) {
-      llvm::Function &F = Each.Own->getFunction();
-      Whole.setUWTableKind(
-          std::max(Whole.getUWTableKind(), F.getUWTableKind()));
-      if (Each.Own != Host) {
-        Code.deleteMachineFunctionFor(F);
-        F.eraseFromParent();
-      }
+    using namespace llvm;
+    const KeptSymbols Kept(M, Code);
+    std::map<KeptSymbols::Names, std::vector<Fragment>> Groups;
+    for (Fragment &Each : numbered())
+      Groups[Kept.othersUsedBy(Each.Own->front())].push_back(std::move(Each));
+    DenseMap<const GlobalValue *, MCSymbol *> Labels;
+    for (auto &[Symbols, Group] : Groups) {
+      Host = Group.front().Own;
+      // Those that end alike become neighbours, the longest first.
+      stable_sort(Group, [](const Fragment &A, const Fragment &B) {
+        return A.Endings > B.Endings;
+      });
+      for (const Fragment &Each : Group)
+        Labels[&Each.Own->getFunction()] = place(Each);
     }
+    redirectCalls(Labels);
+    for (auto &[Symbols, Group] : Groups)
+      dropOriginals(Group, /*NeedsSection=*/!Symbols.empty());
   }
 
 private:
@@ -81,14 +80,14 @@ private:
   llvm::MCSymbol *place(const Fragment &Each) {
     using namespace llvm;
     Ending &Whole = Endings[Each.Endings.back()];
-    if (Whole.Start)
+    if (isInHost(Whole))
       return labelOf(*Whole.Start);
     MachineBasicBlock *Block = Host->CreateMachineBasicBlock();
     Host->push_back(Block);
     for (auto [I, Number] : zip(Each.Own->front(), reverse(Each.Endings))) {
       Ending &Rest = Endings[Number];
       unsigned JumpBytes = X86::bytesToJumpBack(Offset - Rest.Offset);
-      if (Rest.Start && JumpBytes < Rest.Bytes) {
+      if (isInHost(Rest) && JumpBytes < Rest.Bytes) {
         Isa.addJump(*Block, labelOf(*Rest.Start));
         Offset += JumpBytes;
         break;
@@ -97,6 +96,37 @@ private:
       Rest.Offset = std::exchange(Offset, Offset + Isa.bytesOf(I));
     }
     return labelOf(Block->front());
+  }
+
+  bool isInHost(const Ending &Copy) const {
+    return Copy.Start && Copy.Start->getMF() == Host;
+  }
+
+  void dropOriginals(llvm::ArrayRef<Fragment> Group, bool NeedsSection) {
+    using namespace llvm;
+    // Only the host has gained blocks.
+    MachineFunction &Own = *find_if(Group, [](const Fragment &Each) {
+                              return Each.Own->size() > 1;
+                            })->Own;
+    Own.erase(Own.begin());
+    // Its many entries read whatever their callers hold in registers.
+    Own.getRegInfo().invalidateLiveness();
+    Function &Whole = Own.getFunction();
+    Whole.setName("compiler_opt.outlined");
+    if (NeedsSection)
+      Whole.setSection((".text." + Whole.getName()).str());
+    // A piece stands for many lines, so its caller's frame gives the line. With
+    // a subprogram, it would take on the last line of the function before it.
+    Whole.setSubprogram(nullptr);
+    for (const Fragment &Each : Group) {
+      Function &F = Each.Own->getFunction();
+      Whole.setUWTableKind(
+          std::max(Whole.getUWTableKind(), F.getUWTableKind()));
+      if (Each.Own != &Own) {
+        Code.deleteMachineFunctionFor(F);
+        F.eraseFromParent();
+      }
+    }
   }
 
   llvm::MCSymbol *labelOf(llvm::MachineInstr &I) {

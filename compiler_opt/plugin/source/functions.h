@@ -23,11 +23,50 @@ bool isOffLimits(const llvm::Function &F) {
          F.hasFnAttribute(LeftAlone);
 }
 
-/// Inline assembly and computed gotos count on details that steps change.
+/// The section that the source asks for, or none. clang itself puts the
+/// constructors of globals in .text.startup.
+llvm::StringRef namedSection(const llvm::GlobalObject &Global) {
+  return Global.getSection() == ".text.startup" ? "" : Global.getSection();
+}
+
+/// For a direct call that inlining would move into another section.
+const llvm::Function *calleeInOtherSection(const llvm::Instruction &I) {
+  auto *Call = llvm::dyn_cast<llvm::CallBase>(&I);
+  const llvm::Function *Callee = Call ? Call->getCalledFunction() : nullptr;
+  return Callee && !Callee->isDeclaration() &&
+                 namedSection(*Callee) != namedSection(*I.getFunction())
+             ? Callee
+             : nullptr;
+}
+
+bool isInterruptHandler(const llvm::Function &F) {
+  return F.hasFnAttribute("interrupt") ||
+         F.hasFnAttribute("no_caller_saved_registers") ||
+         F.getCallingConv() == llvm::CallingConv::X86_INTR;
+}
+
+/// Each of these guards or patches returns and calls, in ways that an outlined
+/// one would escape.
+bool isInstrumented(const llvm::Function &F) {
+  llvm::StringRef Features =
+      F.getFnAttribute("target-features").getValueAsString();
+  return F.hasFnAttribute(llvm::Attribute::FnRetThunkExtern) ||
+         F.hasFnAttribute(llvm::Attribute::SpeculativeLoadHardening) ||
+         F.hasFnAttribute("split-stack") ||
+         F.hasFnAttribute("zero-call-used-regs") ||
+         F.getParent()->getModuleFlag("kcfi") ||
+         llvm::any_of(
+             std::array{"+retpoline", "+lvi", "+harden-sls", "+seses"},
+             [&](const char *Name) { return Features.contains(Name); });
+}
+
+/// Inline assembly, computed gotos and interrupt handlers count on details that
+/// steps change. A step may also add a call of memcpy or the like, which code
+/// in a section of its own may be unable to reach.
 bool takesSteps(const llvm::Function &F) {
   using namespace llvm;
   if (F.isDeclarationForLinker() || !F.hasName() || !isForSize(F) ||
-      isOffLimits(F))
+      isOffLimits(F) || !namedSection(F).empty() || isInterruptHandler(F))
     return false;
   return none_of(F, [](const BasicBlock &B) { return B.hasAddressTaken(); }) &&
          none_of(instructions(F), [](const Instruction &I) {

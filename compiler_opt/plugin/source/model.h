@@ -3,6 +3,7 @@
 
 #include "shards.h"
 #include "step_chooser.h"
+#include "stock_build.h"
 #include "tuning.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -71,7 +72,7 @@ struct Model {
         BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
         Inlining(In), LinkInlining(In), Chooser(In),
         Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
-        Sweeps(readWords(In)), Left(In), Steps(In),
+        Sweeps(readWords(In)), Protections(readWords(In)), Left(In), Steps(In),
         Outlines(In.number<Outlining>()), Variants(readAll<Variant>(In)) {}
 
   const Network &inliner(bool IsLinking) const {
@@ -79,6 +80,11 @@ struct Model {
   }
   bool decidesInlining(bool IsLinking) const {
     return !inliner(IsLinking).empty() || !Overrides.empty() || Logs;
+  }
+  bool mayChangeInlining(Stage When) const {
+    if (When == Stage::BeforeLink && BeforeLink == Prelink::Heuristic)
+      return false;
+    return !inliner(When >= Stage::ThinLink).empty() || !Overrides.empty();
   }
   bool changesFunctions() const {
     return !Steps.empty() || !Variants.empty() || !Chooser.empty() ||
@@ -110,7 +116,7 @@ struct Model {
   /// The code generator needs it when the rest is gone.
   std::shared_ptr<const RegisterAdvice> Registers;
   Tuning Overrides;
-  std::vector<std::string> Sweeps;
+  std::vector<std::string> Sweeps, Protections;
   LeftFunctions Left;
   StepTable Steps;
   Outlining Outlines;

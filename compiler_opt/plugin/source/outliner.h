@@ -3,7 +3,7 @@
 // call and every address. Ours follow those that it gives for AArch64.
 #pragma once
 
-#include "functions.h"
+#include "kept_symbols.h"
 #include "llvm/Config/llvm-config.h"
 
 #if LLVM_VERSION_MAJOR >= 22
@@ -19,32 +19,23 @@ namespace {
 
 constexpr const char *MayBeOutlined = "compiler-opt-outline";
 
-/// Each of these guards or patches returns and calls, in ways that an outlined
-/// one would escape.
-bool isInstrumented(const llvm::Function &F) {
-  llvm::StringRef Features =
-      F.getFnAttribute("target-features").getValueAsString();
-  return F.hasFnAttribute(llvm::Attribute::FnRetThunkExtern) ||
-         F.hasFnAttribute(llvm::Attribute::SpeculativeLoadHardening) ||
-         F.hasFnAttribute("split-stack") ||
-         F.hasFnAttribute("zero-call-used-regs") ||
-         F.getParent()->getModuleFlag("kcfi") ||
-         llvm::any_of(
-             std::array{"+retpoline", "+lvi", "+harden-sls", "+seses"},
-             [&](const char *Name) { return Features.contains(Name); });
-}
-
 /// Tells the code generator, which comes next on this thread and is set up with
 /// no module in sight.
 thread_local bool IsOutlinerWanted;
 
 /// A module with retpolines crashes LLVM if any outliner so much as runs.
-void offerToOutliner(llvm::Module &M) {
+void offerToOutliner(llvm::Module &M, bool IsLinking, bool HasOwnSections) {
   IsOutlinerWanted = llvm::none_of(M, isInstrumented);
-  for (llvm::Function &F : M)
-    if (takesSteps(F) && !F.hasSection() && !F.hasProfileData() &&
+  for (llvm::Function &F : M) {
+    if (takesSteps(F) && !F.hasProfileData() &&
         !F.callsFunctionThatReturnsTwice())
       F.addFnAttr(MayBeOutlined);
+    // LTO has dropped what is dead. Without sections of their own, functions
+    // stay or go together with what is outlined from them.
+    if (!F.isDeclaration() && (IsLinking || F.getName() == "main" ||
+                               !(HasOwnSections || F.hasComdat())))
+      F.addFnAttr(SurelyKept);
+  }
 }
 
 #if LLVM_VERSION_MAJOR >= 22
@@ -52,9 +43,11 @@ void offerToOutliner(llvm::Module &M) {
 /// What the passes before and after the outliner share. A code generator runs
 /// on one thread.
 struct OutlinerRun {
-  explicit OutlinerRun(llvm::MachineModuleInfo &Code) : Isa(Code) {}
+  OutlinerRun(llvm::Module &M, llvm::MachineModuleInfo &Code)
+      : Isa(Code), Kept(M, Code) {}
 
   X86 Isa;
+  KeptSymbols Kept;
   llvm::SmallPtrSet<const llvm::MachineFunction *, 32> Offered;
   /// The objects that give our answers for now, and their own virtual tables.
   llvm::DenseMap<const llvm::TargetInstrInfo *, const void *> Borrowed;
@@ -117,6 +110,10 @@ struct OutlinerAnswers : llvm::TargetInstrInfo {
       Bytes += I.isMetaInstruction() ? 0 : Isa.bytesOf(I);
       Overhead += Isa.startsPair(I) ? X86::BytesToUnpair : 0;
     }
+    // It may need a section, and so an unwind entry, of its own.
+    if (Places.front().getMF()->getFunction().needsUnwindTableEntry() &&
+        !ThisRun->Kept.othersUsedBy(Places.front()).empty())
+      Overhead += X86::UnwindEntryBytes;
     for (outliner::Candidate &Place : Places)
       Place.setCallInfo(0, X86::CallBytes);
     return std::make_unique<outliner::OutlinedFunction>(Places, Bytes, Overhead,
@@ -173,10 +170,31 @@ struct MachineModulePass : llvm::ModulePass {
   }
 };
 
+/// For each repeat, LLVM's outliner goes through all the rest of its block. So
+/// a long block is cut into short ones, which costs no instruction.
+void cutLongBlocks(llvm::MachineFunction &MF, const X86 &Isa) {
+  using namespace llvm;
+  constexpr unsigned MostInstructions = 256;
+  std::vector<MachineInstr *> Ends;
+  for (MachineBasicBlock &Block : MF) {
+    unsigned Count = 0;
+    for (MachineInstr &I :
+         make_range(Block.begin(), Block.getFirstTerminator()))
+      if (!I.isMetaInstruction() && ++Count >= MostInstructions &&
+          !Isa.startsPair(I)) {
+        Ends.push_back(&I);
+        Count = 0;
+      }
+  }
+  // From the last, since a cut moves all that follows it.
+  for (MachineInstr *End : reverse(Ends))
+    End->getParent()->splitAt(*End);
+}
+
 void beforeOutliner(llvm::Module &M, llvm::MachineModuleInfo &Code) {
   using namespace llvm;
-  OutlinerRun &Run = ThisRun.emplace(Code);
-  std::map<size_t, SmallVector<const MachineFunction *, 1>> Twins;
+  OutlinerRun &Run = ThisRun.emplace(M, Code);
+  std::map<size_t, SmallVector<MachineFunction *, 1>> Twins;
   for (Function &F : M)
     if (MachineFunction *MF = Code.getMachineFunction(F))
       // LLVM's own answer knows of the red zone, and of copies in other
@@ -188,8 +206,10 @@ void beforeOutliner(llvm::Module &M, llvm::MachineModuleInfo &Code) {
         Twins[MF->getLandingPads().empty() ? foldingKey(*MF) : hash_value(MF)]
             .push_back(MF);
   for (auto &[Key, Functions] : Twins)
-    if (Functions.size() == 1)
+    if (Functions.size() == 1) {
       Run.Offered.insert(Functions.front());
+      cutLongBlocks(*Functions.front(), Run.Isa);
+    }
   for (Function &F : M)
     if (MachineFunction *MF = Code.getMachineFunction(F))
       OutlinerAnswers::giveFor(*MF);

@@ -3,67 +3,16 @@
 
 #include "outliner.h"
 #include "steps.h"
-#include "llvm/IR/IntrinsicInst.h"
-#include "llvm/IR/Operator.h"
 
 namespace {
 
-/// Whether only loads, of at most this alignment, ever see the address.
-bool isOnlyLoaded(const llvm::Value &Address, llvm::Align Most) {
-  return llvm::all_of(Address.users(), [&](const llvm::User *User) {
-    if (auto *Load = llvm::dyn_cast<llvm::LoadInst>(User))
-      return Load->getAlign() <= Most;
-    return llvm::isa<llvm::GEPOperator>(User) && isOnlyLoaded(*User, Most);
-  });
-}
-
+/// C++ aligns each member function to 2, for the sake of pointers to them. Any
+/// other alignment may be one that the source asks for.
 void tightenAlignment(llvm::Module &M) {
-  for (llvm::GlobalVariable &Table : M.globals()) {
-    if (!Table.hasLocalLinkage() || Table.hasSection())
-      continue;
-    llvm::Align Natural =
-        M.getDataLayout().getABITypeAlign(Table.getValueType());
-    if (Table.getAlign().valueOrOne() > Natural && isOnlyLoaded(Table, Natural))
-      Table.setAlignment(Natural);
-  }
-  // C++ aligns each member function to 2, for the sake of pointers to them.
   for (llvm::Function &F : M)
     if (takesSteps(F) && F.hasLocalLinkage() && !F.hasAddressTaken() &&
-        F.getAlign() == llvm::Align(2))
+        F.getName().starts_with("_Z") && F.getAlign() == llvm::Align(2))
       F.setAlignment(llvm::MaybeAlign());
-}
-
-/// Gives a convention to each function of ours whose every call we can see.
-void changeConventions(llvm::Module &M, llvm::CallingConv::ID Convention,
-                       llvm::function_ref<bool(const llvm::Function &)> Suits) {
-  using namespace llvm;
-  auto MustTail = [](const Instruction &I) {
-    return isa<CallInst>(I) && cast<CallInst>(I).isMustTailCall();
-  };
-  auto IsPlainCall = [&](const User *U) {
-    auto *Call = dyn_cast<CallInst>(U);
-    return Call && !MustTail(*Call) && takesSteps(*Call->getFunction());
-  };
-  // An unwinder restores only the registers of the usual convention.
-  for (Function &F : M)
-    if (F.hasLocalLinkage() && F.getCallingConv() == CallingConv::Fast &&
-        F.doesNotThrow() && !F.isVarArg() && !F.hasAddressTaken() &&
-        !F.hasStructRetAttr() && Suits(F) && takesSteps(F) &&
-        all_of(F.users(), IsPlainCall) && none_of(instructions(F), MustTail)) {
-      F.setCallingConv(Convention);
-      for (User *Call : F.users())
-        cast<CallInst>(Call)->setCallingConv(Convention);
-    }
-}
-
-bool isSmallSharedLeaf(const llvm::Function &F) {
-  return F.hasNUsesOrMore(4) && F.getInstructionCount() < 24 &&
-         llvm::none_of(
-             llvm::instructions(F),
-             [](const llvm::Instruction &I) {
-               return llvm::isa<llvm::CallBase>(I) &&
-                      !llvm::isa<llvm::IntrinsicInst>(I);
-             });
 }
 
 /// What must come before the optimiser.
@@ -77,16 +26,14 @@ void sweepEarly(llvm::Module &M, llvm::StringRef Action) {
 }
 
 /// What comes just before the steps.
-void sweepLate(llvm::Module &M, llvm::StringRef Action,
+void sweepLate(llvm::Module &M, llvm::StringRef Action, bool IsLinking,
                llvm::PassBuilder &Builder,
                llvm::ModuleAnalysisManager &Analyses) {
   using namespace llvm;
   if (Action == "tight-alignment")
     tightenAlignment(M);
   if (Action == "outline-calls")
-    offerToOutliner(M);
-  if (Action == "preserve-most")
-    changeConventions(M, CallingConv::PreserveMost, isSmallSharedLeaf);
+    offerToOutliner(M, IsLinking, Builder.TM->getFunctionSections());
   for (Function &F : M) {
     if (Action == "frame-pointers" && takesSteps(F))
       addFramePointer(F, "non-leaf");
@@ -95,7 +42,7 @@ void sweepLate(llvm::Module &M, llvm::StringRef Action,
   }
   for (GlobalVariable &Constant : M.globals())
     if (Action == "merge-constants" && Constant.isConstant() &&
-        Constant.hasLocalLinkage())
+        Constant.hasLocalLinkage() && !Constant.hasSection())
       Constant.setUnnamedAddr(GlobalValue::UnnamedAddr::Global);
   Analyses.invalidate(M, PreservedAnalyses::none());
   if (Action == "merge-functions") {

@@ -19,6 +19,8 @@ namespace {
 class X86 {
 public:
   static constexpr unsigned CallBytes = 5, BytesToUnpair = 2;
+  /// With its row in the linker's index.
+  static constexpr unsigned UnwindEntryBytes = 28;
 
   explicit X86(llvm::MachineModuleInfo &Code)
       : X86(Code.getTarget(), Code.getContext()) {}

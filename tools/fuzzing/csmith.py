@@ -1,19 +1,19 @@
 """Looks for miscompiles: csmith's programs must print the checksum that they do at -O0.
 
-Needs csmith and libcsmith-dev. For --arm: qemu-user, libc6-dev-armhf-cross and
-libgcc-12-dev-armhf-cross.
+`tools/setup.sh --dev` installs all that it needs.
 """
 
 import argparse
 import collections
 import concurrent.futures
 import dataclasses
-import random
 import shlex
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+
+from random_recipes import RandomRecipe
 
 from compiler_opt.base.command import (
     add_workers_flag,
@@ -24,13 +24,9 @@ from compiler_opt.base.command import (
 )
 from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.llvm.toolchain import Clang, identify
-from compiler_opt.plugin.library import compile_flags, plugin_for, read_outline
-from compiler_opt.plugin.model_file import StepsTask
-from compiler_opt.recipe.catalogue import Entry, catalogue
-from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.plugin.library import plugin_for
 from compiler_opt.recipe.tuning import format_tuning
 
-_STEPS_A_FUNCTION = 8
 _COMPILER_OPT = str(Path(sys.executable).with_name("compiler-opt"))
 _SAME, _ENDLESS = "same", "too slow at -O0"
 
@@ -65,51 +61,16 @@ class _Case:
         )
 
     def random_flags(self) -> list[str]:
-        """Steps for each function, and some flags, all of the default class."""
-        rng, major = random.Random(self.seed), self.clang.major
-
-        def usable(entries: Mapping[str, Entry]) -> list[str]:
-            safe = (name for name, entry in entries.items() if not entry.risk)
-            return [name for name in safe if entries[name].suits(self._triple, major)]
-
-        flags, steps = usable(catalogue().flags), usable(catalogue().steps)
-        # Those that the plugin itself makes are the least tested elsewhere.
-        known = catalogue().flags
-        odds = {n: 0.7 if known[n].sweep else 0.2 for n in flags if not known[n].link}
-        flags = [name for name in odds if rng.random() < odds[name]]
-        if "outline-calls" in flags:
-            flags = [name for name in flags if not known[name].needless_with]
-        recipe = Recipe().changed(over_heuristic=True, flags=frozenset(flags))
-        common = ["-Oz", *recipe.compile_arguments, *["-fno-inline"] * rng.randrange(2)]
-        plugin = plugin_for(self.clang)
-
-        def staged(name: str, task: StepsTask | None = None) -> Path:
-            (self.folder / name).mkdir()
-            return plugin.stage(self.folder / name, recipe, None, False, task)
-
-        library = staged("outline", StepsTask("names"))
-        run(
-            self.command(*common, "-c", "-emit-llvm", *compile_flags(library)),
-            120,
-            cwd=self.folder,
+        own = ["-Oz", *["-fno-inline"] * (self.seed % 2)]
+        levers = RandomRecipe(self.seed, self.clang, self._triple, own)
+        flags = levers.flags_for(
+            plugin_for(self.clang),
+            self.folder,
+            lambda more: run(self.command(*own, *more), 120, cwd=self.folder),
         )
-        weights = [catalogue().steps[name].weight for name in steps]
-        lines = {
-            function.body: tuple(
-                f"{name}={rng.randrange(4096)}"
-                if catalogue().steps[name].is_seeded
-                else name
-                for name in rng.choices(steps, weights, k=_STEPS_A_FUNCTION)
-            )
-            for shard in read_outline(library)
-            for function in shard.functions
-        }
-        if not lines:
-            raise ToolError("no function reached the steps")
-        recipe = recipe.changed(steps=lines)
-        assert recipe.tuning
-        (self.folder / "tuning.txt").write_text(format_tuning(recipe.tuning))
-        return [*common, *compile_flags(staged("steps"))]
+        assert levers.recipe.tuning
+        (self.folder / "tuning.txt").write_text(format_tuning(levers.recipe.tuning))
+        return [*own, *flags]
 
     def shrunk_flags(self) -> list[str]:
         flags = ["-Oz", *["-flto"] * (self.seed % 2)]

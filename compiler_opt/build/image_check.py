@@ -1,0 +1,154 @@
+"""Compares a linked program with the user's own, in all that must stay the same."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from compiler_opt.base.errors import some_of
+from compiler_opt.build.built import Built
+from compiler_opt.build.cache import Blob
+from compiler_opt.build.jobs import Episode
+from compiler_opt.build.kept_symbols import kept_symbols, scripts_of
+from compiler_opt.corpus.link_line import is_shared
+from compiler_opt.corpus.linker_script import wholly_kept_sections
+from compiler_opt.corpus.relink import Link
+from compiler_opt.llvm.call_graph import CallGraph
+from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.llvm.interface import Interface, interface_of
+from compiler_opt.llvm.placement import Crossing, Placement
+from compiler_opt.llvm.process import ToolError
+
+# The class of --allow under which a library may export less.
+_CLOSED_WORLD = "closed-world"
+# Reads a program's code, or raises ToolError.
+ReadCalls = Callable[[Blob], CallGraph]
+
+
+class Harm(NamedTuple):
+    reason: str
+    # The functions that may end it, if they are left to LLVM.
+    culprits: Collection[str] = ()
+
+
+class ImageCheck:
+    """Every build must have kept its programs."""
+
+    def __init__(self, baseline: Built, read_calls: ReadCalls) -> None:
+        self._read_calls = read_calls
+        self._own = {n: _Image(e, read_calls) for n, e in baseline.links.items()}
+
+    def harms(self, built: Built) -> Iterator[Harm]:
+        may_hide = any(f.risk == _CLOSED_WORLD for f in built.recipe.flags.values())
+        for name, episode in built.links.items():
+            own, new = self._own[name], _Image(episode, self._read_calls)
+            if own.episode.file.digest == episode.file.digest:
+                continue
+            found = [*_interface_changes(own.interface, new.interface, may_hide)]
+            if not own.link.step.is_wasm:
+                found += [*_moves(own, new), *_losses(own, new), *_new_paths(own, new)]
+            yield from (Harm(f"{name} {reason}", names) for reason, names in found)
+
+
+class _Image:
+    def __init__(self, episode: Episode, read_calls: ReadCalls) -> None:
+        assert isinstance(episode.unit, Link)
+        self.episode, self.link, self._read_calls = episode, episode.unit, read_calls
+
+    @functools.cached_property
+    def interface(self) -> Interface:
+        program = self.episode.file.path.read_bytes()
+        return interface_of(program, is_shared(self.link.step.arguments))
+
+    @functools.cached_property
+    def placement(self) -> Placement:
+        elf = ElfFile(self.episode.file.path.read_bytes())
+        return Placement(elf, bool(self.episode.regions))
+
+    @functools.cached_property
+    def crossings(self) -> dict[Crossing, set[str]]:
+        try:
+            return self.placement.crossings(self._read_calls(self.episode.file))
+        except ToolError:
+            return {}  # The user is told so where the stack is measured.
+
+    @functools.cached_property
+    def kept_symbols(self) -> list[str]:
+        inputs = ((piece.name, path) for piece, path in self.link.inputs.items())
+        named = kept_symbols(self.link, inputs) | self.episode.kept_by_lto
+        return sorted(named & self.placement.symbols.keys())
+
+    @functools.cached_property
+    def kept_sections(self) -> set[str]:
+        named = set[str]().union(*map(wholly_kept_sections, scripts_of(self.link)))
+        return named & self.placement.section_bytes.keys()
+
+
+def _interface_changes(
+    own: Interface, new: Interface, may_hide: bool
+) -> Iterator[Harm]:
+    changes = {
+        "no longer exports": () if may_hide else own.exports - new.exports,
+        "now also exports": new.exports - own.exports,
+        "now also imports": new.imports - own.imports,
+    }
+    for verb, names in changes.items():
+        if names:
+            yield Harm(f"{verb} {some_of(sorted(names))}", names)
+
+
+def _moves(own: _Image, new: _Image) -> Iterator[Harm]:
+    for name, copies in new.placement.symbols.items():
+        before = own.placement.places_of(name)
+        if before and (moved := [c for c in copies if c.place not in before]):
+            yield Harm(f"moves {name} from {min(before)} to {moved[0].place}")
+
+
+def _losses(own: _Image, new: _Image) -> Iterator[Harm]:
+    """Of what KEEP places. A linker also folds equal constants into one."""
+    before, now = own.placement, new.placement
+    for name in sorted(own.kept_sections):
+        if (size := now.section_bytes.get(name, 0)) != before.section_bytes[name]:
+            yield Harm(
+                f"has {size:,} bytes in {name}, where its script's KEEP had "
+                f"{before.section_bytes[name]:,}"
+            )
+    owners: dict[int, str] = {}
+    for name in own.kept_symbols:
+        old, copies = before.symbols[name], now.symbols.get(name, [])
+        sizes = [
+            sorted(c.size for c in each if not c.is_function) for each in (old, copies)
+        ]
+        if not copies or sizes[0] != sizes[1]:
+            yield Harm(f"loses {name}, which its script places with KEEP")
+            continue
+        twin = owners.setdefault(copies[0].address, name)
+        if before.symbols[twin][0].address != old[0].address:
+            yield Harm(f"folds {name}, which its script places with KEEP, into {twin}")
+
+
+def _new_paths(own: _Image, new: _Image) -> Iterator[Harm]:
+    """Code leaves its section with no symbol moved, if it is inlined or outlined."""
+    if not (special := own.placement.special_code_places):
+        return
+    for crossing, callers in new.crossings.items():
+        if crossing.origin in special and _is_missing(crossing, own, new.placement):
+            yield Harm(
+                f"now calls {crossing.callee} from {crossing.origin}",
+                {crossing.callee, *callers},
+            )
+    for crossing, callers in own.crossings.items():
+        if crossing.destination in special and _is_missing(
+            crossing, new, own.placement
+        ):
+            yield Harm(
+                f"no longer calls {crossing.callee} in {crossing.destination}, so that "
+                f"code may now run from {crossing.origin}",
+                {crossing.callee, *callers},
+            )
+
+
+def _is_missing(crossing: Crossing, image: _Image, names: Placement) -> bool:
+    return crossing not in image.crossings and not any(
+        crossing._replace(callee=alias) in image.crossings
+        for alias in names.aliases_of(crossing.callee)
+    )
