@@ -2,7 +2,7 @@
 
 Each is built as its users would ship it, with LTO, section GC and folding. The first
 run fetches, builds and captures them, which takes about 12 minutes on two cores. Needs
-apt-get, make, cmake, ninja, bison and flex. Each row is kept in ./benchmark.json as it
+apt-get, make, cmake, ninja, bison, flex and QEMU. Each row is kept in ./benchmark.json as it
 comes, and is not measured again.
 """
 
@@ -29,17 +29,11 @@ from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.llvm.sizes import Size, measure
 from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.model_file import encode_model
-from compiler_opt.recipe.folder import load_recipe, save_recipe
+from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.storage import SHIPPED
-from compiler_opt.recipe.tuning import Calls
 
 Row = dict[str, str]
 _TIMED_RUNS = 5
-# symtab.cc instantiates this only implicitly, and other files call it.
-_GOLD_BORROWS = (
-    "_ZNK4gold12Symbol_table19compute_final_valueILi{}EEENS_12Sized_symbolIXT_EE"
-    "10Value_typeEPKS3_PNS0_26Compute_final_value_statusE"
-)
 
 
 def _expect(text: str, output: str) -> str:
@@ -72,6 +66,14 @@ def _run_objdump(program: Path, clang: Clang) -> str:
     return _expect("<main", output_of(program, "-dxs", "/bin/bash"))
 
 
+def _run_firmware(program: Path, clang: Clang) -> str:
+    lines = [
+        f"121-{n % 12 + 1}-{n % 28 + 1} {n}.25 dB\n{n}.5,0x1f\n" for n in range(99)
+    ]
+    board = ["qemu-arm", "-cpu", "cortex-m3", program]
+    return _expect("Mon Feb  1", output_of(*board, input="".join(lines).encode()))
+
+
 def _run_example(program: Path, clang: Clang) -> str:
     return _expect("\n", output_of(program))
 
@@ -82,7 +84,7 @@ class _Program:
     # In the build's folder.
     path: str
     # Checks the program's output, and returns it.
-    run: Callable[[Path, Clang], str] | None
+    run: Callable[[Path, Clang], str]
 
     @property
     def name(self) -> str:
@@ -94,7 +96,7 @@ REAL_PROGRAMS = {
     "libsass": _Program("libsass", "sass", _run_sass),
     "gold": _Program("gold", "gold/ld-new", _run_gold),
     "objdump": _Program("objdump", "binutils/objdump", _run_objdump),
-    "newlib": _Program("newlib", "firmware", None),
+    "newlib": _Program("newlib", "firmware", _run_firmware),
 }
 _EXAMPLES = {
     name: _Program("examples", name, _run_example) for name in example_programs()
@@ -105,8 +107,6 @@ _RESULTS = Path("benchmark.json")
 
 def _run_times(program: _Program, binaries: list[Path], clang: Clang) -> list[str]:
     """The best of several runs of each binary, which must all give one output."""
-    if not program.run:
-        return ["not run"] * len(binaries)
     outputs, best = set(), dict.fromkeys(binaries, float("inf"))
     for binary in binaries * _TIMED_RUNS:
         start = time.perf_counter()
@@ -168,18 +168,9 @@ def _rebuild(name: str, build: Build, promised: Size, policy: str, clang: Clang)
         raise UserError(
             f"A real rebuild of {name} has {real}, and its relink {promised}."
         )
-    if program.run:
-        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-            program.run(build.folder / program.path, clang)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        program.run(build.folder / program.path, clang)
     return {"rebuild": "equal", "build with it (CPU s)": seconds}
-
-
-def _linkable(policy: str) -> str:
-    """The policy, with gold's one fault worked around (docs/results.md)."""
-    folder = Path(tempfile.mkdtemp())
-    keeps = {Calls(_GOLD_BORROWS.format(bits)): False for bits in (32, 64)}
-    save_recipe(load_recipe(policy).with_rules(keeps), folder)
-    return str(folder)
 
 
 def _search(name: str, corpus: Path, flags: argparse.Namespace) -> tuple[str, Row]:
@@ -212,8 +203,6 @@ def _row(name: str, flags: argparse.Namespace, clang: Clang) -> Row:
     corpus, policy, levers = build.corpus(), flags.policy_path, dict[str, str]()
     if flags.tune_minutes or flags.shrink_minutes:
         policy, levers = _search(name, corpus, flags)
-    elif name == "gold":
-        policy = _linkable(policy)
     row, promised = _measure(name, corpus, policy, clang)
     row |= levers
     if flags.time_build:

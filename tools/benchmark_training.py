@@ -91,7 +91,7 @@ def _savings(name: str, policies: Sequence[str | Path]) -> list[float]:
         builder = Builder(selection, collector)
         plain, savings = build_baseline(builder).built, []
         for policy in policies:
-            built = builder.mended(builder.build(load_recipe(policy), plain), plain)
+            built = builder.build(load_recipe(policy), plain)
             if isinstance(built, Failed):
                 raise UserError(f"Under {policy}, {built}")
             savings.append(Comparison.of(plain.size, built.size).saved_percent)

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.build.borrowing import lost_functions
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Episode, Failure, Job, Unit
@@ -18,7 +17,6 @@ from compiler_opt.plugin.flags import check_release
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace, plain_name
-from compiler_opt.recipe.tuning import Calls
 
 
 @dataclasses.dataclass
@@ -165,19 +163,6 @@ class Builder:
             else Built(b.recipe, b.plan, _in_order(b), dict(sorted(b.links.items())))
             for b in builds
         ]
-
-    def mended(
-        self, result: Built | Failed, baseline: Built, *, record: bool = False
-    ) -> Built | Failed:
-        """Adds `keep` rules for the functions that a failed link cannot do without."""
-        while isinstance(result, Failed) and self.collector.compiler.plugin:
-            lost = lost_functions(baseline.compiles, result.compiles)
-            recipe = result.recipe.with_rules({Calls(name): False for name in lost})
-            if recipe.rules == result.recipe.rules:
-                break
-            done = dataclasses.replace(baseline, compiles=result.compiles)
-            result = self.build(recipe, done, record=record)
-        return result
 
     def _run(
         self, wanted: Sequence[_Wanted], done: Mapping[str, Episode], cached: bool

@@ -23,7 +23,7 @@ class Failed:
 
     recipe: Recipe
     failures: Sequence[Failure]
-    # The compiles that did succeed, which may show why a link did not.
+    # The compiles that did succeed.
     compiles: Mapping[str, Episode]
 
     @property

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt.base.errors import some_of
@@ -13,13 +14,18 @@ from compiler_opt.corpus.link_line import is_shared
 from compiler_opt.corpus.linker_script import wholly_kept_sections
 from compiler_opt.corpus.relink import Link
 from compiler_opt.llvm.call_graph import CallGraph
-from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.llvm.elf import ElfFile, is_elf
 from compiler_opt.llvm.interface import Interface, interface_of
 from compiler_opt.llvm.placement import Crossing, Placement
 from compiler_opt.llvm.process import ToolError
 
 # The class of --allow under which a library may export less.
 _CLOSED_WORLD = "closed-world"
+# LLVM calls these in place of others of the C library's, as bcmp for memcmp.
+_SUBSTITUTES = frozenset(
+    """bcmp memchr memcmp memcpy memmove memset stpcpy strchr strcpy strlen fputc fputs
+    fwrite putchar puts calloc""".split()
+)
 # Reads a program's code, or raises ToolError.
 ReadCalls = Callable[[Blob], CallGraph]
 
@@ -43,7 +49,7 @@ class ImageCheck:
             own, new = self._own[name], _Image(episode, self._read_calls)
             if own.episode.file.digest == episode.file.digest:
                 continue
-            found = [*_interface_changes(own.interface, new.interface, may_hide)]
+            found = [*_interface_changes(own, new.interface, may_hide)]
             if not own.link.step.is_wasm:
                 found += [*_moves(own, new), *_losses(own, new), *_new_paths(own, new)]
             yield from (Harm(f"{name} {reason}", names) for reason, names in found)
@@ -58,6 +64,13 @@ class _Image:
     def interface(self) -> Interface:
         program = self.episode.file.path.read_bytes()
         return interface_of(program, is_shared(self.link.step.arguments))
+
+    @functools.cached_property
+    def offered_by_libraries(self) -> set[str]:
+        files = (self.link.inputs[p] for p in self.link.step.files if p.file)
+        contents = filter(is_elf, map(Path.read_bytes, files))
+        libraries = filter(ElfFile.is_shared, contents)
+        return {name for data in libraries for name in interface_of(data, True).exports}
 
     @functools.cached_property
     def placement(self) -> Placement:
@@ -83,13 +96,14 @@ class _Image:
         return named & self.placement.section_bytes.keys()
 
 
-def _interface_changes(
-    own: Interface, new: Interface, may_hide: bool
-) -> Iterator[Harm]:
+def _interface_changes(own: _Image, new: Interface, may_hide: bool) -> Iterator[Harm]:
+    exports, imports = own.interface.exports, new.imports - own.interface.imports
+    if imports & _SUBSTITUTES:
+        imports -= _SUBSTITUTES & own.offered_by_libraries
     changes = {
-        "no longer exports": () if may_hide else own.exports - new.exports,
-        "now also exports": new.exports - own.exports,
-        "now also imports": new.imports - own.imports,
+        "no longer exports": () if may_hide else exports - new.exports,
+        "now also exports": new.exports - exports,
+        "now also imports": imports,
     }
     for verb, names in changes.items():
         if names:

@@ -10,7 +10,7 @@ from compiler_opt.build.jobs import Episode, Job, Part
 from compiler_opt.build.kept_symbols import kept_symbols
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.link_line import is_position_independent
-from compiler_opt.corpus.relink import Link
+from compiler_opt.corpus.relink import BEFORE_WASM_OPT, Link
 from compiler_opt.llvm.elf import parsed
 from compiler_opt.llvm.image import ram_bytes
 from compiler_opt.llvm.regions import Region
@@ -43,6 +43,9 @@ def sized_program(
     assert isinstance(link, Link)
     is_itemized = job.itemize or bool(job.analysis)
     size = measure(output, functions=is_itemized)
+    if link.step.wasm_opt:
+        named = measure(folder / BEFORE_WASM_OPT, functions=is_itemized)
+        size = dataclasses.replace(size, functions=named.functions)
     # A link is exact, where an object's share of one is only expected.
     size = dataclasses.replace(size, exclusive=size.text, shared={}, shared_data={})
     ram = ram_bytes(output.read_bytes())

@@ -92,9 +92,12 @@ def for_relink(
             is_lld(linker) or "-plugin-opt" not in arg
         ):
             kept.append(arg)
-    # wasm-ld can do that only without debug sections.
-    needs_stripping = "--compress-relocations" in kept and "--strip-debug" not in kept
-    return kept + ["--strip-debug"] * needs_stripping
+    # wasm-ld compresses only without debug sections, and wasm-opt then does more.
+    is_stripped = "wasm" in Path(linker).name and any(
+        a in ("-s", "--strip-all") for a in arguments
+    )
+    needs_stripping = is_stripped or "--compress-relocations" in kept
+    return kept + ["--strip-debug"] * (needs_stripping and "--strip-debug" not in kept)
 
 
 def named_files(arguments: Sequence[str], cwd: Path) -> list[Path]:

@@ -28,6 +28,8 @@ from compiler_opt.llvm.toolchain import Clang
 _LINKER_NAME = re.compile(r"(.*-)?(ld|mold)(\.[a-z]+)?(-\d+)?")
 _EDITOR_NAME = re.compile(r"(.*-)?(objcopy|strip)(-\d+)?")
 _SNIFFED_BYTES = 512
+# In a link's scratch folder. wasm-opt drops the names that this file has.
+BEFORE_WASM_OPT = "linked.wasm"
 
 # Runs a command in a folder, and returns what it printed or raises ToolError.
 Run = Callable[[list[str], Path], str]
@@ -144,9 +146,8 @@ def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
 def _optimize_wasm(tree: "_Tree", level: str, program: Path) -> None:
     if not (tool := tree.clang.tool("wasm-opt")):
         raise ToolError("its build ran wasm-opt, which is missing (install binaryen)")
-    # We need its names. To keep DWARF as well, it would leave out passes.
-    flags = ["--strip-dwarf", level, "--debuginfo"]
-    tree.run_command([tool, str(program), *flags, "-o", str(program)], tree.cwd)
+    linked = program.rename(tree.scratch / BEFORE_WASM_OPT)
+    tree.run_command([tool, str(linked), level, "-o", str(program)], tree.cwd)
 
 
 @dataclasses.dataclass(frozen=True)

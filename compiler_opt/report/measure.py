@@ -7,7 +7,6 @@ from pathlib import Path
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.build.baseline import build_baseline
-from compiler_opt.build.borrowing import lost_functions
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
@@ -26,7 +25,6 @@ from compiler_opt.plugin.flags import unapplied
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import applied_rules
-from compiler_opt.recipe.tuning import TUNING_FILE, Calls, format_tuning
 from compiler_opt.report.footprint import Footprints, measure_footprints
 from compiler_opt.report.measurement import Measurement, ProgramSizes, TuningUse
 from compiler_opt.report.treatment import treatments_in
@@ -55,7 +53,11 @@ def measure_recipe(
     records = bool(recipe.rules or (explains and recipe.inlines))
     after = builder.build(recipe, before, record=records, cached=True)
     if isinstance(after, Failed):
-        raise _fails_with_recipe(after, before)
+        raise UserError(
+            f"The programs build without the policy, but not with it. {after}\nIf it "
+            "timed out, raise --compilation_timeout. Otherwise, `compiler-opt tune` "
+            "searches only among builds that work."
+        )
     if output_dir:
         write_programs(builder, before, output_dir / "baseline")
         write_programs(builder, after, output_dir / "policy")
@@ -109,25 +111,6 @@ def _hash_of(recipe: Recipe) -> str:
     if recipe.policy:
         return policy_hash(recipe.policy)
     return recipe.foreign.digest if recipe.foreign else ""
-
-
-def _fails_with_recipe(failed: Failed, before: Built) -> UserError:
-    message = f"The programs build without the policy, but not with it. {failed}"
-    if not failed.recipe.foreign and (
-        lost := lost_functions(before.compiles, failed.compiles)
-    ):
-        mended = failed.recipe.with_rules({Calls(function): False for function in lost})
-        assert mended.tuning
-        return UserError(
-            f"{message}\nThe policy inlines away a template instance that other files "
-            "call and cannot instantiate. Instantiate it explicitly, or use "
-            f"`compiler-opt tune`, or put this {TUNING_FILE} beside the policy:\n\n"
-            f"{format_tuning(mended.tuning)}"
-        )
-    return UserError(
-        f"{message}\nIf it timed out, raise --compilation_timeout. Otherwise, "
-        "`compiler-opt tune` searches only among builds that work."
-    )
 
 
 def _unreached(builder: Builder, recipe: Recipe) -> Iterator[str]:

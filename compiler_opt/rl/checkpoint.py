@@ -18,7 +18,6 @@ from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_size, digest, write_atomically
 from compiler_opt.corpus.corpus import LARGE_CORPUS, Module
 from compiler_opt.recipe.policy import Policy
-from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import from_document, to_document
 from compiler_opt.rl.evaluator import Evaluation
 from compiler_opt.rl.units import Units
@@ -104,10 +103,6 @@ class State:
     # The shared functions that each module last kept, and the learner's variables.
     kept: dict[str, frozenset[int]] = dataclasses.field(default_factory=dict)
     arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-
-    @property
-    def best_recipe(self) -> Recipe:
-        return self.best_evaluation.recipe(self.best)
 
     def follow(self, units: Units) -> None:
         """Goes over to these units, from the modules or links of an earlier part."""

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 
-from compiler_opt.build.borrowing import borrowed_functions
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
@@ -11,7 +10,6 @@ from compiler_opt.build.comparison import Comparison
 from compiler_opt.llvm.sizes import Size
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.tuning import Calls
 from compiler_opt.rl.units import Units
 
 
@@ -25,19 +23,12 @@ class Evaluation:
     is_estimate: bool = True
     # Whether it is of whole builds, and not of a sample of the modules.
     by_builds: bool = False
-    # The functions that the policy must leave, or else a link fails.
-    kept: tuple[str, ...] = ()
 
     def beats(self, other: "Evaluation") -> bool:
         # The total decides: in a small corpus, the held-out modules are too few to
         # rank policies, and the trained ones are code that the user ships.
         is_smaller = self.total.after < other.total.after
         return not self.failed and (is_smaller or bool(other.failed))
-
-    def recipe(self, policy: Policy) -> Recipe:
-        """What gives this size."""
-        keeps = {Calls(name): False for name in self.kept}
-        return Recipe(policy).with_rules(keeps) if keeps else Recipe(policy)
 
     def metrics(self) -> dict[str, float]:
         if self.failed:
@@ -66,15 +57,10 @@ class Evaluator:
         else:
             self._builder, self._baseline = _estimated(units, collector, sample)
             self.names = [name for name in sample if name in self._baseline.compiles]
-        # With their decisions, only the few modules that a mend touches are redone.
-        self._records = bool(
-            units.baseline and borrowed_functions(self._baseline.compiles)
-        )
 
     def __call__(self, collector: Collector, policy: Policy) -> Evaluation:
         builder, before = self._builder.on(collector), self._baseline
-        result = builder.build(Recipe(policy), before, record=self._records)
-        result = builder.mended(result, before, record=self._records)
+        result = builder.build(Recipe(policy), before)
         after, failed = (
             (before, result.units) if isinstance(result, Failed) else (result, ())
         )
@@ -86,7 +72,6 @@ class Evaluator:
             failed,
             before.is_estimate,
             bool(before.links),
-            tuple(sorted(calls.callee for calls in after.recipe.rules)),
         )
 
     def _held_out_size(self, built: Built) -> Size:

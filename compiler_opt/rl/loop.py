@@ -230,13 +230,10 @@ class _Run:
     def finish(self, reason: str) -> None:
         state = self._state
         note(f"Stopped: {reason}. Exporting the best policy...")
-        self._directory.withdraw_tuning()
         if self._settings.problem == INLINING:
             self._learner.export(state.best, self._directory.root)
         self._update_counters()
-        self._directory.publish(
-            state.best_recipe, summarize(state, self._corpus, reason)
-        )
+        self._directory.publish(state.best, summarize(state, self._corpus, reason))
         show_verdict(state, self._corpus, self._directory.root)
 
     def _rng(self, round_number: int, stream: int) -> np.random.Generator:
@@ -343,4 +340,4 @@ class _Run:
         state.arrays = self._learner.arrays()
         is_best, self._saved_best = state.best is not self._saved_best, state.best
         self._directory.save(state, is_best, self._settings.keep_checkpoints)
-        self._directory.publish(state.best_recipe, summarize(state, self._corpus, None))
+        self._directory.publish(state.best, summarize(state, self._corpus, None))

@@ -1,7 +1,6 @@
 """The files that a run keeps in its `root_dir`."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,9 @@ import gin
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import staged_directory, write_atomically
 from compiler_opt.base.gin_files import for_keeping
-from compiler_opt.recipe.folder import save_recipe, set_tuning_aside
-from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.storage import POLICY_DIRS, POLICY_FILE, to_text
-from compiler_opt.recipe.tuning import TUNING_FILE, format_tuning
+from compiler_opt.recipe.folder import set_tuning_aside
+from compiler_opt.recipe.policy import Policy
+from compiler_opt.recipe.storage import POLICY_DIRS, POLICY_FILE, save_policy, to_text
 from compiler_opt.rl.checkpoint import Identity, State, save_checkpoint
 from compiler_opt.rl.history import HISTORY_DIR, History
 
@@ -38,8 +36,6 @@ class RunDirectory:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._events: Any = None
-        # The text of the tuning that the best policy needs, if it needs one.
-        self._own_tuning: str | None = None
         self._history = History(root / CHECKPOINT_FILE)
 
     def load(self, identity: Identity) -> State | None:
@@ -60,7 +56,6 @@ class RunDirectory:
                 f"--gin_bindings=\"train_eval.warmstart_policy_dir='{self.root}'\"."
             )
         self._drop_metrics_after(state.round)
-        self._own_tuning = _tuning_text(state.best_recipe)
         return state
 
     def save(self, state: State, is_best: bool, keep_last: int) -> None:
@@ -89,38 +84,17 @@ class RunDirectory:
         if self._events:
             self._events.close()
 
-    def withdraw_tuning(self) -> None:
-        """Removes our own tuning. Any other is the user's, and must not be lost."""
-        for path in (self.root / name / TUNING_FILE for name in POLICY_DIRS):
-            if self._own_tuning and _text_of(path) == self._own_tuning:
-                path.unlink()
-
-    def publish(self, recipe: Recipe, summary: Mapping[str, Any]) -> None:
-        """Makes `recipe` usable now, without the seconds that an export takes."""
-        assert recipe.policy
-        if (tuning := _tuning_text(recipe)) != self._own_tuning:
-            self.withdraw_tuning()
-        self._own_tuning = tuning
+    def publish(self, policy: Policy, summary: Mapping[str, Any]) -> None:
+        """Makes `policy` usable now, without the seconds that an export takes."""
         for folder in (self.root / name for name in POLICY_DIRS):
             file = folder / POLICY_FILE
-            if file.exists() and file.read_text() == to_text(recipe.policy):
-                if tuning and not (folder / TUNING_FILE).exists():
-                    save_recipe(recipe, folder)
+            if file.exists() and file.read_text() == to_text(policy):
                 continue
-            if not tuning or _text_of(folder / TUNING_FILE) != tuning:
-                set_tuning_aside(folder)
+            set_tuning_aside(folder)
             if (folder / "saved_model.pb").exists():
                 # The exported models are of an older policy, and must go with it.
                 with staged_directory(folder, replace=True) as staged:
-                    save_recipe(recipe, staged)
+                    save_policy(policy, staged)
             else:
-                save_recipe(recipe, folder)
+                save_policy(policy, folder)
         write_atomically(self.root / SUMMARY_FILE, json.dumps(summary, indent=2) + "\n")
-
-
-def _tuning_text(recipe: Recipe) -> str | None:
-    return format_tuning(recipe.tuning) if recipe.tuning else None
-
-
-def _text_of(path: Path) -> str | None:
-    return os.fsdecode(path.read_bytes()) if path.exists() else None

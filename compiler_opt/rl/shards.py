@@ -52,9 +52,6 @@ def shard_units(builder: Builder, problem: FunctionProblem, fixed: Policy) -> Un
     plain = build_baseline(cutter).built
     built = cutter.build(Recipe(fixed), plain, shards=True, cached=True)
     if isinstance(built, Failed):
-        mended = cutter.mended(built, plain).recipe
-        built = cutter.build(mended, plain, shards=True, cached=True)
-    if isinstance(built, Failed):
         raise UserError(f"Under the warm start, {built}")
     every, kept = list(shards_of(built)), collections.defaultdict(list)
     for family in families_of(built, every):

@@ -96,6 +96,4 @@ def show_verdict(state: State, corpus: Selection, root: Path) -> None:
     show(f"  This is{kind} the {_measured_on(state, corpus)}.")
     if state.held_out:
         show(f"  The held-out modules alone are estimated to be {best.held_out}.")
-    if best.kept:
-        show(f"  A link needs {some_of(best.kept)}, which a tuning beside it keeps.")
     show(f"Policy: {root / GREEDY_POLICY_DIR}")

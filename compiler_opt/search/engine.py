@@ -266,9 +266,7 @@ class Engine:
         self._folder.keep_tuning_unless(format_tuning(old.tuning or Tuning()))
         if search.links is None:  # Version 1, whose sizes may be of another link.
             alone = self._starter.fitted(Recipe(old.policy))
-            untuned = builder.mended(
-                builder.build(alone, self._baseline), self._baseline
-            )
+            untuned = builder.build(alone, self._baseline)
             self._note_start(search, untuned if isinstance(untuned, Built) else None)
             search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
         self._guard.accept(built)

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from compiler_opt.build.borrowing import borrowed_functions
 from compiler_opt.build.built import Built
 from compiler_opt.corpus.relink import Link
 from compiler_opt.problems.inlining.calls import Call, Namer, Reach
@@ -86,13 +85,7 @@ class Moves:
             if not (is_among(call.callee, left) or is_among(call.caller, left))
         ]
         by_callee = _grouped(open_calls, "callee")
-        borrowed = borrowed_functions(build.compiles)
-        moves = (
-            self._move(*found)
-            for sites in by_callee
-            if sites[0].callee not in borrowed
-            for found in _ways(sites)
-        )
+        moves = (self._move(*found) for sites in by_callee for found in _ways(sites))
         self.untried = [m for m in moves if m.situation not in tried.get(m.rule, ())]
 
     def _move(self, calls: Calls, inlines: bool, sites: Sequence[Call]) -> Move:

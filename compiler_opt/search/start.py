@@ -141,7 +141,6 @@ class Starter:
 
     def _build(self, recipes: Sequence[Recipe], base: Built) -> list[Built | None]:
         builds = self.builder.build_all(recipes, base, record=True, cached=True)
-        builds = [self.builder.mended(built, base, record=True) for built in builds]
         for built in builds:
             if isinstance(built, Failed):
                 note(f"One start is rejected, since {built}")

@@ -3,7 +3,11 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compiler_opt.corpus.linker_script import rerooted_script
+from compiler_opt.corpus.linker_script import (
+    keep_patterns,
+    rerooted_script,
+    wholly_kept_sections,
+)
 
 ROOT, INPUTS = Path("/r"), {"/b/a.o", "/b/lib x.a"}
 # Each piece of a script, and what it becomes.
@@ -36,3 +40,28 @@ def test_the_linker_itself_moves_the_inputs_of_a_script_in_its_sysroot():
     assert (
         rerooted_script(script, INPUTS, ROOT, "/b") == "INPUT(/a.o) INCLUDE /r/b/x.ld"
     )
+
+
+# Each output section, what its KEEP takes, and whether it holds nothing else.
+SECTIONS = {
+    ".a : { KEEP(*(.x .y*)) } > FLASH": ([("*", (".x", ".y*"))], ".a"),
+    ".b 0x100: { s = .; KEEP (*(SORT_BY_NAME(.h.*))) }": ([("*", (".h.*",))], ".b"),
+    ".c : { KEEP(*(EXCLUDE_FILE(*e.o) .v)) *(.text*) }": ([("*", (".v",))], None),
+    ".d : { . = ALIGN(4); KEEP(boot.o) }": ([("boot.o", ("*",))], None),
+    ".e : { /* KEEP(*(.z)) */ *(.z) }": ([], None),
+}
+
+
+@given(st.lists(st.sampled_from(sorted(SECTIONS)), unique=True))
+def test_what_keep_takes_is_found(chosen):
+    script = "SECTIONS {\n" + "\r\n".join(chosen) + "}"
+    assert list(keep_patterns(script)) == [p for s in chosen for p in SECTIONS[s][0]]
+    names = wholly_kept_sections(script) & {".a", ".b", ".c", ".d", ".e"}
+    assert names == {SECTIONS[each][1] for each in chosen} - {None}
+
+
+@given(st.lists(st.sampled_from(["KEEP", "EXCLUDE_FILE", "SORT", *"(){}*:", ".a"])))
+def test_a_broken_script_gives_only_its_own_words(words):
+    script = " ".join(words)
+    assert all(pattern.file in words for pattern in keep_patterns(script))
+    assert wholly_kept_sections(script) <= {*words, ""}

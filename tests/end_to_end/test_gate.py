@@ -80,7 +80,7 @@ def test_a_name_stays_text_in_a_table(name):
     assert code.content == name.replace("\n", " ").replace("\x1b", "\\x1b")
 
 
-def test_a_shared_library_that_loses_exports_gets_a_warning(tmp_path, always):
+def test_a_shared_librarys_footprint_adds_up(tmp_path, always):
     source = """
         inline int twice(int x) { volatile int v = x; return v * v + v / 3 - v % 7; }
         int sum(int x) { return twice(x) + twice(x + 1); }"""
@@ -88,7 +88,7 @@ def test_a_shared_library_that_loses_exports_gets_a_warning(tmp_path, always):
     result = evaluate(
         Project(tmp_path, steps, {"sum.cpp": source}).capture().corpus, always
     )
-    assert "no longer exports _Z5twicei." in result["caveats"][0]
+    assert not result["is_harmed"]
     sizes = result["programs"][0]["footprint"]["policy"]
     assert sum(sizes["kinds"].values()) == result["policy_flash_bytes"]
     assert sizes["kinds"]["dynamic linking"] and sizes["kinds"]["unwind tables"]

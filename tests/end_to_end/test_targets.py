@@ -157,7 +157,7 @@ def test_rust(tmp_path):
     before = linked_size(tmp_path / "own/release/app").flash
     printed, app = follow_recipe("Cargo", tmp_path), tmp_path / "target/release/app"
     assert f"Cargo makes it now, at {before:,} bytes" in printed
-    assert (tmp_path / ".cargo/config.toml").read_text() in printed
+    assert "gave exactly this size" in printed and "--cargo >> .cargo" in printed
     search = json.loads((tmp_path / "small/search.json").read_text())
     assert linked_size(app) == sizes_in(search, "policy")
     assert linked_size(app).flash < before

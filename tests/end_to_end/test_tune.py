@@ -242,12 +242,9 @@ def test_an_instantiation_that_another_module_counts_on_stays(tmp_path):
 
 def test_a_template_instance_that_another_file_borrows_is_kept(always, tmp_path):
     project = borrower(tmp_path).capture()
-    flags = ["--data_path=corpus", f"--policy_path={always}"]
-    error = cli("evaluate", *flags, cwd=tmp_path, status=1).stderr
-    assert "but not with it" in error and "keep   _Z5twiceIiET_S0_" in error
-
-    cli("tune", *flags, "--output_dir=tuned", "--max_compiles=30", cwd=tmp_path)
-    project.rebuild(tmp_path / "tuned")
+    assert project.rebuild(always) == sizes_in(
+        evaluate(project.corpus, always), "policy"
+    )
     run(tmp_path / "app", status=8)
 
 

@@ -1,7 +1,8 @@
 import pytest
 
-from compiler_opt.recipe.policy import LINK_INLINING
-from compiler_opt.recipe.storage import save_policy
+from compiler_opt.recipe.folder import save_recipe
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.tuning import Calls
 from tests.support import VERSIONS, constant_policy, policy_flags, run
 
 # Inlining splits a landing pad that is in a loop.
@@ -36,9 +37,12 @@ pad:
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_split_landing_pad_does_not_crash_the_link(tmp_path, version):
-    always = constant_policy(True)
-    save_policy(always.with_network(LINK_INLINING, always), tmp_path / "policy")
+@pytest.mark.parametrize("start", ["network", "rule"])
+def test_a_split_landing_pad_does_not_crash_the_link(tmp_path, version, start):
+    recipe = Recipe(constant_policy(True))
+    if start == "rule":
+        recipe = recipe.changed(over_heuristic=True, rules={Calls("callee"): True})
+    save_recipe(recipe, tmp_path / "policy")
     flags = policy_flags(tmp_path / "policy", version, "--link")
     run(f"llvm-as-{version}", "-o", "pad.bc", cwd=tmp_path, input=LOOPING_PAD)
     link = [f"clang-{version}", "-flto", "-fuse-ld=lld", "-shared", "-nostdlib"]

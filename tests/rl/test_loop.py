@@ -344,10 +344,9 @@ def test_a_run_keeps_what_a_link_needs_and_never_loses_a_users_tuning(tmp_path, 
         project.corpus, root, ScriptedLearner(ALWAYS), num_policy_iterations=0
     )
     tuning = root / "saved_policy/tuning.txt"
-    assert "keep   _Z5twiceIiET_S0_" in tuning.read_text()
     assert sizes_in(summary, "policy") == project.rebuild(root)
 
-    tuning.write_text(mine := tuning.read_text() + "keep mine\n")
+    tuning.write_text(mine := "compiler_opt tuning 2\nstart policy\nkeep mine\n")
     run_loop(project.corpus, root, BetterLearner(), num_policy_iterations=1)
     assert (root / "tuning.old.txt").read_text() == mine and not tuning.exists()
     assert "set aside" in capsys.readouterr().err
@@ -360,3 +359,20 @@ def test_a_run_keeps_what_a_link_needs_and_never_loses_a_users_tuning(tmp_path, 
 class BetterLearner(ScriptedLearner):
     def restore(self, policy, arrays):
         self.policies = [policy, NEVER]
+
+
+def test_a_compile_that_never_ends_does_not_hold_up_a_run(corpus, tmp_path):
+    stalls = tmp_path / "stalls"
+    launcher = script(
+        tmp_path / "tool", f'[ -e {stalls} ] && exec sleep 500; exec "$@"'
+    )
+
+    class Stalling(ScriptedLearner):
+        def learn(self, rollouts, rng):
+            stalls.touch()
+            return super().learn(rollouts, rng)
+
+    summary = run_loop(
+        corpus, tmp_path / "run", Stalling(NEVER), launcher=launcher, max_minutes=0.25
+    )
+    assert summary["stop_reason"].endswith("in a round") and summary["seconds"] < 60

@@ -1,5 +1,5 @@
 // A data logger that uses the parts of a C library that firmware commonly does.
-// It is linked and measured, and not run.
+// It reads and writes by Linux's system calls, so that qemu-arm can run it.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,17 @@
 #include <sys/time.h>
 #include <time.h>
 
-#define UART (*(volatile char *)0x40004400)
+enum { Exit = 1, Read = 3, Write = 4 };
+
+static int ask_host(int request, int file, const char *data, int size) {
+  register int first __asm__("r0") = file, third __asm__("r2") = size;
+  register const char *second __asm__("r1") = data;
+  __asm__ volatile("push {r7}; mov r7, %3; svc 0; pop {r7}"
+                   : "+r"(first)
+                   : "r"(second), "r"(third), "r"(request)
+                   : "memory");
+  return first;
+}
 
 static int compare(const void *a, const void *b) {
   double x = *(const double *)a, y = *(const double *)b;
@@ -45,8 +55,10 @@ void reset(void) {
   exit(0);
 }
 
-int _read(int file, char *data, int size) { return *data = UART, 1; }
-int _write(int file, const char *data, int size) { return UART = *data, 1; }
+int _read(int file, char *data, int size) { return ask_host(Read, 0, data, size); }
+int _write(int file, const char *data, int size) {
+  return ask_host(Write, 1, data, size);
+}
 int _close(int file) { return -1; }
 int _fstat(int file, struct stat *status) { return -1; }
 int _getpid(void) { return 1; }
@@ -58,7 +70,7 @@ int _open(const char *path, int flags, int mode) { return -1; }
 
 void _exit(int status) {
   for (;;)
-    UART;
+    ask_host(Exit, status, NULL, 0);
 }
 
 void *_sbrk(int more) {

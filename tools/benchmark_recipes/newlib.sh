@@ -1,4 +1,4 @@
-# newlib for Cortex-M3, by its own configure and make, linked into a firmware image.
+# newlib for Cortex-M3, by its own configure and make, linked into a firmware that can run.
 tar -xf "$PACKAGES"/usr/src/newlib/newlib-*.tar.xz --one-top-level=source --strip-components=1
 CC="$CC --target=thumbv7m-none-eabi -mcpu=cortex-m3 -std=gnu17 -w -Wno-error=implicit-function-declaration -Wno-error=int-conversion"
 source/newlib/configure --host=arm-none-eabi --disable-{multilib,newlib-supplied-syscalls} \

@@ -19,24 +19,21 @@ bool isExportedIfKept(const llvm::GlobalValue &Global) {
          isForSharedLibrary(*Global.getParent());
 }
 
-/// Whether a file that sees only the template's declaration may call this
-/// instance. What is declared inline, or is in the standard library, has its
-/// definition wherever it is called.
+/// Whether a file that sees only its declaration may call this copy. The
+/// standard library's headers define a function wherever it is called.
 bool mayBeBorrowed(const llvm::GlobalValue &Global) {
   using namespace llvm;
-  auto *F = dyn_cast<Function>(&Global);
-  if (!F || !F->hasLinkOnceLinkage() || F->getName().starts_with("_ZZ") ||
-      F->hasFnAttribute(Attribute::InlineHint))
+  if (!isa<Function>(Global) || !Global.hasLinkOnceLinkage() ||
+      Global.getName().starts_with("_ZZ"))
     return false;
-  const std::string Mangled = F->getName().str();
+  const std::string Mangled = Global.getName().str();
   ItaniumPartialDemangler Parts;
   if (Parts.partialDemangle(Mangled.c_str()) || !Parts.isFunction())
-    return false;
+    return !StringRef(Mangled).starts_with("__");
   std::unique_ptr<char, decltype(&free)> Text(
       Parts.getFunctionName(nullptr, nullptr), free);
   StringRef Name = Text.get();
-  return Name.contains('<') && !Name.starts_with("std::") &&
-         !Name.starts_with("__gnu_cxx::");
+  return !Name.starts_with("std::") && !Name.starts_with("__gnu_cxx::");
 }
 
 /// Mach-O and COFF have other rules for what is exported.

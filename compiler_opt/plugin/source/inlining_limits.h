@@ -11,9 +11,6 @@ namespace {
 /// more or less than its author saw it to be.
 bool dependsOnInlining(const llvm::Function &F) {
   using namespace llvm;
-  // C's inline function need not have a definition anywhere else.
-  if (F.hasAvailableExternallyLinkage() && !F.getName().starts_with("_"))
-    return true;
   return any_of(instructions(F), [](const Instruction &I) {
     auto *Call = dyn_cast<CallBase>(&I);
     return Call &&
@@ -73,7 +70,8 @@ struct InliningLimits {
         isOfferedIfKept(Callee))
       return false;
     if (isInterruptHandler(Caller) || !areHardenedAlike(Caller, Callee) ||
-        foldsToConstant(Call) || dependsOnInlining(Callee))
+        isFromLibrary(Callee) || foldsToConstant(Call) ||
+        dependsOnInlining(Callee))
       return Heuristic();
     return std::nullopt;
   }
@@ -82,6 +80,13 @@ struct InliningLimits {
   bool keepsExportedCopy(const llvm::Function &F) const {
     return Stock && When == Stage::Compile && F.hasWeakODRLinkage() &&
            !F.hasHiddenVisibility() && isForSharedLibrary(*F.getParent());
+  }
+
+  /// Whether to inline it decides what the program imports, or for an inline
+  /// function of C's, whether it links. ThinLTO borrows the program's own too.
+  bool isFromLibrary(const llvm::Function &F) const {
+    return F.hasAvailableExternallyLinkage() &&
+           !(When == Stage::ThinLink && F.isDSOLocal());
   }
 
   const StockBuild *Stock;
