@@ -2,8 +2,8 @@
 
 Each is built as its users would ship it, with LTO, section GC and folding. The first
 run fetches, builds and captures them, which takes about 12 minutes on two cores. Needs
-apt-get, make, cmake, ninja, bison, flex and QEMU. Each row is kept in ./benchmark.json as it
-comes, and is not measured again.
+apt-get, make, cmake, ninja, bison, flex and QEMU. Each row is kept in ./benchmark.json
+as it comes, and is not measured again.
 """
 
 import argparse

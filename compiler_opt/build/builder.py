@@ -115,8 +115,7 @@ class Builder:
     def plan_for(self, recipe: Recipe) -> Plan:
         """A recipe may bring LTO, or reach the code that was built for speed."""
         reaches = recipe.adds_lto or recipe.compile_arguments or recipe.protections
-        reaches = reaches or "for-size" in recipe.sweeps
-        key = recipe.adds_lto, bool(reaches)
+        key = recipe.adds_lto, bool(reaches) or "for-size" in recipe.sweeps
         if key not in self._plans:
             self._plans[key] = Plan(self.selection, self.plan.llvm_major, *key)
         return self._plans[key]

@@ -23,6 +23,7 @@ from tests.support import (
     make_project,
     policy_flags,
     run,
+    sizes_in,
     text_size,
 )
 

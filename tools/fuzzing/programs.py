@@ -13,6 +13,8 @@ from targets import Target
 # The most calls that one call of a function may lead to.
 _MOST_WORK = 300
 _VARIABLES = "abcdef"
+# Writes one kind of statement.
+_Kind = Callable[[], str]
 
 
 @dataclasses.dataclass
@@ -123,8 +125,13 @@ class Writer:
 
     # Statements.
 
-    def _statement_kinds(self) -> list[Callable[[], str]]:
-        kinds = [self._call, self._call, self._fixed_call, self._fixed_call]
+    def _statement_kinds(self) -> list[_Kind]:
+        kinds: list[_Kind] = [
+            self._call,
+            self._call,
+            self._fixed_call,
+            self._fixed_call,
+        ]
         kinds += [self._phrase, self._sum, self._store, self._frame, self._branch]
         kinds += [self._loop, self._switch, self._varargs, self._indirect_call]
         kinds += [self._struct, self._lookup, self._weak_call, self._wide_sum]
@@ -137,8 +144,8 @@ class Writer:
         return self._rng.choice(self._habits)() + " "
 
     def _simple(self) -> str:
-        kinds = [self._sum, self._store, self._phrase, self._call, self._fixed_call]
-        return self._rng.choice(kinds)()
+        kinds: list[_Kind] = [self._sum, self._store, self._phrase, self._call]
+        return self._rng.choice([*kinds, self._fixed_call])()
 
     def _variable(self) -> str:
         return self._rng.choice(_VARIABLES)

@@ -52,7 +52,7 @@ class RandomRecipe:
     def _flags(self, own_flags: Sequence[str]) -> frozenset[str]:
         lto: LtoKind = "thin" if "-flto=thin" in own_flags else "none"
         lto = "full" if "-flto" in own_flags else lto
-        by_group, known = {}, catalogue().flags
+        by_group, known = dict[str, str](), catalogue().flags
         for name in self._usable(known):
             flag = known[name]
             is_ruled_out = flag.unless and re.search(flag.unless, " ".join(own_flags))
