@@ -40,7 +40,7 @@ class _Jobs:
         recipe, keeps = build.recipe, module.name in build.plan.linked_names
         if module.is_lto_source:
             recipe = recipe.before_link
-        if module.is_for_speed and "for-size" not in recipe.sweeps:
+        if module.is_for_speed and "for-size" not in recipe.passes:
             recipe = recipe.for_speed_code
         elif not module.is_lto_source:
             return self._deciding(module, recipe.for_module, keeps)
@@ -115,7 +115,7 @@ class Builder:
     def plan_for(self, recipe: Recipe) -> Plan:
         """A recipe may bring LTO, or reach the code that was built for speed."""
         reaches = recipe.adds_lto or recipe.compile_arguments or recipe.protections
-        key = recipe.adds_lto, bool(reaches) or "for-size" in recipe.sweeps
+        key = recipe.adds_lto, bool(reaches) or "for-size" in recipe.passes
         if key not in self._plans:
             self._plans[key] = Plan(self.selection, self.plan.llvm_major, *key)
         return self._plans[key]

@@ -1,7 +1,9 @@
 """Builds the pass plugin for a clang, and pairs it with a policy."""
 
+import concurrent.futures
 import dataclasses
 import platform
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -27,11 +29,11 @@ from compiler_opt.recipe.trace import Trace
 _SOURCE_DIR = Path(__file__).parent / "source"
 STAGED_LIBRARY = "job.so"
 _LOADER, _FEATURES = "loader.so", "features.txt"
-# No -march, and no fused multiply-add: every host must get the same sums. LLVM keeps
-# its advisor's count of growth private, and we must correct it.
-_FLAGS = """-std=c++17 -O2 -ffp-contract=off -DNDEBUG -fno-exceptions -fno-rtti
-    -fno-access-control -fno-strict-aliasing
-    -fvisibility-inlines-hidden -fPIC -shared -s""".split()
+_LOADER_SOURCE, _UNSAFE_DIR = _SOURCE_DIR / "Loader.cpp", _SOURCE_DIR / "Unsafe"
+# No -march, and no fused multiply-add: every host must get the same sums.
+_FLAGS = """-std=c++17 -O1 -ffp-contract=off -DNDEBUG -fno-exceptions -fno-rtti
+    -fvisibility-inlines-hidden -fPIC -Wfatal-errors""".split()
+_UNSAFE_FLAGS = ("-fno-access-control", "-fno-strict-aliasing")
 _BUILD_SECONDS = 600
 
 
@@ -106,7 +108,7 @@ def read_trace(library: Path) -> Trace:
 
 
 def read_outline(library: Path) -> list[Shard]:
-    outline = library.with_suffix(".outline")
+    outline = library.with_suffix(".listing")
     return parse_outline(outline.read_bytes() if outline.exists() else b"")
 
 
@@ -135,7 +137,7 @@ def link_flags(library: Path, is_wasm: bool = False) -> list[str]:
 
 def plugin_for(clang: Clang) -> Plugin:
     """The plugin for `clang`, which is built and tried on first use."""
-    sources = [path.read_bytes() for path in sorted(_SOURCE_DIR.iterdir())]
+    sources = [path.read_bytes() for path in sorted(_SOURCE_DIR.rglob("*.*"))]
     prefix = clang.prefix
     host = str(prefix), platform.machine()
     key = digest(clang.identity, *host, *_FLAGS, *sources)[:16]
@@ -155,7 +157,9 @@ def plugin_for(clang: Clang) -> Plugin:
             _build(clang, headers, trial)
             features = _try_out(clang, trial)
         except ToolError as error:
-            details = "\n".join(str(error).splitlines()[:8])
+            # Unsafe/Releases.h has a message of its own.
+            refusal = re.search(r'#error "(.+)"', str(error))
+            details = refusal[1] if refusal else "\n".join(str(error).splitlines()[:8])
             raise PluginUnavailable(
                 f"The plugin does not work with {clang}:\n{details}"
             ) from None
@@ -164,15 +168,31 @@ def plugin_for(clang: Clang) -> Plugin:
 
 
 def _build(clang: Clang, headers: Path, plugin: Plugin) -> None:
+    """Most of the time goes into LLVM's headers, so many files are compiled as one."""
+    unsafe = sorted(_UNSAFE_DIR.glob("*.cpp"))
+    others = sorted({*_SOURCE_DIR.rglob("*.cpp")} - {*unsafe, _LOADER_SOURCE})
+
     def build_with(compiler: Sequence[str]) -> None:
-        command = [*compiler, *_FLAGS, f"-I{headers}"]
-        command.append(f'-DADVISOR_FILE="{plugin.advisor_file}"')
-        for source, library in (
-            ("loader.cpp", _LOADER),
-            ("advisor.cpp", plugin.advisor_file),
+        def call(*arguments: object) -> None:
+            argv = [*compiler, *_FLAGS, f"-I{headers}", f"-I{_SOURCE_DIR}", *arguments]
+            run(list(map(str, argv)), _BUILD_SECONDS, cwd=Path(scratch))
+
+        def compile_as_one(name: str, sources: Sequence[Path], *flags: str) -> None:
+            lines = (f'#include "{s.relative_to(_SOURCE_DIR)}"\n' for s in sources)
+            Path(scratch, f"{name}.cpp").write_text("".join(lines))
+            call(*flags, "-c", f"{name}.cpp")
+
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            concurrent.futures.ThreadPoolExecutor(1) as background,
         ):
-            output = str(plugin.folder / library)
-            run([*command, source, "-o", output], _BUILD_SECONDS, cwd=_SOURCE_DIR)
+            longest = background.submit(compile_as_one, "others", others)
+            naming = f'-DADVISOR_FILE="{plugin.advisor_file}"'
+            call(naming, _LOADER_SOURCE, "-shared", "-s", "-o", plugin.folder / _LOADER)
+            compile_as_one("unsafe", unsafe, *_UNSAFE_FLAGS)
+            longest.result()
+            advisor = plugin.folder / plugin.advisor_file
+            call("others.o", "unsafe.o", "-shared", "-s", "-o", advisor)
 
     try:
         build_with([clang.path, "--driver-mode=g++"])

@@ -133,7 +133,7 @@ def encode_model(
         _network(for_code.get(PRIORITY)),
         _whole(task.asks_for_priority),
         _rules(recipe.tuning or Tuning()),
-        _words(recipe.sweeps),
+        _words(recipe.passes),
         _words(recipe.protections),
         _words(sorted(recipe.left)),
         _whole(len(recipe.steps)),

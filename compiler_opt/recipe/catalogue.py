@@ -36,8 +36,8 @@ class Flag(Entry, frozen=True, kw_only=True):
     compile: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
-    sweep: str | None = None
-    protects: Literal["outliner", "folding"] | None = None
+    module_pass: str | None = msgspec.field(name="pass", default=None)
+    protects: str | None = None
 
 
 class Step(Entry, frozen=True, kw_only=True):

@@ -84,8 +84,8 @@ class Recipe:
         }
 
     @property
-    def sweeps(self) -> list[str]:
-        return [flag.sweep for flag in self.flags.values() if flag.sweep]
+    def passes(self) -> list[str]:
+        return [flag.module_pass for flag in self.flags.values() if flag.module_pass]
 
     @property
     def protections(self) -> list[str]:
@@ -131,7 +131,7 @@ class Recipe:
 
     @property
     def needs_plugin(self) -> bool:
-        of_flags = self.sweeps or self.protections
+        of_flags = self.passes or self.protections
         return bool(self.inlines or self.steps or of_flags or self.code_networks)
 
     @property
@@ -177,14 +177,16 @@ class Recipe:
 
     def _flags_alone(self) -> "Recipe":
         tuning = Tuning(flags=frozenset(self.flags))
-        if self.sweeps or self.protections:
+        if self.passes or self.protections:
             tuning = dataclasses.replace(tuning, left=self.left)
         return Recipe(None, tuning) if self.flags else Recipe()
 
     @functools.cached_property
     def for_module(self) -> "Recipe":
         return self._with_flags(
-            lambda flag: flag.compile or flag.options or flag.sweep or flag.protects
+            lambda flag: (
+                flag.compile or flag.options or flag.module_pass or flag.protects
+            )
         )
 
     @functools.cached_property
@@ -204,7 +206,9 @@ class Recipe:
     @functools.cached_property
     def for_speed_code(self) -> "Recipe":
         """For a compile that is not for size, where the plugin stands aside."""
-        return self.for_module._with_flags(lambda flag: not flag.sweep)._flags_alone()
+        return self.for_module._with_flags(
+            lambda flag: not flag.module_pass
+        )._flags_alone()
 
     def check_untuned(self, route: str) -> None:
         if self.tuning:

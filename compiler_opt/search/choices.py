@@ -60,7 +60,7 @@ class Choices:
         return {
             name: flag
             for name, flag in self.suitable_flags().items()
-            if self.permits(flag) and (flag.sweep or not self.plugin_only)
+            if self.permits(flag) and (flag.module_pass or not self.plugin_only)
         }
 
     def steps(self) -> dict[str, Step]:
@@ -82,7 +82,9 @@ class Choices:
         # The build's own value for an option stands.
         own = [re.escape(option.partition("=")[0]) for option in flag.options]
         unless = "|".join([*own, *filter(None, [flag.unless])])
-        changes_compiles = flag.compile or flag.options or flag.sweep == "for-size"
+        changes_compiles = (
+            flag.compile or flag.options or flag.module_pass == "for-size"
+        )
         needs_sources = flag.stage == "optimizer" and changes_compiles
         return (
             self._is_for_target(flag)
@@ -95,7 +97,7 @@ class Choices:
             and not (
                 needs_sources and not all(map(plan.has_sources, plan.lto_programs))
             )
-            and (flag.sweep != "for-size" or plan.has_speed_code)
+            and (flag.module_pass != "for-size" or plan.has_speed_code)
         )
 
     @property

@@ -1,0 +1,263 @@
+// Puts a policy in charge of the inliner, in code that is optimised for size.
+//
+// LLVM's own MLInlineAdvisor computes the features and rules out what cannot be
+// inlined, so the decisions equal those of the channel and of an embedded
+// model.
+//
+//   int y = twice(x);   =>   int y = x + x;   where the policy or a rule says
+//   so
+#include "Inline/CallFeatures.h"
+#include "Inline/Limits.h"
+#include "Inline/Log.h"
+#include "Inline/StackGuard.h"
+#include "Pipeline.h"
+
+#include "llvm/Analysis/InlineModelFeatureMaps.h"
+#include "llvm/Analysis/MLInlineAdvisor.h"
+#include "llvm/Analysis/NoInferenceModelRunner.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/IR/Module.h"
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+// An advisor's factory cannot capture. A pipeline is built and run on one
+// thread, and ThinLTO runs several at once.
+thread_local Pipeline *Current;
+
+/// The runner only holds the features. Its type changed in LLVM 22.
+struct FeatureBuffers {
+  LLVMContext &Context;
+
+  std::unique_ptr<MLModelRunner>
+  operator()(const std::vector<TensorSpec> &Specs) const {
+    return std::make_unique<NoInferenceModelRunner>(Context, Specs);
+  }
+#if LLVM_VERSION_MAJOR == 19
+  operator std::unique_ptr<MLModelRunner>() const {
+    return (*this)(FeatureMap);
+  }
+#endif
+};
+
+bool isBeforeLink(InlineContext Context) {
+  return Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink ||
+         Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
+}
+
+/// Avoids a crash of LLVM's, in its count of a caller's blocks.
+class SoundAdvice : public MLInlineAdvice {
+public:
+  using MLInlineAdvice::MLInlineAdvice;
+
+protected:
+  void recordInliningImpl() override {
+    unsafe::renewDominators(*this);
+    MLInlineAdvice::recordInliningImpl();
+  }
+
+  void recordInliningWithCalleeDeletedImpl() override {
+    unsafe::renewDominators(*this);
+    MLInlineAdvice::recordInliningWithCalleeDeletedImpl();
+  }
+};
+
+MLInlineAdvisor &asLearned(InlineAdvisor *Advisor) {
+  return *static_cast<MLInlineAdvisor *>(Advisor);
+}
+
+/// LLVM stops all inlining once a module has doubled. The heuristic's inlining
+/// in code for speed must not bring that about.
+class UncountedAdvice : public SoundAdvice {
+public:
+  using SoundAdvice::SoundAdvice;
+
+private:
+  void recordInliningImpl() override {
+    unsafe::withoutGrowth(asLearned(Advisor),
+                          [&] { SoundAdvice::recordInliningImpl(); });
+  }
+
+  void recordInliningWithCalleeDeletedImpl() override {
+    unsafe::withoutGrowth(asLearned(Advisor), [&] {
+      SoundAdvice::recordInliningWithCalleeDeletedImpl();
+    });
+  }
+};
+
+/// Leaves LLVM's counts of the caller to be made again once it is finished.
+class UntrackedAdvice : public InlineAdvice {
+public:
+  using InlineAdvice::InlineAdvice;
+
+private:
+  void recordInliningImpl() override {
+    unsafe::forgetCounts(asLearned(Advisor), *Caller);
+  }
+
+  void recordInliningWithCalleeDeletedImpl() override {
+    recordInliningImpl();
+    unsafe::noteDeleted(asLearned(Advisor), *Callee);
+  }
+};
+
+class PolicyAdvisor : public MLInlineAdvisor {
+public:
+  PolicyAdvisor(Module &M, const Pipeline &P, InlineParams Params,
+                InlineContext Context)
+      : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
+                        [this](CallBase &Call) { return heuristic(Call); }),
+        Policy(P.Policy), Inliner(Policy.inliner(P.isLinking())),
+        IsLinking(P.isLinking()),
+        IsNetworkAlone(isBeforeLink(Context) &&
+                       Policy.BeforeLink == Prelink::Policy),
+        Heuristic(M, FAM, Params, Context), Stack(M, Policy.StackBytes),
+        Limits{P.Context.Stock ? &*P.Context.Stock : nullptr, P.Context.When} {
+    std::vector<StringRef> Names;
+    for (auto [Index, Spec] : enumerate(FeatureMap))
+      if (Spec.isElementType<int64_t>() && Spec.getElementCount() == 1) {
+        Names.push_back(Spec.name());
+        Sources.push_back(ModelRunner->getTensor<int64_t>(Index));
+      }
+    if (Policy.Logs || &Inliner == &Policy.LinkInlining) {
+      Own.emplace(M, Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink);
+      append_range(Names, CallFeatures::Names);
+      append_range(Sources, make_pointer_range(Own->Values));
+    }
+    if (Policy.Logs)
+      Record.emplace(P.Stem + ".log", M, Names);
+    Columns = Inliner.columnsIn(Names);
+  }
+
+private:
+  bool heuristic(CallBase &Call) {
+    std::unique_ptr<InlineAdvice> Advice = Heuristic.getAdvice(Call);
+    Advice->recordUnattemptedInlining();
+    return Advice->isInliningRecommended();
+  }
+
+  std::optional<bool> required(CallBase &Call) {
+    return Limits.required(Call, [&] { return heuristic(Call); });
+  }
+
+  /// For a call that the policy is not asked about. LLVM has not yet ruled out
+  /// those that cannot be inlined, as the heuristic does.
+  bool limitedHeuristic(CallBase &Call) {
+    if (!heuristic(Call))
+      return false;
+    if (Call.hasFnAttr(Attribute::AlwaysInline))
+      return true;
+    std::optional<bool> Required = Limits.required(Call, [] { return true; });
+    return Required ? *Required : Stack.admit(Call, [] { return true; });
+  }
+
+  std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
+    uint64_t &Spent = Effort[Call.getCaller()->getName()];
+    if (Spent > MostEffort)
+      return std::make_unique<UntrackedAdvice>(this, Call, getCallerORE(Call),
+                                               limitedHeuristic(Call));
+    std::unique_ptr<InlineAdvice> Advice = trackedAdvice(Call);
+    if (Advice->isInliningRecommended() && !isForcedToStop())
+      Spent += getIRSize(*Call.getCaller());
+    return Advice;
+  }
+
+  std::unique_ptr<InlineAdvice> trackedAdvice(CallBase &Call) {
+    Function &Caller = *Call.getCaller();
+    // In a link, only attributes tell which functions are built for size.
+    const bool IsForSpeed = IsLinking && !isForSize(Caller);
+    if (isForcedToStop() && (IsForSpeed || required(Call).value_or(false)))
+      return Heuristic.getAdvice(Call);
+    if (!IsForSpeed)
+      return MLInlineAdvisor::getAdviceImpl(Call);
+    // The features of other calls must still take this one into account, which
+    // LLVM can do only for reachable calls.
+    bool Inlines =
+        FAM.getResult<DominatorTreeAnalysis>(Caller).isReachableFromEntry(
+            Call.getParent()) &&
+        limitedHeuristic(Call);
+    return std::make_unique<UncountedAdvice>(this, Call, getCallerORE(Call),
+                                             Inlines);
+  }
+
+  std::unique_ptr<MLInlineAdvice>
+  getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
+    const bool IsLeft = Policy.Left.has(*Call.getCaller()) ||
+                        Policy.Left.has(*Call.getCalledFunction());
+    const bool IsHeuristic =
+        IsLeft || Inliner.empty() || (Policy.OverHeuristic && !IsNetworkAlone);
+    std::optional<bool> Usual;
+    auto UsualChoice = [&] {
+      return Usual ? *Usual : *(Usual = heuristic(Call));
+    };
+    if (Own)
+      Own->describe(Call, UsualChoice(),
+                    getCachedFPI(*Call.getCaller()).TotalInstructionCount);
+    SmallVector<int64_t, 64> Values(make_pointee_range(Sources));
+    Vector Logits = IsHeuristic ? Vector{0, double(UsualChoice())}
+                                : Inliner.outputs(Values, Columns);
+    bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
+    const InliningRules::Rule *Rule =
+        IsLeft || IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
+    if (Rule)
+      Inlines = Rule->Inlines;
+    else if (Inlines && Limits.keepsExportedCopy(*Call.getCalledFunction()))
+      Inlines = UsualChoice();
+    std::optional<bool> Required = Limits.required(Call, UsualChoice);
+    Inlines = Required ? *Required : Inlines && Stack.admit(Call, UsualChoice);
+    if (Record)
+      Record->addDecision(Call, Values, Logits[0], Logits[1], Inlines,
+                          Rule ? Rule->Index : -1);
+    return std::make_unique<SoundAdvice>(this, Call, ORE, Inlines);
+  }
+
+  std::unique_ptr<MLInlineAdvice>
+  getMandatoryAdviceImpl(CallBase &Call) override {
+    return std::make_unique<SoundAdvice>(this, Call, getCallerORE(Call), true);
+  }
+
+  /// LLVM analyses a caller anew after each inlining. Once it has gone through
+  /// this many of its instructions, in half a second, the heuristic takes over.
+  static constexpr uint64_t MostEffort = 8'000'000;
+  StringMap<uint64_t> Effort;
+  const Model &Policy;
+  const Network &Inliner;
+  const bool IsLinking, IsNetworkAlone;
+  DefaultInlineAdvisor Heuristic;
+  StackGuard Stack;
+  const InliningLimits Limits;
+  std::vector<const int64_t *> Sources;
+  std::vector<size_t> Columns;
+  uint64_t Decisions = 0;
+  InliningRules::Counts Seen;
+  std::optional<CallFeatures> Own;
+  std::optional<Log> Record;
+};
+
+InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
+                             InlineParams Params, InlineContext Context) {
+  bool HasWork = !Current->isLinking() || any_of(M, [](const Function &F) {
+    return !F.isDeclarationForLinker() && isForSize(F);
+  });
+  Current->IsBeforeLink = isBeforeLink(Context);
+  HasWork &= Current->Policy.decidesInlining(Current->isLinking());
+  if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
+    HasWork = false;
+  // Profiles depend on what the early inliner does, so LLVM keeps it from its
+  // own models too.
+  if (!HasWork || Context.Pass == InlinePass::EarlyInliner)
+    return new DefaultInlineAdvisor(M, FAM, Params, Context);
+  return new PolicyAdvisor(M, *Current, Params, Context);
+}
+
+} // namespace
+
+void installAdvisor(Pipeline &P) {
+  Current = &P;
+  P.Analyses->registerPass(
+      [] { return PluginInlineAdvisorAnalysis(createAdvisor); });
+}
+
+} // namespace compiler_opt

@@ -1,0 +1,128 @@
+// A recipe, as model_file.py writes it.
+#pragma once
+
+#include "Inline/StockBuild.h"
+#include "Model/InliningRules.h"
+#include "RegAlloc/Advisors.h"
+#include "Steps/Chooser.h"
+#include "Steps/Shards.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <map>
+
+namespace compiler_opt {
+
+/// What acts in a compile that makes bitcode for an LTO link.
+enum class Prelink : uint64_t { All, Policy, Heuristic };
+
+/// What to write of the functions that reach the steps.
+enum class Listing : uint64_t { None, Names, WithShards };
+
+/// Each function's steps, by its name and its shape.
+class StepTable {
+public:
+  explicit StepTable(Reader &In) {
+    for (uint64_t Left = In.number<uint64_t>(); Left; --Left) {
+      auto &Shapes = Lines[In.sequence<std::string>()];
+      uint64_t Shape = In.number<uint64_t>();
+      Shapes[Shape] = readWords(In);
+    }
+  }
+
+  bool empty() const { return Lines.empty(); }
+
+  const std::vector<std::string> *find(const llvm::Function &F) const {
+    auto Shapes = Lines.find(unnumberedName(F));
+    if (Shapes == Lines.end() || !takesSteps(F))
+      return nullptr;
+    auto Found = Shapes->second.find(shapeOf(F));
+    return Found == Shapes->second.end() ? nullptr : &Found->second;
+  }
+
+private:
+  llvm::StringMap<std::map<uint64_t, std::vector<std::string>>> Lines;
+};
+
+/// Those that a tuning leaves to LLVM.
+class LeftFunctions {
+public:
+  explicit LeftFunctions(Reader &In) {
+    for (const std::string &Name : readWords(In))
+      Names.insert(Name);
+  }
+
+  bool has(const llvm::Function &F) const {
+    return !Names.empty() && Names.contains(unnumberedName(F));
+  }
+
+  void mark(llvm::Module &M) const {
+    for (llvm::Function &F : M)
+      if (!F.isDeclaration() && has(F))
+        F.addFnAttr(LeftAlone);
+  }
+
+private:
+  llvm::StringSet<> Names;
+};
+
+/// Its members stand in the file's order.
+struct Model {
+  explicit Model(Reader In)
+      : Logs(In.number<uint64_t>()), Samples(In.number<uint64_t>()),
+        Seed(In.number<uint64_t>()), OverHeuristic(In.number<uint64_t>()),
+        BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
+        Inlining(In), LinkInlining(In), Chooser(In),
+        Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
+        Passes(readWords(In)), Protections(readWords(In)), Left(In), Steps(In),
+        Lists(In.number<Listing>()), Variants(readAll<Variant>(In)) {}
+
+  const Network &inliner(bool IsLinking) const {
+    return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
+  }
+  bool decidesInlining(bool IsLinking) const {
+    return !inliner(IsLinking).empty() || !Overrides.empty() || Logs;
+  }
+  bool mayChangeInlining(Stage When) const {
+    if (When == Stage::BeforeLink && BeforeLink == Prelink::Heuristic)
+      return false;
+    return !inliner(When >= Stage::ThinLink).empty() || !Overrides.empty();
+  }
+  bool changesFunctions() const {
+    return !Steps.empty() || !Variants.empty() || !Chooser.empty() ||
+           !Registers->empty();
+  }
+  bool finishes() const {
+    return changesFunctions() || !Passes.empty() || Lists != Listing::None;
+  }
+
+  /// How far the logit to inline must exceed the other at decision `Index`.
+  double threshold(uint64_t Index) const {
+    if (!Samples)
+      return 0;
+    uint64_t Bits = Seed + (Index + 1) * 0x9E3779B97F4A7C15; // SplitMix64
+    Bits = (Bits ^ Bits >> 30) * 0xBF58476D1CE4E5B9;
+    Bits = (Bits ^ Bits >> 27) * 0x94D049BB133111EB;
+    double Uniform = (((Bits ^ Bits >> 31) >> 12) + 0.5) * 0x1p-52;
+    return std::log(Uniform / (1 - Uniform));
+  }
+
+  bool Logs, Samples;
+  uint64_t Seed;
+  /// Whether the heuristic decides the calls that no rule covers.
+  bool OverHeuristic;
+  Prelink BeforeLink;
+  uint64_t StackBytes;
+  Network Inlining, LinkInlining;
+  StepChooser Chooser;
+  /// The code generator needs it when the rest is gone.
+  std::shared_ptr<const RegisterAdvice> Registers;
+  InliningRules Overrides;
+  std::vector<std::string> Passes, Protections;
+  LeftFunctions Left;
+  StepTable Steps;
+  Listing Lists;
+  /// With any, the input is a shard, and this compile is a trial.
+  std::vector<Variant> Variants;
+};
+
+} // namespace compiler_opt

@@ -1,0 +1,31 @@
+// What the plugin knows of one run of the optimiser.
+#pragma once
+
+#include "Model/Model.h"
+#include "Passes/Passes.h"
+
+namespace compiler_opt {
+
+/// The pass builder's callbacks own it.
+struct Pipeline {
+  /// The path of the policy's files, less their endings.
+  std::string Stem;
+  Model Policy;
+  PassContext Context;
+  llvm::ModuleAnalysisManager *Analyses = nullptr;
+  bool HasStarted = false;
+  /// Whether the policy has anything to do here.
+  bool IsActive = false;
+  /// Known once the inliner has run.
+  bool IsBeforeLink = false;
+  /// A link may run two pipelines in turn. Only the last one's end counts.
+  unsigned Ends = 0;
+  bool IsInSteps = false;
+
+  bool isLinking() const { return Context.When >= Stage::ThinLink; }
+};
+
+/// Has the policy decide this pipeline's inlining (Inline/Advisor.cpp).
+void installAdvisor(Pipeline &);
+
+} // namespace compiler_opt
