@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.binary.sizes import Size
 from compiler_opt.build.resources import Resources
 from compiler_opt.build.workload import Workload
-from compiler_opt.llvm.sizes import Size
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Layer, Policy
 

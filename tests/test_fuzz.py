@@ -13,26 +13,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.binary.sizes import measure_bytes
 from compiler_opt.build.jobs import Job
 from compiler_opt.corpus.capture.archive import archive_members
 from compiler_opt.corpus.loading import load_corpus
-from compiler_opt.llvm.channel import Parser
-from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.response_files import split_words
-from compiler_opt.llvm.sizes import measure_bytes
+from compiler_opt.plugin.listing import parse_listing
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.plugin.model_file import StepsTask
-from compiler_opt.plugin.outline import parse_outline
 from compiler_opt.problems.inlining.move_file import read_moves
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.recipe.tuning import read_tuning
 from compiler_opt.recipe.vocabulary import read_vocabulary
 from compiler_opt.report.gate import read_stored
-from compiler_opt.rl.checkpoint import load_checkpoint
-from compiler_opt.rl.run_history import RunHistory
+from compiler_opt.rl.state.checkpoint import load_checkpoint
+from compiler_opt.rl.state.run_history import RunHistory
 from compiler_opt.rl.sweep.folder import read_settings
 from compiler_opt.rl.sweep.trial import read_result
 from compiler_opt.search.folder import TuningFolder
+from compiler_opt.toolchain.channel import Parser
+from compiler_opt.toolchain.process import ToolError
+from compiler_opt.toolchain.response_files import split_words
 from tests.support import DATA, ROOT, run
 
 fuzzed = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))
@@ -154,7 +154,7 @@ def outputs(opened, tmp_path_factory):
             (ValueError, OSError),
         ),
         "log": ((folder / "job.log").read_bytes(), parse_log, ToolError),
-        "outline": ((folder / "job.outline").read_bytes(), parse_outline, ToolError),
+        "listing": ((folder / "job.listing").read_bytes(), parse_listing, ToolError),
         "channel": (stream.encode(), lambda b: list(Parser().feed(b)), ToolError),
         "archive": (
             (folder / "a.a").read_bytes(),
@@ -166,7 +166,7 @@ def outputs(opened, tmp_path_factory):
 
 @pytest.mark.parametrize(
     "kind",
-    [*OBJECTS, "log", "outline", "channel", "archive", "thin archive", "response file"],
+    [*OBJECTS, "log", "listing", "channel", "archive", "thin archive", "response file"],
 )
 @fuzzed
 @given(edits)

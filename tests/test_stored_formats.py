@@ -14,14 +14,14 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.loading import load_corpus
-from compiler_opt.llvm.toolchain import identify
 from compiler_opt.recipe.storage import load_policy, policy_hash
 from compiler_opt.recipe.tuning import Calls, read_tuning
-from compiler_opt.rl.checkpoint import load_checkpoint, save_checkpoint
-from compiler_opt.rl.run_history import RunHistory
+from compiler_opt.rl.state.checkpoint import load_checkpoint, save_checkpoint
+from compiler_opt.rl.state.run_history import RunHistory
 from compiler_opt.rl.sweep.judge import subject_of
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
+from compiler_opt.toolchain.clang import identify
 from tests.support import DATA, cli, evaluate
 
 FORMATS = DATA / "formats"

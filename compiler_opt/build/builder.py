@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
-from compiler_opt.build.jobs import Episode, Failure, Job, Unit
+from compiler_opt.build.jobs import Failure, Job, JobResult, Unit
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.links import Program
@@ -23,8 +23,8 @@ from compiler_opt.recipe.trace import Trace, plain_name
 class _Progress:
     recipe: Recipe
     plan: Plan
-    compiles: dict[str, Episode]
-    links: dict[str, Episode] = dataclasses.field(default_factory=dict)
+    compiles: dict[str, JobResult]
+    links: dict[str, JobResult] = dataclasses.field(default_factory=dict)
     failures: list[Failure] = dataclasses.field(default_factory=list)
 
 
@@ -62,7 +62,7 @@ class _Jobs:
 
 
 # Where a result goes, for which build, under what name, and the job that gives it.
-_Wanted = tuple[dict[str, Episode], _Progress, str, Job]
+_Wanted = tuple[dict[str, JobResult], _Progress, str, Job]
 
 
 class Builder:
@@ -164,7 +164,7 @@ class Builder:
         ]
 
     def _run(
-        self, wanted: Sequence[_Wanted], done: Mapping[str, Episode], cached: bool
+        self, wanted: Sequence[_Wanted], done: Mapping[str, JobResult], cached: bool
     ) -> None:
         stale = []
         for into, build, name, job in wanted:
@@ -180,25 +180,25 @@ class Builder:
                 into[name] = result
 
 
-def _in_order(build: _Progress) -> dict[str, Episode]:
+def _in_order(build: _Progress) -> dict[str, JobResult]:
     """Whatever was reused, so that a resumed search sees the same."""
     return {module.name: build.compiles[module.name] for module in build.plan.modules}
 
 
-def _is_stale(done: Episode, job: Job) -> bool:
+def _is_stale(done: JobResult, job: Job) -> bool:
     """Whether `job` could give anything else than `done` has."""
     before, now = done.job.recipe, job.recipe
     if (done.unit.digest, done.job.record) != (job.unit.digest, job.record):
         return True
-    had = done.job.task.outline if done.job.task else None
-    if job.task and had not in (job.task.outline, "shards"):
+    had = done.job.task.listing if done.job.task else None
+    if job.task and had not in (job.task.listing, "shards"):
         return True
     if before == now or not (before.changes_code or now.changes_code):
         return False
     old_rest, new_rest = (each.changed(rules={}, steps={}) for each in (before, now))
     if not job.record or old_rest != new_rest:
         return True
-    bodies = (f.body for shard in done.outline for f in shard.functions)
+    bodies = (f.body for shard in done.listing for f in shard.functions)
     return _holds_call(done.trace, _changed_calls(before, now)) or any(
         before.steps.get(body) != now.steps.get(body) for body in bodies
     )

@@ -5,13 +5,13 @@ import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
 
+from compiler_opt.binary.sizes import FunctionSize, Size
 from compiler_opt.build.collector import described
 from compiler_opt.build.estimate import estimate
-from compiler_opt.build.jobs import Episode, Failure, Part
+from compiler_opt.build.jobs import Failure, JobResult, Part
 from compiler_opt.build.outputs import fold_shares, merged_functions, with_tables
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.links import Program
-from compiler_opt.llvm.sizes import FunctionSize, Size
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import plain_name
 from compiler_opt.recipe.tuning import Body, Steps
@@ -24,7 +24,7 @@ class Failed:
     recipe: Recipe
     failures: Sequence[Failure]
     # The compiles that did succeed.
-    compiles: Mapping[str, Episode]
+    compiles: Mapping[str, JobResult]
 
     @property
     def units(self) -> tuple[str, ...]:
@@ -39,8 +39,8 @@ class Built:
     recipe: Recipe
     plan: Plan
     # By the name of the module or LTO source, and of the program.
-    compiles: Mapping[str, Episode]
-    links: Mapping[str, Episode]
+    compiles: Mapping[str, JobResult]
+    links: Mapping[str, JobResult]
 
     @property
     def programs(self) -> Sequence[Program]:
@@ -50,7 +50,7 @@ class Built:
     @property
     def applied_steps(self) -> dict[Body, Steps]:
         every = (*self.compiles.values(), *self.links.values())
-        bodies = {f.body for e in every for shard in e.outline for f in shard.functions}
+        bodies = {f.body for e in every for shard in e.listing for f in shard.functions}
         return {
             body: steps for body, steps in self.recipe.steps.items() if body in bodies
         }
@@ -74,9 +74,9 @@ class Built:
 
     def parts_of(self, program: Program) -> dict[str, Part]:
         """Its objects: those that it was given, and those that LTO made."""
-        episodes = [self.compiles[m] for m in program.modules if m in self.compiles]
-        episodes += [self.links[program.name]] if program.link else []
-        return {name: part for e in episodes for name, part in e.parts.items()}
+        outcomes = [self.compiles[m] for m in program.modules if m in self.compiles]
+        outcomes += [self.links[program.name]] if program.link else []
+        return {name: part for e in outcomes for name, part in e.parts.items()}
 
     def estimate_of(
         self, program: Program, only: Collection[str] | None = None
@@ -98,15 +98,15 @@ class Built:
         return with_tables(self.links[program.name].size.functions, objects)
 
     @functools.cached_property
-    def episodes(self) -> dict[str, Episode]:
+    def recorded(self) -> dict[str, JobResult]:
         """By unit, the compiles and links whose decisions were recorded."""
         every = (*self.compiles.values(), *self.links.values())
-        return {episode.unit.name: episode for episode in every if episode.job.record}
+        return {outcome.unit.name: outcome for outcome in every if outcome.job.record}
 
     @functools.cached_property
     def function_bytes(self) -> dict[str, float]:
         """What each function that a decision names adds to the total, by plain name."""
-        sites = (episode.trace.call_sites for episode in self.episodes.values())
+        sites = (outcome.trace.call_sites for outcome in self.recorded.values())
         named = {plain_name(name) for each in sites if each for name in each.functions}
         costs = collections.defaultdict[str, float](float)
         for program in self.programs:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.llvm.channel import Advisor, Channel, Decide
-from compiler_opt.llvm.probe import DEFAULT_DECISION, Capabilities
-from compiler_opt.llvm.process import Child, ToolError
 from compiler_opt.recipe.advisors import follow_feature, follow_policy, follow_script
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.trace import Trace
+from compiler_opt.toolchain.channel import Advisor, Channel, Decide
+from compiler_opt.toolchain.probe import DEFAULT_DECISION, Capabilities
+from compiler_opt.toolchain.process import Child, ToolError
 
 
 @dataclasses.dataclass(frozen=True)

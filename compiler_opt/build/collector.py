@@ -11,10 +11,10 @@ from compiler_opt.base.console import detail, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.cache import Blob, ResultCache
 from compiler_opt.build.compiler import Compiler
-from compiler_opt.build.jobs import Episode, Failure, Job
+from compiler_opt.build.jobs import Failure, Job, JobResult
 from compiler_opt.build.pool import Pool
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.process import OutOfTime
+from compiler_opt.toolchain.process import OutOfTime
 
 
 @dataclasses.dataclass
@@ -51,7 +51,7 @@ class Collector:
 
     def attempt(
         self, jobs: Sequence[Job], *, cached: bool = False
-    ) -> list[Episode | Failure]:
+    ) -> list[JobResult | Failure]:
         """Each job's result, in order. `cached` suits jobs that will come again.
 
         Raises OutOfTime at the deadline. What still runs then ends with the pool.
@@ -61,7 +61,7 @@ class Collector:
             for index, job in enumerate(jobs)
             if cached or job.is_baseline
         }
-        done: dict[int, Episode | Failure] = {}
+        done: dict[int, JobResult | Failure] = {}
         for index, key in keys.items():
             if found := self._cache.load(key):
                 done[index] = _taken_in(found, jobs[index])
@@ -72,7 +72,7 @@ class Collector:
             futures = {i: self.pool.submit(jobs[i]) for i in order if i not in done}
             for index in list(futures):
                 result = self._awaited(futures.pop(index))
-                if index in keys and isinstance(result, Episode):
+                if index in keys and isinstance(result, JobResult):
                     self._cache.store(keys[index], result)
                 done[index] = _taken_in(result, jobs[index])
                 detail(f"{jobs[index].unit.name} took {result.seconds:.2f} s")
@@ -86,26 +86,26 @@ class Collector:
         return [done[index] for index in range(len(jobs))]
 
     def _awaited(
-        self, future: concurrent.futures.Future[Episode | Failure]
-    ) -> Episode | Failure:
+        self, future: concurrent.futures.Future[JobResult | Failure]
+    ) -> JobResult | Failure:
         if not concurrent.futures.wait([future], self.deadline.seconds_left).done:
             raise OutOfTime
         return future.result()
 
-    def run(self, jobs: Sequence[Job]) -> list[Episode | None]:
-        """Each job's episode, in order. A failure is reported and gives None."""
+    def run(self, jobs: Sequence[Job]) -> list[JobResult | None]:
+        """Each job's outcome, in order. A failure is reported and gives None."""
         results = self.attempt(jobs)
         for result in results:
             if isinstance(result, Failure):
                 self.report(result)
-        return [result if isinstance(result, Episode) else None for result in results]
+        return [result if isinstance(result, JobResult) else None for result in results]
 
-    def run_some(self, jobs: Sequence[Job]) -> list[Episode]:
-        """The episodes of the jobs that succeed. It is an error if none does."""
-        episodes = [episode for episode in self.run(jobs) if episode]
-        if jobs and not episodes:
+    def run_some(self, jobs: Sequence[Job]) -> list[JobResult]:
+        """The outcomes of the jobs that succeed. It is an error if none does."""
+        outcomes = [outcome for outcome in self.run(jobs) if outcome]
+        if jobs and not outcomes:
             raise self.too_many_failed(jobs[0].unit.name, len(jobs), len(jobs))
-        return episodes
+        return outcomes
 
     def too_many_failed(self, example: str, failed: int, tried: int) -> UserError:
         count = f"All {tried}" if failed == tried else f"{failed} of the last {tried}"
@@ -138,13 +138,13 @@ def indented(message: str) -> str:
     return textwrap.indent("\n".join(message.splitlines()[:8]), "    ")
 
 
-def _taken_in(result: Episode | Failure, job: Job) -> Episode | Failure:
-    if isinstance(result, Episode) and job.task and job.task.outline == "shards":
-        outline = [
-            shard._replace(bitcode=Blob(shard.bitcode)) for shard in result.outline
+def _taken_in(result: JobResult | Failure, job: Job) -> JobResult | Failure:
+    if isinstance(result, JobResult) and job.task and job.task.listing == "shards":
+        listing = [
+            shard._replace(bitcode=Blob(shard.bitcode)) for shard in result.listing
         ]
-        result = dataclasses.replace(result, outline=outline)
-    if isinstance(result, Episode) and job.keep_output:
+        result = dataclasses.replace(result, listing=listing)
+    if isinstance(result, JobResult) and job.keep_output:
         assert isinstance(result.output, bytes)
         return dataclasses.replace(result, job=job, output=Blob(result.output))
     return dataclasses.replace(result, job=job)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from compiler_opt.base.documents import Count
-from compiler_opt.llvm.sizes import Size
+from compiler_opt.binary.sizes import Size
 
 
 @dataclasses.dataclass(frozen=True)

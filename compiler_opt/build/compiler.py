@@ -13,30 +13,30 @@ from typing import NamedTuple
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
+from compiler_opt.binary.regions import Region
+from compiler_opt.binary.sizes import ObjectSize
 from compiler_opt.build.channel_route import ChannelRoute
-from compiler_opt.build.jobs import Episode, Failure, Job, Unit
+from compiler_opt.build.jobs import Failure, Job, JobResult, Unit
 from compiler_opt.build.outputs import LTO_OBJECT, sized_object, sized_program
 from compiler_opt.build.trial_sizes import trial_sizes
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link, Relinked, Run, relink
-from compiler_opt.llvm.channel import Channel
-from compiler_opt.llvm.driver import unreadable_format
-from compiler_opt.llvm.probe import DEFAULT_DECISION, Capabilities
-from compiler_opt.llvm.process import Child, ToolError, supervised
-from compiler_opt.llvm.regions import Region
-from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.plugin.launcher import stack_flags
 from compiler_opt.plugin.library import (
     STAGED_LIBRARY,
     Plugin,
     compile_flags,
     lld_flags,
-    read_outline,
+    read_listing,
     read_trace,
 )
 from compiler_opt.plugin.model_file import encode_model
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import NO_DECISIONS, Trace
+from compiler_opt.toolchain.channel import Channel
+from compiler_opt.toolchain.driver import unreadable_format
+from compiler_opt.toolchain.probe import DEFAULT_DECISION, Capabilities
+from compiler_opt.toolchain.process import Child, ToolError, supervised
 
 # A trial of steps takes a second or two, unless a step has hung the compiler.
 _TRIAL_SECONDS = 60
@@ -115,33 +115,35 @@ class Compiler:
             *contents,
         )
 
-    def run(self, job: Job, temporary: Path | None = None) -> Episode | Failure:
+    def run(self, job: Job, temporary: Path | None = None) -> JobResult | Failure:
         start = time.monotonic()
         try:
             with tempfile.TemporaryDirectory(dir=temporary) as scratch:
                 output, trace, regions = self.make(job, Path(scratch))
                 if isinstance(job.unit, Link):
-                    episode = sized_program(job, output, Path(scratch), regions)
+                    outcome = sized_program(job, output, Path(scratch), regions)
                 elif job.task and job.task.variants:
                     sizes = trial_sizes(output.read_bytes(), len(job.task.variants))
-                    episode = Episode(job, ObjectSize(0, 0, {}), finding=sizes)
+                    outcome = JobResult(job, ObjectSize(0, 0, {}), finding=sizes)
                 else:
-                    episode = sized_object(job, output, self.llvm_size)
-                outline = read_outline(Path(scratch, STAGED_LIBRARY))
+                    outcome = sized_object(job, output, self.llvm_size)
+                listing = read_listing(Path(scratch, STAGED_LIBRARY))
                 content = output.read_bytes() if job.keep_output else b""
         except ToolError as error:
             return Failure(job, str(error), time.monotonic() - start)
-        episode = dataclasses.replace(
-            episode,
+        outcome = dataclasses.replace(
+            outcome,
             trace=trace if job.record or job.consultant else NO_DECISIONS,
             output=content,
-            outline=outline,
+            listing=listing,
         )
         if job.analysis:
-            size = episode.size
+            size = outcome.size
             size = size if job.itemize else dataclasses.replace(size, functions={})
-            episode = Episode(job, size, output=content, finding=job.analysis(episode))
-        return dataclasses.replace(episode, seconds=time.monotonic() - start)
+            outcome = JobResult(
+                job, size, output=content, finding=job.analysis(outcome)
+            )
+        return dataclasses.replace(outcome, seconds=time.monotonic() - start)
 
     def make(self, job: Job, folder: Path) -> Made:
         """Writes the output in an empty folder, or raises ToolError."""

@@ -25,7 +25,7 @@ from compiler_opt.build import dask_worker
 from compiler_opt.build.cache import source_digest
 from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.dask_worker import Missing, Order
-from compiler_opt.build.jobs import Episode, Failure, Job
+from compiler_opt.build.jobs import Failure, Job, JobResult
 from compiler_opt.build.pool import Pool
 from compiler_opt.build.resources import Resources
 from compiler_opt.recipe.policy import Policy
@@ -112,7 +112,7 @@ class _DaskPool:
         self._error: UserError | None = None
         self._mismatch = ""
 
-    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
+    def submit(self, job: Job) -> concurrent.futures.Future[JobResult | Failure]:
         return asyncio.run_coroutine_threadsafe(self._run(job), self._loop)
 
     def close(self) -> None:
@@ -204,7 +204,7 @@ class _DaskPool:
         else:
             self._admitted.add(worker)
 
-    async def _run(self, job: Job) -> Episode | Failure:
+    async def _run(self, job: Job) -> JobResult | Failure:
         task = asyncio.current_task()
         assert task
         self._jobs.add(task)
@@ -220,7 +220,7 @@ class _DaskPool:
         finally:
             self._jobs.discard(task)
 
-    async def _place(self, job: Job) -> Episode | Failure:
+    async def _place(self, job: Job) -> JobResult | Failure:
         """Sends the job by name, and then whatever its worker turns out to lack."""
         plugin = self._compiler.plugin
         paths = [*job.unit.files, *(plugin.libraries if plugin else ())]
@@ -243,7 +243,7 @@ class _DaskPool:
             result = await self._try(
                 pickled, set(supplied & self._admitted or self._admitted)
             )
-            if isinstance(result, Episode | Failure):
+            if isinstance(result, JobResult | Failure):
                 return result
             if result and not result.keys:  # A new worker, at an old one's address.
                 self._admitted.discard(result.worker)
@@ -259,7 +259,7 @@ class _DaskPool:
 
     async def _try(
         self, order: bytes, workers: set[str]
-    ) -> Episode | Failure | Missing | None:
+    ) -> JobResult | Failure | Missing | None:
         """Dask moves it on when one of `workers` dies. None means that all have."""
         future = self._client.submit(
             dask_worker.fill, order, pure=False, workers=list(workers)

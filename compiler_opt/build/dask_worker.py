@@ -16,8 +16,8 @@ import distributed
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.cache import source_digest
 from compiler_opt.build.compiler import Compiler
-from compiler_opt.build.jobs import Episode, Failure, Job, without_job
-from compiler_opt.llvm.toolchain import Clang, identify, installed_clangs
+from compiler_opt.build.jobs import Failure, Job, JobResult, without_job
+from compiler_opt.toolchain.clang import Clang, identify, installed_clangs
 
 # The trainers whose compilers a worker remembers.
 _TRAINERS = 64
@@ -143,7 +143,7 @@ def fill(pickled_order: bytes) -> bytes:
     return pickle.dumps(_fill(pickle.loads(pickled_order)))
 
 
-def _fill(order: Order) -> Episode | Failure | Missing:
+def _fill(order: Order) -> JobResult | Failure | Missing:
     worker = distributed.get_worker()
     here = site(worker)
     if not (compiler := here.compilers.get(order.ticket)):

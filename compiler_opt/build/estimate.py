@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
-from compiler_opt.llvm import elf as _elf
-from compiler_opt.llvm.sizes import ObjectSize, Size
+from compiler_opt.binary import elf as _elf
+from compiler_opt.binary.sizes import ObjectSize, Size
 
 # An import's symbol, version, relocation and stub, by whether the ELF is 64-bit.
 _IMPORT_BYTES = {True: 24 + 2 + 24 + 16, False: 16 + 2 + 8 + 16}

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt.base.errors import some_of
+from compiler_opt.binary.call_graph import CallGraph
+from compiler_opt.binary.elf import ElfFile, is_elf
+from compiler_opt.binary.interface import Interface, interface_of
+from compiler_opt.binary.placement import Crossing, Placement
 from compiler_opt.build.built import Built
 from compiler_opt.build.cache import Blob
-from compiler_opt.build.jobs import Episode
+from compiler_opt.build.jobs import JobResult
 from compiler_opt.build.kept_symbols import kept_symbols, scripts_of
 from compiler_opt.corpus.link_line import is_shared
 from compiler_opt.corpus.linker_script import wholly_kept_sections
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.call_graph import CallGraph
-from compiler_opt.llvm.elf import ElfFile, is_elf
-from compiler_opt.llvm.interface import Interface, interface_of
-from compiler_opt.llvm.placement import Crossing, Placement
-from compiler_opt.llvm.process import ToolError
+from compiler_opt.toolchain.process import ToolError
 
 # The class of --allow under which a library may export less.
 _CLOSED_WORLD = "closed-world"
@@ -45,9 +45,9 @@ class ImageCheck:
 
     def harms(self, built: Built) -> Iterator[Harm]:
         may_hide = any(f.risk == _CLOSED_WORLD for f in built.recipe.flags.values())
-        for name, episode in built.links.items():
-            own, new = self._own[name], _Image(episode, self._read_calls)
-            if own.episode.file.digest == episode.file.digest:
+        for name, outcome in built.links.items():
+            own, new = self._own[name], _Image(outcome, self._read_calls)
+            if own.outcome.file.digest == outcome.file.digest:
                 continue
             found = [*_interface_changes(own, new.interface, may_hide)]
             if not own.link.step.is_wasm:
@@ -56,13 +56,13 @@ class ImageCheck:
 
 
 class _Image:
-    def __init__(self, episode: Episode, read_calls: ReadCalls) -> None:
-        assert isinstance(episode.unit, Link)
-        self.episode, self.link, self._read_calls = episode, episode.unit, read_calls
+    def __init__(self, outcome: JobResult, read_calls: ReadCalls) -> None:
+        assert isinstance(outcome.unit, Link)
+        self.outcome, self.link, self._read_calls = outcome, outcome.unit, read_calls
 
     @functools.cached_property
     def interface(self) -> Interface:
-        program = self.episode.file.path.read_bytes()
+        program = self.outcome.file.path.read_bytes()
         return interface_of(program, is_shared(self.link.step.arguments))
 
     @functools.cached_property
@@ -74,20 +74,20 @@ class _Image:
 
     @functools.cached_property
     def placement(self) -> Placement:
-        elf = ElfFile(self.episode.file.path.read_bytes())
-        return Placement(elf, bool(self.episode.regions))
+        elf = ElfFile(self.outcome.file.path.read_bytes())
+        return Placement(elf, bool(self.outcome.regions))
 
     @functools.cached_property
     def crossings(self) -> dict[Crossing, set[str]]:
         try:
-            return self.placement.crossings(self._read_calls(self.episode.file))
+            return self.placement.crossings(self._read_calls(self.outcome.file))
         except ToolError:
             return {}  # The user is told so where the stack is measured.
 
     @functools.cached_property
     def kept_symbols(self) -> list[str]:
         inputs = ((piece.name, path) for piece, path in self.link.inputs.items())
-        named = kept_symbols(self.link, inputs) | self.episode.kept_by_lto
+        named = kept_symbols(self.link, inputs) | self.outcome.kept_by_lto
         return sorted(named & self.placement.symbols.keys())
 
     @functools.cached_property

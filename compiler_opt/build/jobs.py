@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from compiler_opt.binary.regions import Region
+from compiler_opt.binary.sizes import ObjectSize
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.estimate import DynamicTables
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.channel import Channel
-from compiler_opt.llvm.process import Child
-from compiler_opt.llvm.regions import Region
-from compiler_opt.llvm.sizes import ObjectSize
+from compiler_opt.plugin.listing import Shard
 from compiler_opt.plugin.model_file import StepsTask
-from compiler_opt.plugin.outline import Shard
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import NO_DECISIONS, Trace
+from compiler_opt.toolchain.channel import Channel
+from compiler_opt.toolchain.process import Child
 
 # What one run of a tool makes. An LTO link takes inlining decisions, as a compile does.
 Unit = Module | Link
@@ -51,8 +51,8 @@ class Job:
     variation: Variation | None = None
     task: StepsTask | None = None
     consultant: Consultant | None = None
-    # Studies the episode on the worker. Its finding then replaces the details.
-    analysis: Callable[["Episode"], Any] | None = None
+    # Studies the outcome on the worker. Its finding then replaces the details.
+    analysis: Callable[["JobResult"], Any] | None = None
     # How many rounds of learning the policy has had.
     policy_version: int = 0
 
@@ -80,7 +80,7 @@ class Part:
 
 
 @dataclasses.dataclass(frozen=True)
-class Episode:
+class JobResult:
     """A job that succeeded."""
 
     job: Job
@@ -93,7 +93,7 @@ class Episode:
     output: bytes | Blob = b""
     finding: Any = None
     # If its task asks: the functions that reached the steps.
-    outline: Sequence[Shard] = ()
+    listing: Sequence[Shard] = ()
     # Of a link.
     ram: int = 0
     regions: tuple[Region, ...] = ()
@@ -119,11 +119,11 @@ class Failure:
     seconds: float = 0
 
 
-def without_job(result: Episode | Failure) -> Any:
+def without_job(result: JobResult | Failure) -> Any:
     """For the way back from a worker: whoever sent the job still has it."""
     return dataclasses.replace(result, job=None)  # type: ignore[arg-type]
 
 
-def count_decisions(episode: Episode) -> int:
+def count_decisions(outcome: JobResult) -> int:
     """An analysis for a job whose decisions are not worth sending back."""
-    return len(episode.trace)
+    return len(outcome.trace)

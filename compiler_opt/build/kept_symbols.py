@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from compiler_opt.binary.elf import ElfFile, is_elf_object
+from compiler_opt.binary.image import lasting_name
 from compiler_opt.corpus.capture.archive import archive_members, is_archive
 from compiler_opt.corpus.linker_script import KeepPattern, keep_patterns, script_in
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.elf import ElfFile, is_elf_object
-from compiler_opt.llvm.image import lasting_name
 
 
 def scripts_of(link: Link) -> list[str]:

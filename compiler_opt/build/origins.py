@@ -6,15 +6,15 @@ import re
 import tempfile
 from pathlib import Path
 
+from compiler_opt.binary.bitcode import is_bitcode
+from compiler_opt.binary.elf import ElfFile, is_elf
+from compiler_opt.binary.image import Item, lasting_name
+from compiler_opt.binary.wasm import is_wasm
 from compiler_opt.corpus.capture.archive import is_archive
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.bitcode import is_bitcode
-from compiler_opt.llvm.elf import ElfFile, is_elf
-from compiler_opt.llvm.image import Item, lasting_name
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.response_files import format_response_file
-from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.llvm.wasm import is_wasm
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.process import ToolError, run
+from compiler_opt.toolchain.response_files import format_response_file
 
 _DEFINITION = re.compile(r"^(\d+)(?:\[(.*?)\])?: (.+) (\w) \S+ \S+$", re.MULTILINE)
 

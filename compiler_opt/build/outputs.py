@@ -5,39 +5,39 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from compiler_opt.binary.elf import parsed
+from compiler_opt.binary.image import ram_bytes
+from compiler_opt.binary.regions import Region
+from compiler_opt.binary.sizes import FunctionSize, ObjectSize, measure, measure_bytes
 from compiler_opt.build.estimate import dynamic_tables
-from compiler_opt.build.jobs import Episode, Job, Part
+from compiler_opt.build.jobs import Job, JobResult, Part
 from compiler_opt.build.kept_symbols import kept_symbols
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import BEFORE_WASM_OPT, Link
-from compiler_opt.llvm.elf import parsed
-from compiler_opt.llvm.image import ram_bytes
-from compiler_opt.llvm.regions import Region
-from compiler_opt.llvm.sizes import FunctionSize, ObjectSize, measure, measure_bytes
 
 # lld numbers the objects that LTO makes, from this name.
 LTO_OBJECT = "lto.o"
 _PIC_COMPILE = {"-pic-level", "-fPIC", "-fpic", "-fPIE", "-fpie"}
 
 
-def sized_object(job: Job, output: Path, llvm_size: str | None) -> Episode:
+def sized_object(job: Job, output: Path, llvm_size: str | None) -> JobResult:
     module = job.unit
     assert isinstance(module, Module)
     if module.is_lto_source and output.exists():
-        return Episode(job, ObjectSize(0, 0, {}))  # Only the link can size it.
+        return JobResult(job, ObjectSize(0, 0, {}))  # Only the link can size it.
     size = measure(output, llvm_size, functions=job.itemize or bool(job.analysis))
     if not job.itemize:
-        return Episode(job, size)
+        return JobResult(job, size)
     tables = dynamic_tables(
         output.read_bytes(), bool(_PIC_COMPILE & set(module.command))
     )
-    return Episode(job, size, parts={module.name: Part(size, tables)})
+    return JobResult(job, size, parts={module.name: Part(size, tables)})
 
 
 def sized_program(
     job: Job, output: Path, folder: Path, regions: tuple[Region, ...]
-) -> Episode:
+) -> JobResult:
     """A function's bytes include the unwind tables that it has in LTO's objects."""
     link = job.unit
     assert isinstance(link, Link)
@@ -71,7 +71,7 @@ def sized_program(
     kept = frozenset[str]()
     if objects and not job.recipe.changes_code:
         kept = kept_symbols(link, ((path.name, path) for path in objects))
-    return Episode(job, size, parts=slim, ram=ram, regions=regions, kept_by_lto=kept)
+    return JobResult(job, size, parts=slim, ram=ram, regions=regions, kept_by_lto=kept)
 
 
 def merged_functions(objects: Iterable[ObjectSize]) -> dict[str, FunctionSize]:

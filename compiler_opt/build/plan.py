@@ -9,7 +9,7 @@ from pathlib import Path
 
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import digest
-from compiler_opt.build.jobs import Episode
+from compiler_opt.build.jobs import JobResult
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import KEPT_DIR, LINKS_FILE, LinkStep, Piece, Program
@@ -189,8 +189,8 @@ class Plan:
     def link(
         self,
         program: Program,
-        compiles: Mapping[str, Episode],
-        links: Mapping[str, Episode],
+        compiles: Mapping[str, JobResult],
+        links: Mapping[str, JobResult],
     ) -> Link:
         """Its link, of these compiles' outputs and these links' libraries."""
         corpus, step = self._homes[program.name], program.link

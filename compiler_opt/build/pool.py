@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from compiler_opt.build.compiler import Compiler
-from compiler_opt.build.jobs import Episode, Failure, Job, without_job
+from compiler_opt.build.jobs import Failure, Job, JobResult, without_job
 
 # A worker's matrices are tiny, and BLAS threads would only fight with clang.
 _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -30,7 +30,7 @@ class Pool(Protocol):
     def num_workers(self) -> int:
         """How many compiles it can run at once, just now."""
 
-    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]: ...
+    def submit(self, job: Job) -> concurrent.futures.Future[JobResult | Failure]: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class _LocalPool:
     executor: concurrent.futures.Executor
     num_workers: int
 
-    def submit(self, job: Job) -> concurrent.futures.Future[Episode | Failure]:
+    def submit(self, job: Job) -> concurrent.futures.Future[JobResult | Failure]:
         # This may start a worker, which takes on our mask until it can ignore Ctrl-C.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -48,7 +48,7 @@ class _LocalPool:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _run(compiler: Compiler, job: Job) -> Episode | Failure:
+def _run(compiler: Compiler, job: Job) -> JobResult | Failure:
     return without_job(compiler.run(job))
 
 

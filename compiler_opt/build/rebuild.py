@@ -13,9 +13,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.binary.sizes import ObjectSize, Size, measure
 from compiler_opt.build.baseline import blind_spots
 from compiler_opt.build.cache import Blob
-from compiler_opt.build.jobs import Episode, Job, Unit
+from compiler_opt.build.jobs import Job, JobResult, Unit
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.capture.records import first_error
 from compiler_opt.corpus.command_line import without_policy, without_side_outputs
@@ -31,14 +32,13 @@ from compiler_opt.corpus.link_line import for_relink, is_lld
 from compiler_opt.corpus.links import LinkStep, Program
 from compiler_opt.corpus.relink import relink
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.driver import parse_jobs, wasm_opt_level, with_flags
-from compiler_opt.llvm.process import OutOfTime, ToolError, run
-from compiler_opt.llvm.response_files import expand_response_files
-from compiler_opt.llvm.sizes import ObjectSize, Size, measure
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.flags import for_cargo, for_compiles, for_link, installed
 from compiler_opt.plugin.library import lld_flags
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.driver import parse_jobs, wasm_opt_level, with_flags
+from compiler_opt.toolchain.process import OutOfTime, ToolError, run
+from compiler_opt.toolchain.response_files import expand_response_files
 
 
 class CannotRebuild(Exception):
@@ -142,7 +142,7 @@ class Rebuilder:
         return sizes
 
     def _by_clang(self, scratch: Path) -> list[Size]:
-        modules, links = self._plan.modules, dict[str, Episode]()
+        modules, links = self._plan.modules, dict[str, JobResult]()
         threads = concurrent.futures.ThreadPoolExecutor(self._num_workers)
         try:
             objects = threads.map(self._compile, modules)
@@ -169,7 +169,7 @@ class Rebuilder:
         folder = Path(invocation.directory)
         return parse_jobs(self._run(argv, folder, invocation.environment))
 
-    def _compile(self, module: Module) -> Episode:
+    def _compile(self, module: Module) -> JobResult:
         """Runs each job that continues from the source, as -save-temps has several."""
         step = self._compiles[module.name]
         folder, made = Path(step.invocation.directory), dict[str, str]()
@@ -218,5 +218,5 @@ class Rebuilder:
         ), []
 
 
-def _made(unit: Unit, output: Path, size: ObjectSize) -> Episode:
-    return Episode(Job(unit), size, output=Blob(output.read_bytes()))
+def _made(unit: Unit, output: Path, size: ObjectSize) -> JobResult:
+    return JobResult(Job(unit), size, output=Blob(output.read_bytes()))

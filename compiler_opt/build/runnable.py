@@ -9,7 +9,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.build.collector import described
-from compiler_opt.build.jobs import Episode, Failure, Job
+from compiler_opt.build.jobs import Failure, Job, JobResult
 from compiler_opt.corpus.link_line import soname, under
 from compiler_opt.corpus.relink import Link, lacks_soname
 
@@ -17,10 +17,10 @@ from compiler_opt.corpus.relink import Link, lacks_soname
 def write_programs(builder: Builder, built: Built, folder: Path) -> None:
     """`built` must come from a builder that keeps its programs."""
     programs = {program.name: program for program in built.programs}
-    files = {name: episode.file for name, episode in built.links.items()}
+    files = {name: outcome.file for name, outcome in built.links.items()}
     jobs = {}
-    for name, episode in built.links.items():
-        assert isinstance(link := episode.unit, Link)
+    for name, outcome in built.links.items():
+        assert isinstance(link := outcome.unit, Link)
         home = under(folder, name).parent
         libraries = builder.plan.libraries_of(programs[name]) & programs.keys()
         places = {
@@ -31,7 +31,7 @@ def write_programs(builder: Builder, built: Built, folder: Path) -> None:
             places.add(".")
         if places:
             jobs[name] = Job(
-                link.for_running(sorted(places)), episode.job.recipe, keep_output=True
+                link.for_running(sorted(places)), outcome.job.recipe, keep_output=True
             )
     for name, result in zip(
         jobs, builder.collector.attempt([*jobs.values()]), strict=True
@@ -47,9 +47,9 @@ def write_programs(builder: Builder, built: Built, folder: Path) -> None:
             path.with_name(alias).symlink_to(path.name)
 
 
-def _arguments(episode: Episode) -> tuple[str, ...]:
-    assert isinstance(episode.unit, Link)
-    return episode.unit.step.arguments
+def _arguments(outcome: JobResult) -> tuple[str, ...]:
+    assert isinstance(outcome.unit, Link)
+    return outcome.unit.step.arguments
 
 
 def _nameless_libraries(link: Link, rebuilt: set[str]) -> Iterator[tuple[str, Path]]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from compiler_opt.build.built import Built
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import Link
+from compiler_opt.plugin.listing import ListedFunction
 from compiler_opt.plugin.model_file import StepsTask
-from compiler_opt.plugin.outline import Outlined
 from compiler_opt.recipe.policy import NO_NETWORKS, STEPS
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps
@@ -26,9 +26,9 @@ _SEPARATELY = (
 
 class ShardModule(NamedTuple):
     # The compile or link that it came from, which also keeps its file.
-    source: Episode
+    source: JobResult
     module: Module
-    functions: Sequence[Outlined]
+    functions: Sequence[ListedFunction]
 
     def trial(self, variants: Sequence[tuple[str, Steps]], recipe: Recipe) -> Job:
         """Its finding is each variant's `TrialSize`."""
@@ -43,15 +43,15 @@ class ShardModule(NamedTuple):
 def shards_of(built: Built) -> Iterator[ShardModule]:
     """`built` must have been asked for its shards."""
     programs = {program.lto_name: program for program in built.programs}
-    for episode in (*built.compiles.values(), *built.links.values()):
-        if not episode.outline:
+    for outcome in (*built.compiles.values(), *built.links.values()):
+        if not outcome.listing:
             continue
-        if isinstance(unit := episode.unit, Link):
+        if isinstance(unit := outcome.unit, Link):
             sample = built.plan.sample_of(programs[unit.name])
             command = _link_time_command(sample.command, unit)
         else:
             sample, command = unit, unit.command
-        for number, shard in enumerate(episode.outline):
+        for number, shard in enumerate(outcome.listing):
             module = dataclasses.replace(
                 sample,
                 name=f"{unit.name}, part {number + 1}",
@@ -63,7 +63,7 @@ def shards_of(built: Built) -> Iterator[ShardModule]:
                 is_merged=False,
                 is_lto_source=False,
             )
-            yield ShardModule(episode, module, shard.functions)
+            yield ShardModule(outcome, module, shard.functions)
 
 
 def _link_time_command(compile_command: Command, link: Link) -> Command:

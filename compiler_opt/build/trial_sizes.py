@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from compiler_opt.llvm import elf as _elf
-from compiler_opt.llvm.cursor import Cursor
-from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.sizes import measure_bytes
-from compiler_opt.llvm.wasm import WasmFile, frame_bytes, is_wasm
-from compiler_opt.plugin.outline import TRIAL_PREFIX
+from compiler_opt.binary import elf as _elf
+from compiler_opt.binary.cursor import Cursor
+from compiler_opt.binary.sizes import measure_bytes
+from compiler_opt.binary.wasm import WasmFile, frame_bytes, is_wasm
+from compiler_opt.plugin.listing import TRIAL_PREFIX
+from compiler_opt.toolchain.process import ToolError
 
 # The most that a function's steps may add to its frame.
 FRAME_BYTES = 32

@@ -22,9 +22,9 @@ from compiler_opt.corpus.examples import example_corpus
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.loading import load_corpus
 from compiler_opt.corpus.selection import Selection, select
-from compiler_opt.llvm.probe import choose_clang
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.library import Plugin, PluginUnavailable, plugin_for
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.probe import choose_clang
 
 
 @gin.configurable("_toolchain")

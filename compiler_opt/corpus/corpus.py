@@ -11,7 +11,7 @@ from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.corpus.command_line import Command, format_cmd
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Program
-from compiler_opt.llvm.driver import optimization_level, target_of
+from compiler_opt.toolchain.driver import optimization_level, target_of
 
 DESCRIPTION = "corpus_description.json"
 NO_PROGRAM = "(no link recorded)"

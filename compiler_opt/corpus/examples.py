@@ -10,9 +10,9 @@ from compiler_opt.corpus.command_line import for_replay
 from compiler_opt.corpus.corpus import write_description, write_module
 from compiler_opt.corpus.frontend import unoptimized_bitcode
 from compiler_opt.corpus.links import Links, Program, write_links
-from compiler_opt.llvm.driver import driver_jobs
-from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.driver import driver_jobs
+from compiler_opt.toolchain.process import ToolError
 
 SOURCE_DIR = PACKAGE_DIR / "examples"
 _FLAGS = ("-Oz", "-ffunction-sections", "-fdata-sections", "-fdebug-compilation-dir=.")

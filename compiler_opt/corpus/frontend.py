@@ -9,7 +9,7 @@ from compiler_opt.corpus.command_line import (
     without_lto,
     without_outputs,
 )
-from compiler_opt.llvm.process import run
+from compiler_opt.toolchain.process import run
 
 _TIMEOUT_SECONDS = 3600
 

@@ -14,6 +14,7 @@ from compiler_opt.base.console import warn
 from compiler_opt.base.documents import Text, read_json, typed
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_size, digest, read_limited
+from compiler_opt.binary.bitcode import is_bitcode, producer_major
 from compiler_opt.corpus.command_line import (
     PROFILE_FLAGS,
     Command,
@@ -31,8 +32,7 @@ from compiler_opt.corpus.corpus import (
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import KEPT_DIR, Links, read_links
 from compiler_opt.corpus.trust import OPT_IN, unsafe_compile_flag
-from compiler_opt.llvm.bitcode import is_bitcode, producer_major
-from compiler_opt.llvm.driver import optimization_level, optimizes_for_size
+from compiler_opt.toolchain.driver import optimization_level, optimizes_for_size
 
 _MOST_MODULES, _BITCODE_MB, _COMMAND_MB = 2_000_000, 2048, 4
 _HEAD_BYTES = 256

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt.base.files import digest
+from compiler_opt.binary.elf import DAMAGED, ElfFile, is_elf
+from compiler_opt.binary.regions import PRINT_USAGE, Region, parse_usage
 from compiler_opt.corpus.link_line import dependencies, is_lld, rerooted, sysroot, under
 from compiler_opt.corpus.linker_script import (
     rerooted_script,
@@ -19,11 +21,9 @@ from compiler_opt.corpus.linker_script import (
 )
 from compiler_opt.corpus.links import LinkStep, Piece
 from compiler_opt.corpus.trust import OPT_IN, unsafe_link_flag
-from compiler_opt.llvm.elf import DAMAGED, ElfFile, is_elf
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.regions import PRINT_USAGE, Region, parse_usage
-from compiler_opt.llvm.response_files import through_files
-from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.process import ToolError, run
+from compiler_opt.toolchain.response_files import through_files
 
 _LINKER_NAME = re.compile(r"(.*-)?(ld|mold)(\.[a-z]+)?(-\d+)?")
 _EDITOR_NAME = re.compile(r"(.*-)?(objcopy|strip)(-\d+)?")

@@ -11,7 +11,7 @@ from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Piece, Program
 from compiler_opt.corpus.loading import load_corpus
-from compiler_opt.llvm.driver import optimization_level, unreadable_format
+from compiler_opt.toolchain.driver import optimization_level, unreadable_format
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, own_folder, write_atomically
-from compiler_opt.llvm.cargo_config import OUR_TABLE, displaced_rustflags
-from compiler_opt.llvm.response_files import format_response_file
-from compiler_opt.llvm.rust import lto_in_lld
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.library import compile_flags, link_flags, plugin_for
 from compiler_opt.recipe.policy import LINK_INLINING, STEPS
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.cargo_config import OUR_TABLE, displaced_rustflags
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.response_files import format_response_file
+from compiler_opt.toolchain.rust import lto_in_lld
 
 
 def for_compiles(recipe: Recipe, library: Path) -> list[str]:

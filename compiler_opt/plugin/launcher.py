@@ -15,14 +15,14 @@ from typing import NoReturn
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import cache_dir, digest
-from compiler_opt.llvm.driver import (
+from compiler_opt.recipe.tuning import STACK_BYTES
+from compiler_opt.toolchain.driver import (
     lto_kind,
     optimizes_for_size,
     parse_jobs,
     with_flags,
 )
-from compiler_opt.llvm.process import Child, ToolError, become, exit_like, run
-from compiler_opt.recipe.tuning import STACK_BYTES
+from compiler_opt.toolchain.process import Child, ToolError, become, exit_like, run
 
 _FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _OPTIMIZING_ACTIONS = {"-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"}
@@ -79,9 +79,9 @@ def _note_once_a_day(message: str) -> None:
 def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str]) -> int:
     environment = dict(os.environ)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its threads take long to start.
-    from compiler_opt.llvm.channel import Channel
     from compiler_opt.recipe.advisors import follow_policy
     from compiler_opt.recipe.folder import load_recipe
+    from compiler_opt.toolchain.channel import Channel
 
     recipe = load_recipe(policy_path)
     recipe.check_untuned("the launcher")

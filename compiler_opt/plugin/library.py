@@ -17,14 +17,14 @@ from compiler_opt.base.files import (
     staged_directory,
     write_atomically,
 )
-from compiler_opt.llvm.probe import PROBE_SOURCE
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.plugin.listing import Shard, parse_listing
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.plugin.model_file import StepsTask, encode_model
-from compiler_opt.plugin.outline import Shard, parse_outline
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.probe import PROBE_SOURCE
+from compiler_opt.toolchain.process import ToolError, run
 
 _SOURCE_DIR = Path(__file__).parent / "source"
 STAGED_LIBRARY = "job.so"
@@ -107,9 +107,9 @@ def read_trace(library: Path) -> Trace:
     return parse_log(log.read_bytes() if log.exists() else b"")
 
 
-def read_outline(library: Path) -> list[Shard]:
-    outline = library.with_suffix(".listing")
-    return parse_outline(outline.read_bytes() if outline.exists() else b"")
+def read_listing(library: Path) -> list[Shard]:
+    listing = library.with_suffix(".listing")
+    return parse_listing(listing.read_bytes() if listing.exists() else b"")
 
 
 def compile_flags(library: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reads the decisions that the plugin logged (source/log.h)."""
+"""Reads the decisions that the plugin logged (source/Inline/Log.h)."""
 
 import os
 import struct
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.llvm.process import ToolError
 from compiler_opt.recipe.trace import NO_DECISIONS, CallSites, Trace
+from compiler_opt.toolchain.process import ToolError
 
 _COUNTS = struct.Struct("=3Q")
 

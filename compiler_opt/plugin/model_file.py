@@ -1,4 +1,4 @@
-"""Encodes a recipe for the plugin (source/model.h).
+"""Encodes a recipe for the plugin (source/Model/Model.h).
 
 Parsing policy.json would add milliseconds to every compile. This encoding is private:
 a file in it only ever travels with the plugin that reads it.
@@ -27,14 +27,14 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps, Tuning
 
 _PRELINK = {"all": 0, "policy": 1, "heuristic": 2}
-_OUTLINES = (None, "names", "shards")
+_LISTINGS = (None, "names", "shards")
 
 
 class StepsTask(NamedTuple):
     """What a search wants of the plugin, where the steps apply."""
 
     # To list the functions that reach them, or to return their bitcode too.
-    outline: Literal["names", "shards"] | None = None
+    listing: Literal["names", "shards"] | None = None
     # For a shard: to compile only these copies of its functions, with these steps.
     variants: Sequence[tuple[str, Steps]] = ()
     # To ask for each live range's priority, on a channel that is named as the plugin.
@@ -140,7 +140,7 @@ def encode_model(
     ]
     for (name, shape), steps in sorted(recipe.steps.items()):
         parts += [_text(name), _whole(shape), _words(list(map(action_of, steps)))]
-    parts += [_whole(_OUTLINES.index(task.outline), len(task.variants))]
+    parts += [_whole(_LISTINGS.index(task.listing), len(task.variants))]
     for symbol, steps in task.variants:
         parts += [_text(symbol), _words(list(map(action_of, steps)))]
     body = b"".join(parts)

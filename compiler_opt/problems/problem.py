@@ -9,7 +9,7 @@ import numpy as np
 from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.shards import ShardModule
-from compiler_opt.plugin.outline import Outlined
+from compiler_opt.plugin.listing import ListedFunction
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace
@@ -91,9 +91,9 @@ class FunctionProblem(Problem, abc.ABC):
 
     def some_functions(
         self, shard: ShardModule, copies: int, rng: np.random.Generator
-    ) -> list[Outlined]:
+    ) -> list[ListedFunction]:
         """As many as one job has room for, and at least one."""
-        chosen, room = list[Outlined](), self.instructions_a_job
+        chosen, room = list[ListedFunction](), self.instructions_a_job
         for index in rng.permutation(len(shard.functions)):
             if (cost := copies * shard.functions[index].instructions) <= room:
                 chosen.append(shard.functions[index])

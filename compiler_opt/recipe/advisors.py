@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from compiler_opt.llvm.channel import Advisor, Decide
 from compiler_opt.recipe.policy import Policy, sampling_threshold
+from compiler_opt.toolchain.channel import Advisor, Decide
 
 
 def follow_policy(

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.llvm.channel import Decide
 from compiler_opt.recipe.catalogue import Flag, catalogue
 from compiler_opt.recipe.policy import CODE_PROBLEMS, LINK_INLINING, Noise, Policy
 from compiler_opt.recipe.trace import is_among
 from compiler_opt.recipe.tuning import STACK_BYTES, Body, Prelink, Rules, Steps, Tuning
+from compiler_opt.toolchain.channel import Decide
 
 
 class ForeignModel(Protocol):

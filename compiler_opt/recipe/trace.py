@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from compiler_opt.llvm.image import lasting_name
+from compiler_opt.binary.image import lasting_name
 
 FORBIDDEN = -1e9
 

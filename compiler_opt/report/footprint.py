@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from compiler_opt.build.jobs import Episode
+from compiler_opt.binary.call_graph import CallGraph
+from compiler_opt.binary.image import KINDS, Item, items_of
+from compiler_opt.binary.regions import Region
+from compiler_opt.binary.stack import Chain, StackUse
+from compiler_opt.binary.wasm import WasmFile, is_wasm
+from compiler_opt.build.jobs import JobResult
 from compiler_opt.build.origins import Origins
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.call_graph import CallGraph
-from compiler_opt.llvm.image import KINDS, Item, items_of
-from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.regions import Region
-from compiler_opt.llvm.stack import Chain, StackUse
-from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.llvm.wasm import WasmFile, is_wasm
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.process import ToolError
 
 
 class Use(NamedTuple):
@@ -116,16 +116,16 @@ class Footprints:
 
 
 def measure_footprints(
-    before: Episode, after: Episode, clang: Clang, caveats: list[str]
+    before: JobResult, after: JobResult, clang: Clang, caveats: list[str]
 ) -> Footprints:
     """Of two links that kept their programs. Says in `caveats` what it cannot find."""
-    episodes = [before] if before is after else [before, after]
+    outcomes = [before] if before is after else [before, after]
     prints = [
         Footprint(_items(e, clang, caveats), e.regions, gzip=_gzip_bytes(e))
-        for e in episodes
+        for e in outcomes
     ]
     try:
-        uses = [StackUse(CallGraph(e.file.path, clang)) for e in episodes]
+        uses = [StackUse(CallGraph(e.file.path, clang)) for e in outcomes]
     except ToolError as error:
         caveats.append(f"The stack is not measured, since {error}.")
         return Footprints(prints[0], prints[-1])
@@ -140,16 +140,16 @@ def measure_footprints(
     return Footprints(prints[0], prints[-1], {n: (old[n], new[n]) for n in ranked})
 
 
-def _gzip_bytes(episode: Episode) -> int | None:
-    data = episode.file.path.read_bytes()
+def _gzip_bytes(outcome: JobResult) -> int | None:
+    data = outcome.file.path.read_bytes()
     return len(gzip.compress(WasmFile(data).shipped)) if is_wasm(data) else None
 
 
-def _items(episode: Episode, clang: Clang, caveats: list[str]) -> tuple[Item, ...]:
-    items = items_of(episode.file.path.read_bytes(), episode.regions)
-    assert isinstance(episode.unit, Link)
+def _items(outcome: JobResult, clang: Clang, caveats: list[str]) -> tuple[Item, ...]:
+    items = items_of(outcome.file.path.read_bytes(), outcome.regions)
+    assert isinstance(outcome.unit, Link)
     try:
-        origins = Origins(episode.unit, clang)
+        origins = Origins(outcome.unit, clang)
     except ToolError as error:
         caveats.append(f"Symbols have no source files, since {error}.")
         return tuple(dataclasses.replace(item, source="") for item in items)

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.binary.call_graph import CallGraph
+from compiler_opt.binary.image import lasting_name
+from compiler_opt.binary.sizes import Size
 from compiler_opt.build.baseline import build_baseline
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
@@ -17,10 +20,6 @@ from compiler_opt.corpus.corpus import NO_PROGRAM
 from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.call_graph import CallGraph
-from compiler_opt.llvm.demangle import demangled, short_names
-from compiler_opt.llvm.image import lasting_name
-from compiler_opt.llvm.sizes import Size
 from compiler_opt.plugin.flags import unapplied
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
@@ -28,6 +27,7 @@ from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.report.footprint import Footprints, measure_footprints
 from compiler_opt.report.measurement import Measurement, ProgramSizes, TuningUse
 from compiler_opt.report.treatment import treatments_in
+from compiler_opt.toolchain.demangle import demangled, short_names
 
 
 def measure_recipe(
@@ -69,7 +69,7 @@ def measure_recipe(
     rows += _uncounted(builder, recipe, caveats)
     tuning = None
     if recipe.tuning:
-        traces = (episode.trace for episode in after.episodes.values())
+        traces = (outcome.trace for outcome in after.recorded.values())
         applied = (
             len(applied_rules(traces)) + len(after.applied_steps) + len(recipe.flags)
         )

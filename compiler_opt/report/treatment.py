@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Mapping
 
+from compiler_opt.binary.image import lasting_name
 from compiler_opt.build.built import Built
-from compiler_opt.llvm.image import lasting_name
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.problem import HEURISTIC_FEATURE
 from compiler_opt.recipe.trace import plain_name
@@ -19,11 +19,11 @@ def treatments_in(built: Built) -> Treatments:
         collections.Counter
     )
     namer = Namer(built)
-    for episode in built.episodes.values():
-        if HEURISTIC_FEATURE not in (trace := episode.trace).names:
+    for outcome in built.recorded.values():
+        if HEURISTIC_FEATURE not in (trace := outcome.trace).names:
             continue
         usual = trace.features[:, trace.names.index(HEURISTIC_FEATURE)]
-        for call in namer.calls(episode):
+        for call in namer.calls(outcome):
             if call.inlined != bool(usual[call.row]):
                 callee, caller = (lasting_name(plain_name(n)) for n in call[:2])
                 found[caller]["inlines" if call.inlined else "still calls", callee] += 1

@@ -1,11 +1,11 @@
 """A run's evaluations, which decide the policy that it keeps."""
 
 from compiler_opt.build.collector import Collector
-from compiler_opt.rl.checkpoint import Errand, State
-from compiler_opt.rl.errands import Errands
-from compiler_opt.rl.evaluator import Evaluation, Evaluator
-from compiler_opt.rl.shards import ShardEvaluator
-from compiler_opt.rl.units import Units
+from compiler_opt.rl.data.evaluator import Evaluation, Evaluator
+from compiler_opt.rl.data.prefetch import PrefetchQueue
+from compiler_opt.rl.data.training_set import TrainingSet
+from compiler_opt.rl.setups.functions import ShardEvaluator
+from compiler_opt.rl.state.checkpoint import PendingWork, State
 
 
 class Evaluations:
@@ -14,7 +14,7 @@ class Evaluations:
     def __init__(
         self,
         state: State,
-        units: Units,
+        units: TrainingSet,
         collector: Collector,
         baselines_on: Collector,
     ) -> None:
@@ -23,9 +23,9 @@ class Evaluations:
         self._evaluator: Evaluator | ShardEvaluator = (
             ShardEvaluator(*given) if units.shards else Evaluator(*given)
         )
-        self._errands = Errands(
+        self._queue = PrefetchQueue(
             collector,
-            lambda branch, errand, _: self._evaluator(branch, errand.policy),
+            lambda branch, pending, _: self._evaluator(branch, pending.policy),
             state.evaluations_ahead,
         )
 
@@ -38,16 +38,16 @@ class Evaluations:
 
     def begin(self) -> None:
         state = self._state
-        self._errands.add(Errand(state.averaged, state.round))
+        self._queue.add(PendingWork(state.averaged, state.round))
         state.evaluated_round = state.round
 
     def take(self, last_round: int) -> Evaluation | None:
         """Takes in those of rounds up to `last_round`, and returns the latest."""
-        state, waiting, evaluation = self._state, self._errands.waiting, None
+        state, waiting, evaluation = self._state, self._queue.waiting, None
         while waiting and waiting[0].policy_version <= last_round:
-            errand, evaluation = self._errands.take()
+            pending, evaluation = self._queue.take()
             state.stale_evaluations += 1
             if evaluation.beats(state.best_evaluation):
-                state.best, state.best_evaluation = errand.policy, evaluation
-                state.best_round, state.stale_evaluations = errand.policy_version, 0
+                state.best, state.best_evaluation = pending.policy, evaluation
+                state.best_round, state.stale_evaluations = pending.policy_version, 0
         return evaluation

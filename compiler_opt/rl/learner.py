@@ -10,8 +10,8 @@ from compiler_opt.build.compiler import Compiler
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.trace import Trace
-from compiler_opt.rl.explorers import Explorer
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.explorers import Explorer
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.settings import Settings
 
 

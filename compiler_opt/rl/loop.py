@@ -11,33 +11,33 @@ from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.collector import Collector
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.process import OutOfTime
 from compiler_opt.problems.known import problem_named
 from compiler_opt.problems.problem import FunctionProblem
 from compiler_opt.recipe.policy import INLINING, LINK_INLINING, NO_NETWORKS, Policy
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.rl.budget import Budget
-from compiler_opt.rl.checkpoint import Errand, Identity, State
-from compiler_opt.rl.errands import Errands
+from compiler_opt.rl.data.evaluator import Evaluation
+from compiler_opt.rl.data.explorers import Explorer
+from compiler_opt.rl.data.initial_traces import survey
+from compiler_opt.rl.data.linked_shares import RoundLinker
+from compiler_opt.rl.data.module_sampler import ModuleSampler
+from compiler_opt.rl.data.prefetch import PrefetchQueue
+from compiler_opt.rl.data.rewards import Rewards, Rollout
+from compiler_opt.rl.data.training_set import TrainingSet, link_units, units_of
 from compiler_opt.rl.evaluations import Evaluations
-from compiler_opt.rl.evaluator import Evaluation
-from compiler_opt.rl.explorers import Explorer
 from compiler_opt.rl.learner import Learner
-from compiler_opt.rl.rewards import Rewards, Rollout
-from compiler_opt.rl.roster import Roster
-from compiler_opt.rl.run_directory import (
+from compiler_opt.rl.rounds import Budget
+from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.setups.functions import PerFunction, shard_units
+from compiler_opt.rl.state.checkpoint import Identity, PendingWork, State
+from compiler_opt.rl.state.run_directory import (
     SUBFOLDERS,
     RunDirectory,
     save_operative_config,
 )
-from compiler_opt.rl.settings import Settings
-from compiler_opt.rl.shards import PerFunction, shard_units
-from compiler_opt.rl.summary import show_round, show_verdict, summarize
-from compiler_opt.rl.survey import survey
-from compiler_opt.rl.survivors import RoundLinker
-from compiler_opt.rl.units import Units, link_units, units_of
+from compiler_opt.rl.state.summary import show_round, show_verdict, summarize
+from compiler_opt.toolchain.process import OutOfTime
 
 # The separate streams of a round's randomness.
 _CHOOSING, _EXPLORING, _LEARNING = range(3)
@@ -129,11 +129,11 @@ class _Run:
             self._explorer.compiles_per_module,
             builder.plan.trial_cost if units.baseline else len(state.evaluated),
         )
-        self._roster = Roster(
+        self._sampler = ModuleSampler(
             units.by_name, collector, state, directory.root, units.chances
         )
         self._rewards = self._restored_rewards()
-        self._rounds = Errands(
+        self._rounds = PrefetchQueue(
             collector, self._explore, state.rounds_ahead, state.round + 1
         )
         self._saved_best = state.best if saved else None
@@ -156,7 +156,7 @@ class _Run:
             left = 60 * minutes - seconds_spent
             self._collector.deadline.at = time.monotonic() + left
 
-    def _set_up(self, builder: Builder, fixed: Policy) -> tuple[Units, Explorer]:
+    def _set_up(self, builder: Builder, fixed: Policy) -> tuple[TrainingSet, Explorer]:
         settings, compiler = self._settings, self._collector.compiler
         problem = problem_named(settings.problem, compiler.capabilities.clang)
         if isinstance(problem, FunctionProblem):
@@ -249,15 +249,15 @@ class _Run:
             if self._budget.can_begin_round():
                 rng = self._rng(number, _CHOOSING)
                 names = self._budget.affordable(
-                    self._roster.choose(settings.num_modules, rng)
+                    self._sampler.choose(settings.num_modules, rng)
                 )
-                self._rounds.add(Errand(state.policy, state.round, names))
+                self._rounds.add(PendingWork(state.policy, state.round, names))
 
     def _collect(self) -> list[Rollout]:
         self._begin_rounds()
-        errand, groups = self._rounds.take()
+        pending, groups = self._rounds.take()
         verdicts = [self._explorer.has_decisions(g[0]) if g else None for g in groups]
-        self._roster.review(dict(zip(errand.modules, verdicts, strict=True)))
+        self._sampler.review(dict(zip(pending.modules, verdicts, strict=True)))
         groups = list(filter(None, groups))
         rollouts = self._explorer.score(
             groups, self._rewards, self._collector, self._linker
@@ -265,15 +265,15 @@ class _Run:
         return [rollout for rollout in rollouts if rollout.rewards.size]
 
     def _explore(
-        self, branch: Collector, errand: Errand, number: int
-    ) -> list[list[Episode]]:
+        self, branch: Collector, pending: PendingWork, number: int
+    ) -> list[list[JobResult]]:
         greedy = [
             Job(
                 self._units.by_name[name],
-                Recipe(errand.policy),
-                policy_version=errand.policy_version,
+                Recipe(pending.policy),
+                policy_version=pending.policy_version,
             )
-            for name in errand.modules
+            for name in pending.modules
         ]
         return self._explorer.explore(
             branch, self._linker, greedy, self._rng(number, _EXPLORING)

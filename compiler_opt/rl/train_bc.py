@@ -14,7 +14,7 @@ from compiler_opt.base.console import show
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import add_gin_flags, blaming_gin, parse_gin
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR
-from compiler_opt.rl.run_directory import (
+from compiler_opt.rl.state.run_directory import (
     CHECKPOINT_FILE,
     save_operative_config,
 )

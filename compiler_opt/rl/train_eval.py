@@ -16,9 +16,9 @@ from compiler_opt.recipe.recipe import ForeignModel, Recipe
 from compiler_opt.recipe.storage import COLLECT_POLICY_DIR
 from compiler_opt.rl.learner import Learner
 from compiler_opt.rl.loop import train
-from compiler_opt.rl.run_directory import TENSORBOARD_DIR
-from compiler_opt.rl.saved_model import find_saved_model
 from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.state.run_directory import TENSORBOARD_DIR
+from compiler_opt.rl.tf.saved_model import find_saved_model
 
 # The examples are a demonstration, which should end in a few minutes on 2 cores.
 _EXAMPLE_COMPILES = 600

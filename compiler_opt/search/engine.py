@@ -13,32 +13,32 @@ from compiler_opt.base.console import note, progress, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.baseline import build_baseline
+from compiler_opt.build.budget import Allowance, Limits
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.process import OutOfTime
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.tuning import Tuning, format_tuning
-from compiler_opt.search.allowance import Allowance, Limits
-from compiler_opt.search.campaign import Campaign, Lever
-from compiler_opt.search.checking import Checker
+from compiler_opt.search.checks.guard import Growth, Guard
+from compiler_opt.search.checks.hot_code import HotCode, with_callees
+from compiler_opt.search.checks.user_tests import UserTests
 from compiler_opt.search.choices import Choices
-from compiler_opt.search.flags_lever import FlagsLever, withheld_savings
 from compiler_opt.search.folder import Search, TuningFolder
-from compiler_opt.search.guard import Growth, Guard
-from compiler_opt.search.hot_code import HotCode, with_callees
-from compiler_opt.search.inlining_lever import InliningLever
+from compiler_opt.search.levers.flags import FlagsLever, withheld_savings
+from compiler_opt.search.levers.inlining import InliningLever
+from compiler_opt.search.levers.schedule import ranked
+from compiler_opt.search.levers.steps import StepsLever
 from compiler_opt.search.promise import Promise
-from compiler_opt.search.schedule import ranked
 from compiler_opt.search.start import Starter
-from compiler_opt.search.steps_lever import StepsLever
+from compiler_opt.search.state import Lever, SearchState
+from compiler_opt.toolchain.process import OutOfTime
 
 
 @dataclasses.dataclass(frozen=True)
-class Brief:
+class SearchOptions:
     """What the user asks of a search."""
 
     limits: Limits
@@ -60,29 +60,29 @@ class Engine:
         collector: Collector,
         given: Recipe,
         root: Path,
-        brief: Brief,
+        options: SearchOptions,
     ) -> None:
         # A round makes a hundred thousand small tuples, and no cycles among them.
         gc.set_threshold(200_000)
-        self.brief, self._folder = brief, TuningFolder(root)
+        self.options, self._folder = options, TuningFolder(root)
         self._builder = builder = Builder(selection, collector, keeps_programs=True)
         builder.check_recipe(given.changed())
-        self._allowance = Allowance(brief.limits, collector)
+        self._allowance = Allowance(options.limits, collector)
         modules = builder.plan.described_modules
         assert given.policy
         subject = digest(
             collector.compiler.capabilities.clang.identity,
             policy_hash(given.policy),
-            str(brief.seed),
+            str(options.seed),
             *selection.patterns,
             *(module.digest for module in modules),
-            *([] if brief.plugin_only else ["shrink", *sorted(brief.allowed)]),
+            *([] if options.plugin_only else ["shrink", *sorted(options.allowed)]),
         )
         old, links = self._folder.old_tuning(), builder.plan.links_digest
         search = self._folder.search_to_resume(subject, links, old) if old else None
         tunings = {format_tuning(t) for t in (old, given.tuning) if t and t.num_lines}
         needed = (3 + len(tunings)) * len(modules)
-        if not search and needed > brief.limits.max_compiles:
+        if not search and needed > options.limits.max_compiles:
             raise UserError(
                 f"The start takes {needed} compiles or more. Raise --max_compiles."
             )
@@ -92,20 +92,25 @@ class Engine:
             warn(caveat)
         self._baseline, self.is_faithful = baseline.built, baseline.is_faithful
         self._checker = (
-            Checker(brief.check, builder, baseline.built) if brief.check else None
+            UserTests(options.check, builder, baseline.built) if options.check else None
         )
         hot, left = self._hot_code()
         clang = collector.compiler.capabilities.clang
-        self._guard = Guard(baseline.built, clang, brief.growth, hot)
+        self._guard = Guard(baseline.built, clang, options.growth, hot)
         self._starter = Starter(
-            builder, baseline.built, self.choices, self._guard, left, brief.growth.stack
+            builder,
+            baseline.built,
+            self.choices,
+            self._guard,
+            left,
+            options.growth.stack,
         )
         if not (old and search and self._resume(search, Recipe(given.policy, old))):
             self._start(subject, given, old)
         self.promise = Promise(selection, clang, available_cores())
-        linking = sum(link.seconds for link in self.campaign.best.links.values())
+        linking = sum(link.seconds for link in self.state.best.links.values())
         self._allowance.reserve(
-            self.promise.seconds_to_reserve(linking, 60 * brief.limits.max_minutes)
+            self.promise.seconds_to_reserve(linking, 60 * options.limits.max_minutes)
             if self.promise.can_rebuild
             else self._allowance.build_seconds
         )
@@ -113,7 +118,7 @@ class Engine:
 
     def _hot_code(self) -> tuple[set[str], set[str]]:
         """The hot functions, and all that must be left for them to stay the same."""
-        if not self.brief.hot_code:
+        if not self.options.hot_code:
             return set(), set()
         if not self._baseline.links:
             raise UserError("Hot code is compared in links, and this corpus has none.")
@@ -122,34 +127,35 @@ class Engine:
         if isinstance(built, Failed):
             raise UserError(f"With the plugin loaded, {built}")
         clang = self._builder.collector.compiler.capabilities.clang
-        hot = self.brief.hot_code.functions_in(built, clang)
+        hot = self.options.hot_code.functions_in(built, clang)
         return hot, with_callees(hot, built)
 
     @property
     def result(self) -> Built:
         """What the folder gives, which is never larger than the user's own build."""
-        best, plain = self.campaign.best, self._baseline
+        best, plain = self.state.best, self._baseline
         if best.recipe.changes_code and best.size.flash <= plain.size.flash:
             return best
         return dataclasses.replace(plain, recipe=best.recipe.unchanging())
 
     @property
     def search(self) -> Search:
-        return self.campaign.search
+        return self.state.search
 
     def choices(self, recipe: Recipe) -> Choices:
         return self._choices_by_lto[recipe.adds_lto]
 
     @functools.cached_property
     def _choices_by_lto(self) -> list[Choices]:
-        builder, brief = self._builder, self.brief
+        builder, options = self._builder, self.options
         triple = builder.collector.compiler.capabilities.clang.target
         plans = (
             builder.plan,
             builder.plan_for(Recipe().changed(flags=frozenset(["lto"]))),
         )
         return [
-            Choices(plan, triple, brief.allowed, brief.plugin_only) for plan in plans
+            Choices(plan, triple, options.allowed, options.plugin_only)
+            for plan in plans
         ]
 
     def run(self) -> None:
@@ -157,7 +163,7 @@ class Engine:
             self._search()
         except OutOfTime:
             self._save()
-            minutes = self.brief.limits.max_minutes
+            minutes = self.options.limits.max_minutes
             note(f"Stopped: reached --max_minutes={minutes:g} during a trial.")
 
     def confirm(self) -> None:
@@ -173,20 +179,20 @@ class Engine:
         self._save()
 
     def _search(self) -> None:
-        campaign, allowance = self.campaign, self._allowance
-        if not self.brief.plugin_only:
-            self.search.withheld = withheld_savings(campaign, self.choices(Recipe()))
+        state, allowance = self.state, self._allowance
+        if not self.options.plugin_only:
+            self.search.withheld = withheld_savings(state, self.choices(Recipe()))
         levers: list[Lever] = [
-            FlagsLever(campaign, self.choices),
-            InliningLever(campaign, self._folder),
-            StepsLever(campaign, self.choices),
+            FlagsLever(state, self.choices),
+            InliningLever(state, self._folder),
+            StepsLever(state, self.choices),
         ]
-        while any(map(self._pull, ranked(levers, campaign))):
+        while any(map(self._pull, ranked(levers, state))):
             pass
         if all(lever.is_exhausted for lever in levers):
             note("Stopped: no move helps any more.")
         else:
-            note(f"Stopped: reached {allowance.tighter_limit(campaign.trial_cost)}.")
+            note(f"Stopped: reached {allowance.tighter_limit(state.trial_cost)}.")
         # Recording the heuristic's decisions could, in principle, change one.
         if self.result.recipe.changes_code and not self.promise.can_rebuild:
             allowance.reserve(0)
@@ -194,13 +200,15 @@ class Engine:
                 self._verify()
 
     def _pull(self, lever: Lever) -> bool:
-        campaign, search, allowance = self.campaign, self.search, self._allowance
-        spent, size = allowance.spent, campaign.best.size.flash
-        tried = lever.run_round(np.random.default_rng([self.brief.seed, search.rounds]))
+        state, search, allowance = self.state, self.search, self._allowance
+        spent, size = allowance.spent, state.best.size.flash
+        tried = lever.run_round(
+            np.random.default_rng([self.options.seed, search.rounds])
+        )
         if not tried:
             return False
         cost = max(allowance.spent - spent, 1e-3)
-        rate = (size - campaign.best.size.flash) / cost
+        rate = (size - state.best.size.flash) / cost
         search.rates[lever.name] = (rate + search.rates.get(lever.name, rate)) / 2
         search.spent[lever.name] = search.spent.get(lever.name, 0) + cost
         search.rounds += 1
@@ -216,15 +224,13 @@ class Engine:
         """Builds from the folder's own files, as the user's build will."""
         builder = self._builder.on(self._builder.collector.branch())
         built = builder.build(
-            load_recipe(self._folder.root), self.campaign.best, cached=True
+            load_recipe(self._folder.root), self.state.best, cached=True
         )
         if isinstance(built, Failed):
             raise UserError(f"The result does not build from its files: {built}")
-        if built.size != self.campaign.best.size:
+        if built.size != self.state.best.size:
             warn("the result's own files give another size than the search saw.")
-            self.campaign.best = dataclasses.replace(
-                built, recipe=self.campaign.best.recipe
-            )
+            self.state.best = dataclasses.replace(built, recipe=self.state.best.recipe)
             self._save()
 
     def _begin(self, search: Search, best: Built) -> None:
@@ -233,13 +239,13 @@ class Engine:
         best = bare = self._guard.mended(best, self._starter.build_one) or good
         if self._checker:
             best = bare = self._checker.vetted(good, best, search.banned)
-        if best.recipe.steps or not best.episodes:
+        if best.recipe.steps or not best.recorded:
             built = builder.build(
                 best.recipe.changed(steps={}), best, record=True, cached=True
             )
             # Where only the steps make it fit, its decisions are still the same.
             bare = built if isinstance(built, Built) else best
-        self.campaign = Campaign(
+        self.state = SearchState(
             builder,
             self._baseline,
             self._allowance,
@@ -251,7 +257,7 @@ class Engine:
         )
         compiles = (e.seconds for e in best.compiles.values() if e.job.record)
         seconds = sum(compiles) / max(builder.collector.pool.num_workers, 1)
-        seconds += sum(episode.seconds for episode in best.links.values())
+        seconds += sum(outcome.seconds for outcome in best.links.values())
         self._allowance.build_seconds = self._allowance.batched_seconds = seconds
 
     def _resume(self, search: Search, old: Recipe) -> bool:
@@ -276,13 +282,13 @@ class Engine:
 
     def _start(self, subject: str, given: Recipe, old: Tuning | None) -> None:
         folder, plain = self._folder, self._baseline.size.flash
-        start = self._starter.choose(given, old, self.brief.limits.max_compiles)
+        start = self._starter.choose(given, old, self.options.limits.max_compiles)
         search = Search(subject, 0, None, 0, self._baseline.is_estimate)
         self._note_start(search, start.untuned)
         if start.is_earlier:
             self._guard.accept(start.built)
         self._begin(search, start.built)
-        bare, founded = self.campaign.bare.size.flash, start.founded.size.flash
+        bare, founded = self.state.bare.size.flash, start.founded.size.flash
         lever = "policy" if start.built.recipe.code_networks else "inlining"
         search.saved = {"flags": plain - founded, lever: founded - bare}
         if start.is_earlier and start.built.recipe.flags:
@@ -303,8 +309,6 @@ class Engine:
         search.seconds = self._allowance.seconds
         search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
-        search.history[search.rounds :] = [
-            (search.compiles, self.campaign.best.size.text)
-        ]
+        search.history[search.rounds :] = [(search.compiles, self.state.best.size.text)]
         search.curve[search.rounds :] = [(round(search.seconds, 1), size.flash)]
         self._folder.save(recipe, search)

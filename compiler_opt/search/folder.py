@@ -185,7 +185,7 @@ class TuningFolder:
                     "situation": move.situation,
                     "calls": len(move.sites),
                     "features": [
-                        base.episodes[site.module].trace.features[site.row].tolist()
+                        base.recorded[site.module].trace.features[site.row].tolist()
                         for site in move.sites[:_SITES_KEPT]
                     ],
                 }

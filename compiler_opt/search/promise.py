@@ -4,9 +4,9 @@ from compiler_opt.base.console import note
 from compiler_opt.build.built import Built
 from compiler_opt.build.rebuild import CannotRebuild, Rebuilder
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.process import OutOfTime
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.process import OutOfTime
 
 # Of a search's time, the most that is kept back for the rebuild.
 _LARGEST_SHARE = 0.4

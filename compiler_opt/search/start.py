@@ -11,8 +11,8 @@ from compiler_opt.recipe.catalogue import catalogue, kind_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.recipe.tuning import Tuning
+from compiler_opt.search.checks.guard import Guard
 from compiler_opt.search.choices import Choices, with_flags
-from compiler_opt.search.guard import Guard
 
 # These change what every later choice is worth, so they are settled first.
 FOUNDATIONS = ("lto", "gc-sections", "for-size")
@@ -150,7 +150,7 @@ class Starter:
 def _without_stale_lines(built: Built) -> Built:
     old = built.recipe.tuning or Tuning()
     rules = old.sorted_rules()
-    used = applied_rules(episode.trace for episode in built.episodes.values())
+    used = applied_rules(outcome.trace for outcome in built.recorded.values())
     recipe = built.recipe.changed(
         rules=dict(rules[index] for index in used), steps=built.applied_steps
     )

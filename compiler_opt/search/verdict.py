@@ -6,10 +6,10 @@ from pathlib import Path
 from compiler_opt.base.console import show, warn
 from compiler_opt.build.comparison import Comparison
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.engine import Engine
+from compiler_opt.toolchain.clang import Clang
 
 
 def show_verdict(
@@ -31,10 +31,10 @@ def show_verdict(
         show("Saved by each lever:")
         for name, saved in search.shares.items():
             show(f"  {name:19}{_amount(saved, saving.before)}")
-    if not engine.brief.plugin_only:
+    if not engine.options.plugin_only:
         _show_withheld(engine)
-    for name, episode in engine.result.links.items():
-        for region in episode.regions:
+    for name, outcome in engine.result.links.items():
+        for region in outcome.regions:
             show(f"In {name}, {region}.")
     if not engine.result.fits:
         show("It does NOT fit yet. Search for longer, or --allow more.")
@@ -42,7 +42,7 @@ def show_verdict(
         warn(f"no size is promised for your own rebuild, since {engine.promise.doubt}.")
     elif engine.result.recipe.changes_code:
         show("Your own commands, run again with these flags, gave exactly this size.")
-    if engine.brief.check:
+    if engine.options.check:
         show("The result passes --check.")
     _show_use(engine, root, clang)
     show(f"Policy: {root}")
@@ -71,7 +71,7 @@ def _amount(saved: int, whole: int) -> str:
 
 def _show_withheld(engine: Engine) -> None:
     search, flags = engine.search, engine.choices(Recipe()).suitable_flags().values()
-    classes = {flag.risk for flag in flags} - set(engine.brief.allowed)
+    classes = {flag.risk for flag in flags} - set(engine.options.allowed)
     names = [name for name in catalogue().classes if name in classes]
     if names:
         show("What each --allow would save on its own, and what it risks:")

@@ -8,11 +8,11 @@ from pathlib import Path
 from compiler_opt.base.command import new_parser, run_command
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import cache_dir
-from compiler_opt.llvm.probe import DEFAULT_DECISION, probe
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.toolchain import INSTALL_HINT, Clang, identify, installed_clangs
 from compiler_opt.plugin.library import plugin_for
 from compiler_opt.rl.tf.start import INSTALL_TENSORFLOW, has_tensorflow
+from compiler_opt.toolchain.clang import INSTALL_HINT, Clang, identify, installed_clangs
+from compiler_opt.toolchain.probe import DEFAULT_DECISION, probe
+from compiler_opt.toolchain.process import ToolError, run
 
 _PROGRAM = "#include <string>\nint main() { return std::to_string(1).size() - 1; }\n"
 

@@ -22,7 +22,7 @@ from compiler_opt.report.measure import measure_recipe
 from compiler_opt.report.measurement import Measurement
 from compiler_opt.report.page import write_page
 from compiler_opt.report.terminal import show_measurement
-from compiler_opt.rl.saved_model import find_saved_model
+from compiler_opt.rl.tf.saved_model import find_saved_model
 from compiler_opt.search.folder import read_search
 
 _NO_POLICY = "none"

@@ -8,12 +8,12 @@ from compiler_opt.base.command import add_policy_flag, new_parser, path, run_com
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
-from compiler_opt.llvm.probe import choose_clang
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.policy import EVICTION, INLINING
 from compiler_opt.recipe.storage import POLICY_FILE, save_policy
 from compiler_opt.recipe.tuning import STACK_BYTES
 from compiler_opt.rl.tf.start import start_tensorflow
+from compiler_opt.toolchain.probe import choose_clang
 
 _OWN_FILES = {
     POLICY_FILE,

@@ -8,8 +8,6 @@ from pathlib import Path
 from compiler_opt.base.command import add_policy_flag, new_parser, path, run_command
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
-from compiler_opt.llvm.probe import choose_clang
-from compiler_opt.llvm.toolchain import identify
 from compiler_opt.plugin.flags import (
     as_line,
     check_release,
@@ -23,6 +21,8 @@ from compiler_opt.plugin.library import (
     PluginUnavailable,
 )
 from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.toolchain.clang import identify
+from compiler_opt.toolchain.probe import choose_clang
 
 
 def _run(flags: argparse.Namespace) -> None:

@@ -19,12 +19,12 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.flags import add_workload_flags, workload_from
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.split import shuffled
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.start import start_tensorflow
 
 __all__: list[str] = []
@@ -50,15 +50,15 @@ def _select(modules: Sequence[Module], pattern: str, rate: float) -> list[Module
 
 def _trace(
     collector: Collector, modules: Sequence[Module], recipe: Recipe
-) -> Iterator[tuple[int, Episode]]:
+) -> Iterator[tuple[int, JobResult]]:
     """Each module's size under the heuristic, and its recorded compile."""
     for start in range(0, len(modules), _MODULES_AT_ONCE):
         batch = modules[start : start + _MODULES_AT_ONCE]
         baselines = collector.run_some([Job(module) for module in batch])
-        sizes = {episode.unit.name: episode.size.text for episode in baselines}
-        jobs = [Job(episode.unit, recipe, record=True) for episode in baselines]
-        for episode in collector.run_some(jobs):
-            yield sizes[episode.unit.name], episode
+        sizes = {outcome.unit.name: outcome.size.text for outcome in baselines}
+        jobs = [Job(outcome.unit, recipe, record=True) for outcome in baselines]
+        for outcome in collector.run_some(jobs):
+            yield sizes[outcome.unit.name], outcome
 
 
 @private_scratch()
@@ -81,10 +81,10 @@ def _run(flags: argparse.Namespace) -> None:
 
     def rollouts(collector: Collector) -> Iterator[Rollout]:
         decisions = 0
-        for baseline, episode in _trace(collector, modules, recipe):
-            size = episode.size.text
-            trace = episode.trace.only(compiler.capabilities.features)
-            rows.append((episode.unit.name, "default", baseline, size))
+        for baseline, outcome in _trace(collector, modules, recipe):
+            size = outcome.size.text
+            trace = outcome.trace.only(compiler.capabilities.features)
+            rows.append((outcome.unit.name, "default", baseline, size))
             decisions += len(trace)
             if trace:
                 yield Rollout(trace, np.full(len(trace), 1 - size / max(baseline, 1)))

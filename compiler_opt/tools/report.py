@@ -13,7 +13,7 @@ from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.report.measure import measure_recipe
 from compiler_opt.report.page import write_page
-from compiler_opt.rl.run_history import (
+from compiler_opt.rl.state.run_history import (
     RunHistory,
     changes_since_training,
     feature_reliance,

@@ -15,9 +15,9 @@ from compiler_opt.base.command import (
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.build.budget import Limits
 from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.build.workload import Workload
-from compiler_opt.llvm.process import OutOfTime
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import (
@@ -27,11 +27,11 @@ from compiler_opt.recipe.storage import (
     policy_hash,
     read_policy,
 )
-from compiler_opt.search.allowance import Limits
-from compiler_opt.search.engine import Brief, Engine
-from compiler_opt.search.guard import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
-from compiler_opt.search.hot_code import HotCode
+from compiler_opt.search.checks.guard import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
+from compiler_opt.search.checks.hot_code import HotCode
+from compiler_opt.search.engine import Engine, SearchOptions
 from compiler_opt.search.verdict import show_verdict
+from compiler_opt.toolchain.process import OutOfTime
 
 _DEFAULT_MINUTES = 10
 
@@ -102,7 +102,7 @@ def starting_recipe(flags: argparse.Namespace) -> Recipe:
 
 
 def run_search(
-    flags: argparse.Namespace, workload: Workload, given: Recipe, **brief: Any
+    flags: argparse.Namespace, workload: Workload, given: Recipe, **options: Any
 ) -> int:
     """Call it with the folder claimed. Returns the exit status."""
     selection, compiler = workload.open()
@@ -116,12 +116,12 @@ def run_search(
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )
     limits = Limits(minutes, flags.max_compiles or math.inf)
-    brief["growth"] = Growth(flags.max_stack_growth, flags.max_ram_growth)
-    brief["hot_code"] = HotCode(flags.leave, flags.leave_profile)
+    options["growth"] = Growth(flags.max_stack_growth, flags.max_ram_growth)
+    options["hot_code"] = HotCode(flags.leave, flags.leave_profile)
     engine = None
     try:
         with workload.collector(compiler) as collector:
-            asked = Brief(limits, flags.seed, **brief)
+            asked = SearchOptions(limits, flags.seed, **options)
             engine = Engine(selection, collector, given, flags.output_dir, asked)
             engine.run()
         engine.confirm()

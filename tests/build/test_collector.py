@@ -10,8 +10,8 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.build.cache import ResultCache
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.pool import local_pool
-from compiler_opt.llvm.process import run as run_tool
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.process import run as run_tool
 from tests.support import constant_policy, local_collector, script
 
 

@@ -13,7 +13,7 @@ from compiler_opt.corpus.links import read_links
 from compiler_opt.corpus.loading import load_corpus
 from compiler_opt.corpus.selection import select
 from compiler_opt.corpus.split import hold_out
-from compiler_opt.rl.checkpoint import Identity
+from compiler_opt.rl.state.checkpoint import Identity
 from tests.support import DATA
 
 json_values = st.recursive(

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.binary.sizes import measure
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.llvm.sizes import measure
-from compiler_opt.llvm.toolchain import identify
 from compiler_opt.plugin.library import plugin_for
+from compiler_opt.toolchain.clang import identify
 from tests.support import (
     PROJECT,
     Project,
@@ -142,7 +142,9 @@ def test_a_record_that_finds_no_room_names_the_disk(tmp_path):
 
 def test_what_a_wrapper_starts_dies_with_us(tmp_path):
     wrapper = script(tmp_path / "wrapper", "sleep 60 & echo $! > new; mv new pid; wait")
-    code = f"from compiler_opt.llvm.process import run; run([{str(wrapper)!r}], 60)"
+    code = (
+        f"from compiler_opt.toolchain.process import run; run([{str(wrapper)!r}], 60)"
+    )
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as ours:
         while not (tmp_path / "pid").exists():
             assert ours.poll() is None

@@ -22,7 +22,7 @@ from compiler_opt.problems.known import problem_named
 from compiler_opt.recipe.policy import CODE_PROBLEMS, NO_NETWORKS
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
-from compiler_opt.rl.checkpoint import load_checkpoint
+from compiler_opt.rl.state.checkpoint import load_checkpoint
 from tests.support import (
     COMPILER_OPT,
     DATA,

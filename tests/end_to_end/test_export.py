@@ -9,7 +9,7 @@ from tests.support import (
     policy_flags,
     run,
 )
-from tools.embedded_model import build_embedded_plugin
+from tools.benchmarks.embedded_model import build_embedded_plugin
 
 
 def test_an_embedded_model_gives_the_plugins_program(tmp_path, expected_output):

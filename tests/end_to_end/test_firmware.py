@@ -10,7 +10,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
-from compiler_opt.llvm.regions import parse_usage
+from compiler_opt.binary.regions import parse_usage
 from tests.support import ROOT, cli, evaluate, policy_flags, run
 
 EXAMPLE = ROOT / "tools/example_firmware"

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from compiler_opt.recipe.storage import policy_hash
-from compiler_opt.rl.checkpoint import load_checkpoint
+from compiler_opt.rl.state.checkpoint import load_checkpoint
 from tests.support import COMPILER_OPT, bindings, run
 
 KILLS = int(os.environ.get("KILLS", 6))  # Six cover each pair of cue and victim.

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from compiler_opt.rl.checkpoint import load_checkpoint
+from compiler_opt.rl.state.checkpoint import load_checkpoint
 from compiler_opt.rl.sweep.trial import read_result
 from tests.support import DATA, bindings, cli, evaluate, script
 

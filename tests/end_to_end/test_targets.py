@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from compiler_opt.llvm.sizes import measure
-from compiler_opt.llvm.wasm import WasmFile, frame_bytes
+from compiler_opt.binary.sizes import measure
+from compiler_opt.binary.wasm import WasmFile, frame_bytes
 from compiler_opt.recipe.tuning import read_tuning
 from tests.support import (
     PROJECT,

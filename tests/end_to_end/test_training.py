@@ -37,7 +37,7 @@ def signal_after_round(argv, root, number, signal_number, scratch):
 @pytest.mark.slow
 def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_path):
     from compiler_opt.recipe.storage import policy_hash
-    from compiler_opt.rl.checkpoint import load_checkpoint
+    from compiler_opt.rl.state.checkpoint import load_checkpoint
 
     settings = bindings(
         **QUICK,

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from compiler_opt.binary.sizes import measure
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.workload import Workload
-from compiler_opt.llvm.sizes import measure
 from compiler_opt.recipe.advisors import follow_script
 from compiler_opt.recipe.storage import save_policy
 from tests.support import (

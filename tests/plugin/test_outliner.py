@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from compiler_opt.llvm.sizes import measure
-from compiler_opt.llvm.toolchain import identify
+from compiler_opt.binary.sizes import measure
 from compiler_opt.plugin.library import compile_flags, plugin_for
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.clang import identify
 from tests.support import run
 
 CALLERS = "\n".join(

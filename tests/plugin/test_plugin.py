@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from compiler_opt.build.jobs import Job
 from compiler_opt.build.workload import Workload
-from compiler_opt.llvm.process import ToolError
 from compiler_opt.plugin.log import parse_log
 from compiler_opt.recipe.policy import Standardizer
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
+from compiler_opt.toolchain.process import ToolError
 from tests.support import VERSIONS, random_policy
 
 

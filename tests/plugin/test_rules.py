@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from compiler_opt.llvm.toolchain import identify
 from compiler_opt.plugin.flags import for_compiles, for_link
 from compiler_opt.plugin.library import plugin_for
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Calls
+from compiler_opt.toolchain.clang import identify
 from tests.support import VERSIONS, constant_policy, run
 
 ALWAYS, NEVER = (Recipe(constant_policy(inlines)) for inlines in (True, False))

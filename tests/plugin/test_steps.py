@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from compiler_opt.llvm.toolchain import identify
-from compiler_opt.plugin.library import compile_flags, plugin_for, read_outline
+from compiler_opt.plugin.library import compile_flags, plugin_for, read_listing
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.clang import identify
 from tests.support import DATA, ROOT, VERSIONS, policy_flags, run
 
 SOURCE = """
@@ -27,7 +27,7 @@ def assembly(folder, steps, *flags, version=22, source=SOURCE, sweeps=()):
         library = plugin.stage(scratch, recipe, None, False, task)
         command = [f"clang-{version}", "-xc", "-", "-S", "-o-", "-Oz", *flags]
         text = run(*command, *compile_flags(library), input=source).stdout
-        bodies = (f.body for shard in read_outline(library) for f in shard.functions)
+        bodies = (f.body for shard in read_listing(library) for f in shard.functions)
         lines = dict.fromkeys(bodies, tuple(steps)) if steps else {}
         recipe = recipe.changed(steps=lines, flags=frozenset(sweeps))
     return dict(re.findall(r"^(\w+):.*?\n(.*?)\.Lfunc_end", text, re.M | re.S))

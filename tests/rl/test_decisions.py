@@ -5,15 +5,15 @@ import pytest
 
 import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
 from compiler_opt.base.gin_files import parse_gin
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.problems.problem import against_rivals
 from compiler_opt.problems.registers.eviction import Eviction
 from compiler_opt.problems.registers.priority import Priority
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import Trace
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.network_learner import LearnerSettings
 from compiler_opt.rl.tf.ppo import PpoLearner
+from compiler_opt.toolchain.clang import Clang
 
 CLANG, COPIES = Clang("clang", 22, ""), 4
 

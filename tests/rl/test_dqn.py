@@ -5,10 +5,10 @@ import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.recipe.storage import policy_hash
-from compiler_opt.rl.replay import Replay
-from compiler_opt.rl.schedules import linear_schedule, piecewise_schedule
 from compiler_opt.rl.tf.dqn import DqnLearner
 from compiler_opt.rl.tf.network_learner import LearnerSettings
+from compiler_opt.rl.tf.replay import Replay
+from compiler_opt.rl.tf.schedules import linear_schedule, piecewise_schedule
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of, probe
 from tests.support import random_policy
 

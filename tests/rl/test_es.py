@@ -4,12 +4,12 @@ import numpy as np
 
 import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
 from compiler_opt.base.gin_files import parse_gin
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.binary.sizes import ObjectSize
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.rl.rewards import Rewards
-from compiler_opt.rl.survivors import RoundLinker
+from compiler_opt.rl.data.linked_shares import RoundLinker
+from compiler_opt.rl.data.rewards import Rewards
 from compiler_opt.rl.tf.es import EsLearner, Evolution, Perturbing, signed_ranks
 from compiler_opt.rl.tf.network_learner import LearnerSettings
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of
@@ -25,7 +25,7 @@ class ToyCollector:
     def _compile(self, job):
         misses = logits_of(job.varied_recipe.policy).argmax(axis=1) != OPTIMUM
         size = ObjectSize(0, 10 * int(misses.sum()), {})
-        return Episode(job, size, HEURISTIC)
+        return JobResult(job, size, HEURISTIC)
 
 
 def test_es_finds_a_known_optimum_and_sends_workers_only_seeds():

@@ -10,7 +10,7 @@ from compiler_opt.build.jobs import Job
 from compiler_opt.recipe.policy import Standardizer
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.recipe.trace import joined
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.export import export_policy
 from compiler_opt.rl.tf.export_check import saved_model_decisions
 from compiler_opt.rl.tf.trace_file import read_traces, write_traces

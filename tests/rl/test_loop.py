@@ -14,11 +14,11 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.corpus import write_description
 from compiler_opt.recipe.storage import load_policy, policy_hash
-from compiler_opt.rl.explorers import configured_explorer
-from compiler_opt.rl.history import History
+from compiler_opt.rl.data.explorers import configured_explorer
 from compiler_opt.rl.loop import train
-from compiler_opt.rl.run_history import RunHistory
 from compiler_opt.rl.settings import Settings
+from compiler_opt.rl.state.history import History
+from compiler_opt.rl.state.run_history import RunHistory
 from tests.support import (
     Project,
     borrower,

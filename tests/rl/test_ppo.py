@@ -9,10 +9,10 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import Trace
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.network_learner import LearnerSettings
 from compiler_opt.rl.tf.ppo import PpoLearner
-from compiler_opt.rl.windows import window_batches
+from compiler_opt.rl.tf.windows import window_batches
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, SITES, decisions, probe
 
 

@@ -15,7 +15,7 @@ from compiler_opt.problems.known import problem_named
 from compiler_opt.recipe.policy import Noise
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy, policy_hash, save_policy
-from compiler_opt.rl.checkpoint import load_checkpoint
+from compiler_opt.rl.state.checkpoint import load_checkpoint
 from compiler_opt.rl.tf.eviction_export import export_eviction
 from compiler_opt.rl.train_eval import train_eval
 from tests.support import VERSIONS, cli, crowded, evaluate, run, sizes_in

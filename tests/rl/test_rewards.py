@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.binary.sizes import ObjectSize
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.recipe.trace import Trace
-from compiler_opt.rl.rewards import Rewards
-from compiler_opt.rl.sharing import SharedCode
+from compiler_opt.rl.data.rewards import Rewards
+from compiler_opt.rl.data.sharing import SharedCode
 
 ONE_DECISION = Trace(("a",), np.zeros((1, 1), np.int64), np.zeros(1, np.int64))
 
@@ -17,7 +17,7 @@ def episode(name, own, shared=None, program="app"):
     shared = shared or {}
     module = Module(name, Path(), (), 0, "", programs=(program,))
     size = ObjectSize(own + sum(shared.values()), own, shared)
-    return Episode(Job(module), size, ONE_DECISION, 0)
+    return JobResult(Job(module), size, ONE_DECISION, 0)
 
 
 def test_shared_code_counts_once_in_each_program():

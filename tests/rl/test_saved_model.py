@@ -18,8 +18,8 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.jobs import Job
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.vocabulary import read_vocabulary
-from compiler_opt.rl.saved_model import find_saved_model
 from compiler_opt.rl.tf.actor import ACTION_SPEC
+from compiler_opt.rl.tf.saved_model import find_saved_model
 from tests.support import DATA, ROOT, bindings, cli, evaluate
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from compiler_opt.recipe.trace import Trace
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
 
 NAMES = ("cost", "noise")
 SITES = np.array([[cost, noise] for cost in range(10) for noise in range(4)])

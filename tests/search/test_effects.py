@@ -2,16 +2,16 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.binary.sizes import ObjectSize, Size
 from compiler_opt.build.built import Built
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.llvm.sizes import ObjectSize, Size
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.trials import Move, Result, results_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import CallSites, Trace
 from compiler_opt.recipe.tuning import Calls
-from compiler_opt.search.confirming import choose, confirm
+from compiler_opt.search.levers.confirming import choose, confirm
 
 CALLS = [("f", "a"), ("g", "b"), ("h", "c")]
 
@@ -25,7 +25,7 @@ def build(inlined, recipe=None, **sizes):
     )
     job = Job(Module("m", Path(), (), 0, ""), record=True)
     built = Built(
-        recipe or Recipe(), None, {"m": Episode(job, ObjectSize(0, 0, {}), trace)}, {}
+        recipe or Recipe(), None, {"m": JobResult(job, ObjectSize(0, 0, {}), trace)}, {}
     )
     vars(built).update(size=Size(sum(sizes.values())), function_bytes=sizes)
     return built

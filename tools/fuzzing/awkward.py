@@ -32,11 +32,11 @@ from compiler_opt.base.command import (
     run_command,
 )
 from compiler_opt.base.scratch import private_scratch
-from compiler_opt.llvm.elf import ElfFile
-from compiler_opt.llvm.process import ToolError, run, supervised
-from compiler_opt.llvm.toolchain import Clang, identify
+from compiler_opt.binary.elf import ElfFile
 from compiler_opt.plugin.library import Plugin, plugin_for
 from compiler_opt.recipe.tuning import format_tuning
+from compiler_opt.toolchain.clang import Clang, identify
+from compiler_opt.toolchain.process import ToolError, run, supervised
 
 _SAME, _NO_STOCK, _HARMED = "same", "stock build fails", "HARMED"
 _VERIFY = ["-mllvm", "-verify-machineinstrs", "-Wl,-mllvm,-verify-machineinstrs"]

@@ -22,10 +22,10 @@ from compiler_opt.base.command import (
     positive_int,
     run_command,
 )
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.toolchain import Clang, identify
 from compiler_opt.plugin.library import plugin_for
 from compiler_opt.recipe.tuning import format_tuning
+from compiler_opt.toolchain.clang import Clang, identify
+from compiler_opt.toolchain.process import ToolError, run
 
 _COMPILER_OPT = str(Path(sys.executable).with_name("compiler-opt"))
 _SAME, _ENDLESS = "same", "too slow at -O0"

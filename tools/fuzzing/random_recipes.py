@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.flags import for_compiles, for_link
-from compiler_opt.plugin.library import Plugin, read_outline
+from compiler_opt.plugin.library import Plugin, read_listing
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.catalogue import Entry, LtoKind, catalogue
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Layer, Policy
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.toolchain.clang import Clang
 
 _MOST_STEPS = 8
 
@@ -77,7 +77,7 @@ class RandomRecipe:
         if self._rng.random() < 0.7:
             library, flags = staged("names", StepsTask("names"))
             build(flags)
-            functions = (f for shard in read_outline(library) for f in shard.functions)
+            functions = (f for shard in read_listing(library) for f in shard.functions)
             self.recipe = self.recipe.changed(
                 steps={function.body: self._steps() for function in functions}
             )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.base.files import digest
+from compiler_opt.binary.sizes import measure, measure_bytes
 from compiler_opt.corpus.capture.blind_spots import Embedding, unbuilt_objects
 from compiler_opt.corpus.capture.lineage import Lineage, Record
 from compiler_opt.corpus.capture.lto import (
@@ -32,16 +33,15 @@ from compiler_opt.corpus.links import (
     write_links,
 )
 from compiler_opt.corpus.relink import Link, prepare, relink, run_in
-from compiler_opt.llvm.driver import (
+from compiler_opt.toolchain.clang import Clang, identify
+from compiler_opt.toolchain.driver import (
     optimization_level,
     optimizes_for_size,
     target_of,
     unreadable_format,
 )
-from compiler_opt.llvm.probe import choose_clang
-from compiler_opt.llvm.process import ToolError
-from compiler_opt.llvm.sizes import measure, measure_bytes
-from compiler_opt.llvm.toolchain import Clang, identify
+from compiler_opt.toolchain.probe import choose_clang
+from compiler_opt.toolchain.process import ToolError
 
 
 @dataclasses.dataclass(frozen=True)

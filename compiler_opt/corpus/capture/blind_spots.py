@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from compiler_opt.binary import elf as _elf
+from compiler_opt.binary.bitcode import is_bitcode
+from compiler_opt.binary.image import is_hosted
 from compiler_opt.corpus.capture.lineage import Lineage, Record
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.llvm import elf as _elf
-from compiler_opt.llvm.bitcode import is_bitcode
-from compiler_opt.llvm.image import is_hosted
-from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.toolchain.clang import Clang
 
 _SOURCE = re.compile(r".*\.(c|C|cc|cp|cpp|cxx|c\+\+|m|mm)")
 # Less code than this may well be the same by chance.

@@ -14,8 +14,8 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import PACKAGE_DIR, cache_dir, digest, staged_file
 from compiler_opt.corpus.capture.recorder import FOLDER_VARIABLE
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.toolchain import installed_clangs
+from compiler_opt.toolchain.clang import installed_clangs
+from compiler_opt.toolchain.process import ToolError, run
 
 _SOURCE = Path(__file__).with_name("intercept.c")
 

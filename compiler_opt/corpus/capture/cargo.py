@@ -11,12 +11,12 @@ from pathlib import Path
 
 from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
+from compiler_opt.binary.sizes import measure
 from compiler_opt.corpus.capture.build import run_build, run_to_end
 from compiler_opt.corpus.capture.recorder import FOLDER_VARIABLE
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.llvm.cargo_config import displaced_rustflags, targets_of
-from compiler_opt.llvm.rust import clang_for_rustc, lto_in_lld
-from compiler_opt.llvm.sizes import measure
+from compiler_opt.toolchain.cargo_config import displaced_rustflags, targets_of
+from compiler_opt.toolchain.rust import clang_for_rustc, lto_in_lld
 
 # Unlike RUSTFLAGS, a wrapper adds to the flags that the user has set anywhere. What
 # Cargo builds only to run it itself is not recorded.

@@ -13,8 +13,8 @@ from compiler_opt.base.documents import Text, read_json
 from compiler_opt.base.errors import UserError
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records, first_error
 from compiler_opt.corpus.command_line import without_flags
-from compiler_opt.llvm.driver import parse_jobs, with_flags
-from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.toolchain.driver import parse_jobs, with_flags
+from compiler_opt.toolchain.process import ToolError, run
 
 _WRAPPERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "compiler-opt"}
 # With these, a compile reads a file that an earlier stage writes, and we run none.

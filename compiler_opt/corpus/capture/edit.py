@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from compiler_opt.base.files import digest
+from compiler_opt.binary.elf import is_elf_object
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.llvm.elf import is_elf_object
-from compiler_opt.llvm.response_files import expand_response_files
+from compiler_opt.toolchain.response_files import expand_response_files
 
 
 class Edit:

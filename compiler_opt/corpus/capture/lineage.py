@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.base.files import digest
+from compiler_opt.binary import elf as _elf
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.llvm import elf as _elf
-from compiler_opt.llvm.process import ToolError, run
+from compiler_opt.toolchain.process import ToolError, run
 
 Record = dict[str, Any]
 _COMPILE_SECONDS = 3600

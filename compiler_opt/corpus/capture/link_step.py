@@ -7,6 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from compiler_opt.binary.bitcode import is_bitcode
+from compiler_opt.binary.regions import PRINT_USAGE, parse_usage
+from compiler_opt.binary.sizes import can_measure, measure_bytes
+from compiler_opt.binary.wasm import is_wasm
 from compiler_opt.corpus.capture.archive import archive_members, is_archive, is_thin
 from compiler_opt.corpus.capture.records import Records, first_error
 from compiler_opt.corpus.link_line import (
@@ -18,11 +22,7 @@ from compiler_opt.corpus.link_line import (
     links_with_policy,
     named_files,
 )
-from compiler_opt.llvm.bitcode import is_bitcode
-from compiler_opt.llvm.process import ToolError, supervised
-from compiler_opt.llvm.regions import PRINT_USAGE, parse_usage
-from compiler_opt.llvm.sizes import can_measure, measure_bytes
-from compiler_opt.llvm.wasm import is_wasm
+from compiler_opt.toolchain.process import ToolError, supervised
 
 _LINK_SECONDS = 3600
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.links import LinkStep
 from compiler_opt.corpus.relink import Link, relink, run_in
-from compiler_opt.llvm.driver import optimization_level
-from compiler_opt.llvm.process import ToolError, run
-from compiler_opt.llvm.toolchain import Clang
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.driver import optimization_level
+from compiler_opt.toolchain.process import ToolError, run
 
 _IMPORTED, _MERGED = ".3.import.bc", ".0.2.internalize.bc"
 

@@ -12,14 +12,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from compiler_opt.binary.sizes import measure
 from compiler_opt.corpus.capture.edit import Edit
 from compiler_opt.corpus.capture.link_step import record_failed_link, record_link
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
 from compiler_opt.corpus.link_line import is_lld
-from compiler_opt.llvm.driver import parse_jobs, wasm_opt_level, with_flags
-from compiler_opt.llvm.process import exit_like, run
-from compiler_opt.llvm.response_files import expand_response_files
-from compiler_opt.llvm.sizes import measure
+from compiler_opt.toolchain.driver import parse_jobs, wasm_opt_level, with_flags
+from compiler_opt.toolchain.process import exit_like, run
+from compiler_opt.toolchain.response_files import expand_response_files
 
 FOLDER_VARIABLE = "COMPILER_OPT_CAPTURE"
 # Tells the tools that clang's driver starts where its own command is kept.

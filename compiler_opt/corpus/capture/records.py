@@ -18,8 +18,8 @@ from compiler_opt.corpus.command_line import (
     without_lto,
 )
 from compiler_opt.corpus.frontend import imported_bitcode, unoptimized_bitcode
-from compiler_opt.llvm.driver import lto_kind
-from compiler_opt.llvm.process import ToolError
+from compiler_opt.toolchain.driver import lto_kind
+from compiler_opt.toolchain.process import ToolError
 
 NOT_CLANG = "not compiled by clang"
 _ASSEMBLY = "assembly, which has nothing to inline"

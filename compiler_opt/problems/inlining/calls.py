@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from compiler_opt.build.jobs import Episode
+from compiler_opt.build.jobs import JobResult
 from compiler_opt.recipe.trace import plain_name
 
 
@@ -13,7 +13,7 @@ class Decided(Protocol):
     """Some compiles and links, with their decisions."""
 
     @property
-    def episodes(self) -> Mapping[str, Episode]: ...
+    def recorded(self) -> Mapping[str, JobResult]: ...
 
     @property
     def function_bytes(self) -> Mapping[str, float]:
@@ -34,12 +34,12 @@ class Namer:
     """Names a static function by the shortest end of its file's path that is unique."""
 
     def __init__(self, build: Decided) -> None:
-        sites = (episode.trace.call_sites for episode in build.episodes.values())
+        sites = (episode.trace.call_sites for episode in build.recorded.values())
         files = {file for each in sites if each for file in each.files if file}
         self._uses = collections.Counter(end for file in files for end in _ends(file))
         self._suffix = functools.cache(self._unique_end)
         # Every trial is compared with this one build, whose calls are named only once.
-        self._episodes, self._calls = build.episodes, dict[str, list[Call]]()
+        self._episodes, self._calls = build.recorded, dict[str, list[Call]]()
 
     def _unique_end(self, file: str) -> str:
         # lld gives every function that it merges this file, which is not its own.
@@ -47,7 +47,7 @@ class Namer:
             return ""
         return "@" + next((end for end in _ends(file) if self._uses[end] <= 1), file)
 
-    def calls(self, episode: Episode) -> list[Call]:
+    def calls(self, episode: JobResult) -> list[Call]:
         """In the order in which they were decided."""
         if episode is not self._episodes.get(name := episode.unit.name):
             return list(self._named_calls(episode))
@@ -55,7 +55,7 @@ class Namer:
             self._calls[name] = list(self._named_calls(episode))
         return self._calls[name]
 
-    def _named_calls(self, episode: Episode) -> Iterator[Call]:
+    def _named_calls(self, episode: JobResult) -> Iterator[Call]:
         sites, module = episode.trace.call_sites, episode.unit.name
         if not sites:
             return
@@ -76,7 +76,7 @@ class Namer:
                     names[callee], names[caller], ordinal, bool(action), module, row
                 )
 
-    def all_calls(self, episodes: Iterable[Episode]) -> list[Call]:
+    def all_calls(self, episodes: Iterable[JobResult]) -> list[Call]:
         return [call for episode in episodes for call in self.calls(episode)]
 
 

@@ -32,11 +32,11 @@ def effects(before: Decided, after: Decided, namer: Namer) -> list[Effect]:
     old, new = before.function_bytes, after.function_bytes
     came_or_went = old.keys() ^ new.keys()
     groups, changed = Groups(), dict[Calls, set[bool]]()
-    for module, episode in after.episodes.items():
-        if episode is before.episodes[module]:
+    for module, episode in after.recorded.items():
+        if episode is before.recorded[module]:
             continue
         first, second = (
-            _by_pair(namer.calls(e)) for e in (before.episodes[module], episode)
+            _by_pair(namer.calls(e)) for e in (before.recorded[module], episode)
         )
         inlined_into, dirty = collections.defaultdict(list), []
         for pair in {**first, **second}:

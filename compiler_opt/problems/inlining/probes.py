@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.binary.sizes import ObjectSize
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.build.outputs import fold_shares
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
-from compiler_opt.llvm.sizes import ObjectSize
 from compiler_opt.problems.inlining.calls import Call, Namer, Reach
 from compiler_opt.problems.inlining.move_file import FEW_CALLS
 from compiler_opt.problems.inlining.trials import Move, pack, results_of
@@ -36,12 +36,12 @@ _VISITED_KEPT = 2000
 class _Compiled:
     """The `Decided` of one module."""
 
-    episodes: Mapping[str, Episode]
+    recorded: Mapping[str, JobResult]
     function_bytes: Mapping[str, float]
     shared_keys: Mapping[str, int | None]
 
     @classmethod
-    def of(cls, episode: Episode) -> "_Compiled":
+    def of(cls, episode: JobResult) -> "_Compiled":
         trace = episode.trace
         named = set(
             map(plain_name, trace.call_sites.functions if trace.call_sites else ())
@@ -55,7 +55,7 @@ class _Compiled:
             else dict.fromkeys(sorted(wanted), 1.0)
         )
         # Only the unit's name and the calls are needed, and this is sent on.
-        slim = Episode(
+        slim = JobResult(
             Job(Module(episode.unit.name, Path(), (), 0, "")),
             ObjectSize(0, 0, {}),
             dataclasses.replace(trace, features=np.zeros(0), logits=None),
@@ -103,7 +103,7 @@ class Probe:
     def vary(self, recipe: Recipe) -> Recipe:
         return recipe.with_rules(dict(move.rule for move in self.moves))
 
-    def __call__(self, episode: Episode) -> Findings:
+    def __call__(self, episode: JobResult) -> Findings:
         base, moves = pickle.loads(self.sealed_base), self.moves
         trial = _Compiled.of(episode)
         keys = {**base.shared_keys, **trial.shared_keys}
@@ -143,7 +143,7 @@ class Planner:
     # Whether a move reverses all the calls of a callee that has few.
     whole_callees: bool = False
 
-    def __call__(self, episode: Episode) -> Probes:
+    def __call__(self, episode: JobResult) -> Probes:
         trace, base = episode.trace, _Compiled.of(episode)
         if not trace:
             return Probes([], trace)

@@ -15,7 +15,7 @@ from compiler_opt.problems.registers.problem import Decision, RegisterProblem
 from compiler_opt.recipe.normalizer import whole_numbers
 from compiler_opt.recipe.policy import PRIORITY, Policy
 
-_LIMIT = 6  # As in plugin/source/priority.h.
+_LIMIT = 6  # As in plugin/source/RegAlloc/Priority.h.
 
 
 class Priority(RegisterProblem):

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.build.shards import ShardModule
-from compiler_opt.llvm.channel import Channel
-from compiler_opt.llvm.process import Child
-from compiler_opt.llvm.toolchain import Clang
 from compiler_opt.plugin.flags import has_register_hooks
-from compiler_opt.plugin.outline import TRIAL_PREFIX
+from compiler_opt.plugin.listing import TRIAL_PREFIX
 from compiler_opt.problems.problem import FunctionProblem, Tried, against_rivals
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import NO_DECISIONS, Trace
+from compiler_opt.toolchain.channel import Channel
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.process import Child
 
 # A function's decisions share one reward, so more of them would add little but time.
 _DECISIONS_KEPT = 2000
@@ -110,7 +110,7 @@ class _Consultant:
 class _Credit:
     copies: int
 
-    def __call__(self, episode: Episode) -> Tried:
+    def __call__(self, episode: JobResult) -> Tried:
         if episode.trace.copies is None:
             return Tried(NO_DECISIONS, np.zeros(0))
         sizes = np.array([size.bytes for size in episode.finding])

@@ -8,10 +8,10 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
+from compiler_opt.binary.sizes import FunctionSize
 from compiler_opt.build.built import Built
 from compiler_opt.build.shards import ShardModule
-from compiler_opt.llvm.sizes import FunctionSize
-from compiler_opt.plugin.outline import Outlined
+from compiler_opt.plugin.listing import ListedFunction
 from compiler_opt.problems.groups import Groups
 from compiler_opt.recipe.tuning import Body
 
@@ -22,7 +22,7 @@ Linked = Mapping[str, Mapping[str, FunctionSize]]
 @dataclasses.dataclass(frozen=True, eq=False)
 class Family:
     # The member that trials compile, and its shard.
-    first: Outlined
+    first: ListedFunction
     shard: ShardModule
     bodies: tuple[Body, ...]
     # Those that a link can tell from other functions of their name.
@@ -82,7 +82,7 @@ def families_of(built: Built, shards: Sequence[ShardModule]) -> list[Family]:
 
 def _live(
     linked: Linked, shards: Sequence[ShardModule]
-) -> Iterator[tuple[Outlined, ShardModule]]:
+) -> Iterator[tuple[ListedFunction, ShardModule]]:
     for shard in shards:
         source = shard.source
         programs = [

@@ -1,4 +1,4 @@
-"""A function's steps, chosen one after another (plugin/source/step_chooser.h)."""
+"""A function's steps, chosen one after another (plugin/source/Steps/Chooser.h)."""
 
 import dataclasses
 import functools
@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.build.jobs import Episode, Job
+from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.build.shards import ShardModule
 from compiler_opt.build.trial_sizes import FRAME_BYTES
-from compiler_opt.llvm.toolchain import Clang
-from compiler_opt.plugin.outline import FUNCTION_FEATURES, Outlined
+from compiler_opt.plugin.listing import FUNCTION_FEATURES, ListedFunction
 from compiler_opt.problems.problem import (
     FunctionProblem,
     Tried,
@@ -22,6 +21,7 @@ from compiler_opt.recipe.catalogue import catalogue, kind_of
 from compiler_opt.recipe.policy import MOST_CHOSEN_STEPS, STEPS, TOOK, Policy
 from compiler_opt.recipe.trace import FORBIDDEN, Trace
 from compiler_opt.recipe.tuning import Steps
+from compiler_opt.toolchain.clang import Clang
 
 # Most seeds are pure chance. These two favour the ranges with many uses.
 _SEEDED = ("priority=0", "priority=4")
@@ -45,7 +45,7 @@ class _Credit:
     before: np.ndarray
     after: np.ndarray
 
-    def __call__(self, episode: Episode) -> Tried:
+    def __call__(self, episode: JobResult) -> Tried:
         size, _, frame = np.array(episode.finding).T
         too_deep = np.maximum(frame[self.after] - frame[self.before] - FRAME_BYTES, 0)
         price = _STEP_BYTES * (self.after != self.before)
@@ -78,7 +78,7 @@ class StepsProblem(FunctionProblem):
         return np.broadcast_to(logits, (*values.shape[:-1], len(logits)))
 
     def _greedy_path(
-        self, function: Outlined, network: Policy | None, suitable: np.ndarray
+        self, function: ListedFunction, network: Policy | None, suitable: np.ndarray
     ) -> list[_State]:
         """The states in which it decides. The last one's `taken` has all its steps."""
         path, taken, took = [], Steps(), np.zeros(len(self.choices), np.int64)

@@ -9,11 +9,11 @@ from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import write_atomically
 from compiler_opt.build.comparison import Comparison
-from compiler_opt.llvm.process import Child
 from compiler_opt.recipe.folder import load_recipe, save_recipe
-from compiler_opt.rl.run_history import RunHistory
+from compiler_opt.rl.state.run_history import RunHistory
 from compiler_opt.rl.sweep.grid import Setting
 from compiler_opt.rl.sweep.judge import Judge
+from compiler_opt.toolchain.process import Child
 
 _FORMAT = Format("compiler_opt trial", 2)
 _FIX = "Delete it, and the sweep measures that trial again."

@@ -22,14 +22,14 @@ from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.trace import joined
-from compiler_opt.rl.explorers import Explorer, configured_explorer
-from compiler_opt.rl.replay import Replay
-from compiler_opt.rl.rewards import Rollout
-from compiler_opt.rl.schedules import Schedule, as_schedule
+from compiler_opt.rl.data.explorers import Explorer, configured_explorer
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.actor import ACTION_SPEC, Actor
 from compiler_opt.rl.tf.cloning import network_inputs
 from compiler_opt.rl.tf.network_learner import NetworkLearner, check_optimizer, numbered
+from compiler_opt.rl.tf.replay import Replay
+from compiler_opt.rl.tf.schedules import Schedule, as_schedule
 
 # Puts values on the scale of a cloned policy's logits: a move's bytes, and a module's
 # share of its size.

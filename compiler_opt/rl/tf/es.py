@@ -11,16 +11,16 @@ from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import blaming_gin
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.compiler import Compiler
-from compiler_opt.build.jobs import Episode, Job, count_decisions
+from compiler_opt.build.jobs import Job, JobResult, count_decisions
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Noise
 from compiler_opt.recipe.recipe import Perturbation
 from compiler_opt.recipe.trace import NO_DECISIONS
-from compiler_opt.rl.explorers import Explorer, new_seed
-from compiler_opt.rl.rewards import Rewards, Rollout
+from compiler_opt.rl.data.explorers import Explorer, new_seed
+from compiler_opt.rl.data.linked_shares import RoundLinker
+from compiler_opt.rl.data.rewards import Rewards, Rollout
 from compiler_opt.rl.settings import Settings
-from compiler_opt.rl.survivors import RoundLinker
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.network_learner import NetworkLearner, numbered
 
@@ -49,7 +49,7 @@ class Perturbing:
         linker: RoundLinker,
         greedy: Sequence[Job],
         rng: np.random.Generator,
-    ) -> list[list[Episode]]:
+    ) -> list[list[JobResult]]:
         def pairs(job: Job) -> list[Job]:
             job = dataclasses.replace(job, record=True, analysis=count_decisions)
             seeds = [new_seed(rng) for _ in range(self.compiles_per_module // 2)]
@@ -63,12 +63,12 @@ class Perturbing:
 
         return linker.run(collector, list(map(pairs, greedy)))
 
-    def has_decisions(self, first: Episode) -> bool:
+    def has_decisions(self, first: JobResult) -> bool:
         return bool(first.finding)
 
     def score(
         self,
-        groups: Sequence[Sequence[Episode]],
+        groups: Sequence[Sequence[JobResult]],
         rewards: Rewards,
         collector: Collector,
         linker: RoundLinker,

@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.llvm.process import ToolError, run
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.rl.constant import DECISION
 from compiler_opt.rl.tf.signature import Signature
+from compiler_opt.toolchain.process import ToolError, run
 
 _TRIALS = 500
 # The command in LLVM's TensorFlowCompile.cmake.

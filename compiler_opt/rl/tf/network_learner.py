@@ -17,8 +17,8 @@ from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import INLINING, Policy
 from compiler_opt.recipe.recipe import ForeignModel
 from compiler_opt.recipe.trace import FORBIDDEN, Trace, joined
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
-from compiler_opt.rl.rewards import Rollout
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import clone, distil, imitate, network_inputs
 from compiler_opt.rl.tf.export import export_policies

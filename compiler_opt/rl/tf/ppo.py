@@ -13,8 +13,8 @@ from compiler_opt.problems.inlining.problem import Inlining
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.trace import joined
 from compiler_opt.rl.constant_value_network import ConstantValueNetwork
-from compiler_opt.rl.explorers import configured_explorer
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.explorers import configured_explorer
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import network_inputs
 from compiler_opt.rl.tf.decision_actor import DecisionActor
@@ -22,7 +22,7 @@ from compiler_opt.rl.tf.microbatches import MicrobatchedAgent
 from compiler_opt.rl.tf.network_learner import NetworkLearner, check_optimizer, numbered
 from compiler_opt.rl.tf.rehearsal import Rehearsal
 from compiler_opt.rl.tf.rnd import RandomNetworkDistillation
-from compiler_opt.rl.windows import window_batches
+from compiler_opt.rl.tf.windows import window_batches
 
 # PPOAgent takes a step whose return and advantage are both zero for padding.
 _NEARLY_ZERO = 1e-20

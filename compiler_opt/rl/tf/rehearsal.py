@@ -13,7 +13,7 @@ import tensorflow as tf
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.problems.inlining.problem import HEURISTIC_FEATURE
 from compiler_opt.recipe.trace import Trace, joined
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import network_inputs
 

@@ -10,8 +10,8 @@ from compiler_opt.base.gin_files import blaming_gin
 from compiler_opt.build.compiler import Compiler
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.normalizer import Normalizer
-from compiler_opt.rl.explorers import Explorer, Probing, configured_explorer
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.explorers import Explorer, Probing, configured_explorer
+from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.network_learner import NetworkLearner, numbered

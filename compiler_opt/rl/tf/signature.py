@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.llvm.channel import Decide
 from compiler_opt.rl.constant import DECISION
 from compiler_opt.rl.tf.start import native_output_hidden
+from compiler_opt.toolchain.channel import Decide
 
 # The rest of a tf-agents time step, which LLVM leaves at zero.
 _NOT_FEATURES = ("step_type", "reward", "discount")

@@ -9,10 +9,10 @@ from google.protobuf.message import DecodeError
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import staged_file
-from compiler_opt.llvm.probe import DEFAULT_DECISION
 from compiler_opt.recipe.trace import Trace, joined
 from compiler_opt.rl.constant import DECISION, REWARD
-from compiler_opt.rl.rewards import Rollout
+from compiler_opt.rl.data.rewards import Rollout
+from compiler_opt.toolchain.probe import DEFAULT_DECISION
 
 _FIX = "Make it with `python -m compiler_opt.tools.generate_default_trace`."
 

@@ -1,0 +1,1 @@
+"""Reads objects and linked programs: sizes, memory, calls and the stack."""

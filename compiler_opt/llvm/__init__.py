@@ -1,1 +1,0 @@
-"""Finding, probing and running a toolchain, and reading what it writes."""

@@ -1,0 +1,1 @@
+"""Gathers the experience that a learner trains on, and measures policies."""

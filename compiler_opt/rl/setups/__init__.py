@@ -1,0 +1,1 @@
+"""For each problem: its training data, its explorer and its evaluation."""

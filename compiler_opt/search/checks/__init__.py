@@ -1,0 +1,1 @@
+"""What a result must pass before a search keeps it."""

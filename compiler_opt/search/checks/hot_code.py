@@ -1,0 +1,146 @@
+"""The functions that a search must leave as they are: by name, or by a profile."""
+
+import collections
+import dataclasses
+import fnmatch
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from compiler_opt.base.console import note
+from compiler_opt.base.errors import UserError, did_you_mean
+from compiler_opt.binary.image import lasting_name
+from compiler_opt.build.built import Built
+from compiler_opt.problems.inlining.calls import Namer
+from compiler_opt.recipe.trace import plain_name
+from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.demangle import short_names
+from compiler_opt.toolchain.process import ToolError, run
+
+# The hottest functions that together have this share of a profile's counts.
+_HOT_SHARE = 0.9
+_INSTRUMENTED = re.compile(r"^  (\S.*):\n((?:    .*\n)+)", re.MULTILINE)
+_COUNTS = re.compile(r"Function count: (\d+)|Block counts: \[(.*)\]")
+_SAMPLED = re.compile(r"^Function: (.+): (\d+), ", re.MULTILINE)
+
+
+@dataclasses.dataclass(frozen=True)
+class HotCode:
+    patterns: Sequence[str] = ()
+    profile: Path | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns or self.profile)
+
+    def functions_in(self, built: Built, clang: Clang) -> set[str]:
+        """One that is inlined stands for its callers. `built` has its decisions."""
+        kept = {
+            lasting_name(name) for p in built.programs for name in built.functions_of(p)
+        }
+        holders = collections.defaultdict[str, set[str]](set)
+        for callee, caller, is_inlined in _calls(built):
+            holders[callee] |= {caller} if is_inlined else set()
+        known = sorted(kept | holders.keys())
+        named = self._named(known, clang) | self._profiled(known, clang)
+        waiting = list(named)
+        while waiting:
+            waiting += (new := holders[waiting.pop()] - named)
+            named |= new
+        note(f"Hot functions to leave as they are: {len(named & kept):,}.")
+        return named & kept
+
+    def _named(self, known: Sequence[str], clang: Clang) -> set[str]:
+        shorts = [name.replace("<>", "") for name in short_names(known, clang)]
+        found = set[str]()
+        for pattern in self.patterns:
+            matches = {
+                symbol
+                for symbol, short in zip(known, shorts, strict=True)
+                if pattern == short
+                or fnmatch.fnmatchcase(symbol, pattern)
+                or fnmatch.fnmatchcase(short, pattern)
+            }
+            if not matches:
+                raise UserError(
+                    f"No function matches --leave={pattern}."
+                    f"{did_you_mean(pattern, shorts)} Leave out its parameters. If it "
+                    "is inlined everywhere, name its callers."
+                )
+            found |= matches
+        return found
+
+    def _profiled(self, known: Sequence[str], clang: Clang) -> set[str]:
+        if not self.profile:
+            return set()
+        counts, hot = _read_profile(self.profile, clang), set[str]()
+        wanted = _HOT_SHARE * counts.total()
+        for name, count in counts.most_common():
+            hot |= {name} if wanted > 0 else set()
+            wanted -= count
+        if hot.isdisjoint(known):
+            raise UserError(
+                f"None of the hot functions of {self.profile} is in these programs. "
+                "Profile the same code, or name functions with --leave."
+            )
+        if missing := len(hot.difference(known)):
+            note(
+                f"{missing:,} of the profile's hot functions are not in these programs."
+            )
+        return hot.intersection(known)
+
+
+def _read_profile(path: Path, clang: Clang) -> collections.Counter[str]:
+    if not (tool := clang.tool("llvm-profdata")):
+        raise UserError(f"--leave_profile needs llvm-profdata (llvm-{clang.major}).")
+    problems = []
+    for kind in (["--counts"], ["--sample"]):
+        try:
+            listing = run(
+                [tool, "show", "--all-functions", *kind, str(path.absolute())], 600
+            )
+        except ToolError as error:
+            problems.append(str(error).partition("\n")[0])
+        else:
+            return parse_counts(listing)
+    raise UserError(
+        f"Cannot read the profile: {problems[0]}. Name one that -fprofile-use or "
+        "-fprofile-sample-use would take."
+    )
+
+
+def parse_counts(listing: str) -> collections.Counter[str]:
+    """From `llvm-profdata show`, where a static's name follows its file's."""
+    counts = collections.Counter[str]()
+    for name, fields in _INSTRUMENTED.findall(listing):
+        numbers = re.findall(r"\d+", " ".join(map(" ".join, _COUNTS.findall(fields))))
+        counts[re.split("[;:]", name)[-1]] += sum(map(int, numbers))
+    for name, samples in _SAMPLED.findall(listing):
+        counts[lasting_name(name)] += int(samples)
+    return counts
+
+
+def _calls(built: Built) -> list[tuple[str, str, bool]]:
+    """Each decision's callee and caller, and whether it inlined."""
+    return [
+        (
+            lasting_name(plain_name(c.callee)),
+            lasting_name(plain_name(c.caller)),
+            c.inlined,
+        )
+        for c in Namer(built).all_calls(built.recorded.values())
+    ]
+
+
+def with_callees(names: Collection[str], built: Built) -> set[str]:
+    """And all that they call, since a callee that changes may be inlined."""
+    callees = collections.defaultdict(list)
+    for callee, caller, is_inlined in _calls(built) if names else ():
+        callees[caller].append((callee, is_inlined))
+    found, merged, waiting = set(names), set(names), list(names)
+    while waiting:
+        for callee, is_inlined in callees[waiting.pop()]:
+            found.add(callee)
+            if is_inlined and callee not in merged:
+                merged.add(callee)
+                waiting.append(callee)
+    return found

@@ -1,0 +1,173 @@
+"""The lever that adds the catalogue's flags, and keeps those that shrink the link."""
+
+import collections
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from compiler_opt.base.console import note
+from compiler_opt.build.built import Built
+from compiler_opt.build.jobs import JobResult
+from compiler_opt.recipe.catalogue import Flag, catalogue
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.search.checks.user_tests import ban_of
+from compiler_opt.search.choices import Choices, with_flags
+from compiler_opt.search.state import SearchState
+
+_FLAGS_A_ROUND = 4
+_SAMPLED_SHARDS = 3
+
+
+class FlagsLever:
+    """A flag that the toolchain refuses fails at once, and so costs next to nothing."""
+
+    name = "flags"
+
+    def __init__(
+        self, state: SearchState, choices: Callable[[Recipe], Choices]
+    ) -> None:
+        self._state, self._choices = state, choices
+
+    def _untried(self) -> dict[str, Flag]:
+        search, recipe = self._state.search, self._state.bare.recipe
+        return {
+            name: flag
+            for name, flag in self._choices(recipe).flags().items()
+            if name not in (*search.tried_flags, *recipe.flags)
+            and flag.needless_with not in recipe.flags
+            and ban_of("flag", name) not in search.banned
+        }
+
+    @property
+    def is_exhausted(self) -> bool:
+        return not self._untried()
+
+    def run_round(self, rng: np.random.Generator) -> str | None:
+        state, untried = self._state, self._untried()
+        local = [name for name, flag in untried.items() if flag.stage == "function"]
+        whole = [
+            n for n, f in untried.items() if n not in local and f.after not in untried
+        ]
+        # The first flags of the catalogue save the most, and the local ones come next.
+        if local and (state.search.tried_flags or not whole) and self._screen(local):
+            tried = local
+        else:
+            tried = self._try(whole)
+        state.search.tried_flags += tried
+        return f"{len(tried):6} flags" if tried else None
+
+    def _try(self, names: Sequence[str]) -> list[str]:
+        state, base = self._state, self._state.bare
+        cost = base.plan.cost(base.plan.modules)
+        names = names[
+            : state.allowance.batch_of(_FLAGS_A_ROUND, cost, 1 + self._has_steps)
+        ]
+        if not names:
+            return []
+        builds = state.build_all([with_flags(base.recipe, [n]) for n in names], base)
+        winners = {
+            name: built
+            for name, built in zip(names, builds, strict=True)
+            if isinstance(built, Built)
+            and built.size.flash < base.size.flash
+            and self._is_harmless(name, built)
+        }
+        # Of two in a group, the better comes later and replaces the other.
+        order = sorted(winners, key=lambda name: -winners[name].size.flash)
+        candidates = [winners[name] for name in order[-1:]]
+        if order and (recipe := with_flags(base.recipe, order)) != candidates[0].recipe:
+            candidates += filter(None, [state.build(recipe, candidates[0])])
+        if candidates:
+            gains = {
+                n: base.size.flash - built.size.flash for n, built in winners.items()
+            }
+            self._offer(min(candidates, key=lambda built: built.size.flash), gains)
+        return list(names)
+
+    def _is_harmless(self, name: str, built: Built) -> bool:
+        if harm := self._state.guard.harm_of_flag(built):
+            note(f"'flag {name}' is not used: {harm}.")
+        return not harm
+
+    def _offer(self, built: Built, gains: Mapping[str, int]) -> None:
+        """Credits apart the share of the flags that no stock toolchain has."""
+        state, before = self._state, self._state.bare.size.flash
+        if not state.offer_bare(built, self.name):
+            return
+        taken = {n: gain for n, gain in gains.items() if n in state.bare.recipe.flags}
+        ours = sum(gain for n, gain in taken.items() if not catalogue().flags[n].stock)
+        share = (before - state.bare.size.flash) * ours // max(sum(taken.values()), 1)
+        saved = state.search.saved
+        saved[self.name] -= share
+        if share:
+            saved["own flags"] = saved.get("own flags", 0) + share
+
+    @property
+    def _has_steps(self) -> bool:
+        return bool(self._state.best.recipe.steps)
+
+    def _screen(self, names: Sequence[str]) -> bool:
+        """These act on each function alone, so a sample of code shows their worth."""
+        state = self._state
+        cost = state.trial_cost
+        trials = -(-(len(names) + 1) * _SAMPLED_SHARDS // cost)
+        if not state.allowance.batch_of(1, cost, 1 + self._has_steps) or (
+            state.allowance.compiles_left < cost * (trials + 3)
+        ):
+            return False
+        base, shards = state.shards()
+        largest = sorted(shards, key=lambda shard: -shard.module.bitcode_bytes)
+        pool = largest[: max(len(largest) // 2, _SAMPLED_SHARDS)]
+        sample = pool[:: -(-len(pool) // _SAMPLED_SHARDS) or 1]
+        recipes = [base.recipe, *(with_flags(base.recipe, [name]) for name in names)]
+        jobs = [
+            shard.trial([(f.symbol, ()) for f in shard.functions], recipe)
+            for recipe in recipes
+            for shard in sample
+        ]
+        totals = collections.defaultdict[int, float](float)
+        for index, result in enumerate(state.builder.collector.attempt(jobs)):
+            sizes = result.finding if isinstance(result, JobResult) else None
+            totals[index // len(sample)] += (
+                sum(s.bytes for s in sizes) if sizes else np.inf
+            )
+        gains = {
+            n: totals[0] - totals[i]
+            for i, n in enumerate(names, 1)
+            if totals[i] < totals[0] < np.inf
+        }
+        ranked = sorted(gains, key=lambda name: -gains[name])
+        if not ranked:
+            return True
+        # A small gain in the sample may be chance, so the clear winners run alone too.
+        clear = [name for name in ranked if gains[name] >= gains[ranked[0]] / 4]
+        sets = [ranked, clear] if clear != ranked else [ranked]
+        builds = state.build_all(
+            [with_flags(base.recipe, each) for each in sets], state.bare
+        )
+        if made := [built for built in builds if isinstance(built, Built)]:
+            state.offer_bare(min(made, key=lambda built: built.size.flash), self.name)
+        return True
+
+
+def withheld_savings(state: SearchState, choices: Choices) -> dict[str, int | None]:
+    """What each class that is not allowed would save on the user's own build.
+
+    None is for a class that does not build. One that the budget cannot cover is absent.
+    """
+    classes = collections.defaultdict(list)
+    for name, flag in choices.suitable_flags().items():
+        if flag.risk and flag.risk not in choices.allowed:
+            classes[flag.risk].append(name)
+    known, baseline = dict(state.search.withheld), state.baseline
+    wanted = [name for name in classes if name not in known]
+    cost = baseline.plan.cost(baseline.plan.modules)
+    # It must leave most of the budget for the search itself.
+    wanted = wanted[: state.allowance.batch_of(5 * len(wanted), cost, 0) // 5]
+    recipes = [with_flags(Recipe(), classes[name]) for name in wanted]
+    builds = state.builder.build_all(recipes, baseline, cached=True)
+    for name, built in zip(wanted, builds, strict=True):
+        known[name] = (
+            baseline.size.flash - built.size.flash if isinstance(built, Built) else None
+        )
+    return known

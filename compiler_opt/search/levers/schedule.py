@@ -1,0 +1,40 @@
+"""Decides which lever gets the next round: the one with the most bytes a second."""
+
+import math
+from collections.abc import Sequence
+
+from compiler_opt.search.state import Lever, SearchState
+
+# Flags come first, since they change what every other move is worth.
+_FLAGS_SHARE = 0.3
+# Steps come last, since inlining spoils them, and so their yield must be foreseen. In a
+# time t they save about this share of the program, times log(1 + t / so many builds).
+_STEPS_SAVING, _STEPS_BUILDS = 0.009, 6
+# Going back to inlining must leave this much for the steps that it spoils.
+_SHARE_TO_REDO_STEPS = 0.45
+
+
+def ranked(levers: Sequence[Lever], state: SearchState) -> list[Lever]:
+    """Those that still have moves, best first. One that can afford nothing passes."""
+    search, allowance = state.search, state.allowance
+    order = ["steps", "flags", "inlining"]
+    if search.rates.get("inlining", math.inf) > _steps_rate(state):
+        order.insert(0, "inlining")
+    has_room = search.spent.get("flags", 0) < _FLAGS_SHARE * allowance.whole
+    if has_room and allowance.share_left > 0.5:
+        order.insert(0, "flags")
+    alive = (lever for lever in levers if not lever.is_exhausted)
+    return sorted(alive, key=lambda lever: order.index(lever.name))
+
+
+def _steps_rate(state: SearchState) -> float:
+    """What the steps would lose, for each unit of the budget that they do not get."""
+    search, allowance = state.search, state.allowance
+    if "steps" in search.rates:
+        can_redo = allowance.share_left > _SHARE_TO_REDO_STEPS
+        return 2 * search.rates["steps"] if can_redo else math.inf
+    build = allowance.build_seconds if allowance.is_timed else state.trial_cost
+    left = max(allowance.share_left, 0) * allowance.whole
+    return (
+        _STEPS_SAVING * state.baseline.size.flash / (_STEPS_BUILDS * build + left + 1)
+    )

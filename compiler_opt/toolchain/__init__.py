@@ -1,0 +1,1 @@
+"""Finds, probes and runs clang, lld and Cargo."""
