@@ -1,4 +1,4 @@
-"""A search's limits, and what it can still afford."""
+"""The time and the compiles that a search or a training run may still spend."""
 
 import dataclasses
 import math
@@ -16,11 +16,14 @@ class Limits:
     max_compiles: float = math.inf
 
 
-class Allowance:
+class Budget:
     """With no limit of time, no clock is read, and so a seed gives one result."""
 
-    def __init__(self, limits: Limits, collector: Collector) -> None:
-        self.limits, self._collector = limits, collector
+    def __init__(
+        self, limits: Limits, collector: Collector, overrun: float = _OVERRUN
+    ) -> None:
+        """`overrun` is the share of the time by which work in progress may be late."""
+        self.limits, self._collector, self._overrun = limits, collector, overrun
         self._began = time.monotonic()
         # The wall time of a build on its own, and of each among several.
         self.build_seconds = self.batched_seconds = 0.0
@@ -41,11 +44,13 @@ class Allowance:
     @property
     def end(self) -> float | None:
         """The `time.monotonic()` by which the command must have done all its work."""
-        allowed = 60 * self.limits.max_minutes * (1 + _OVERRUN)
+        allowed = 60 * self.limits.max_minutes * (1 + self._overrun)
         return self._began + allowed if self.is_timed else None
 
     def _set_deadline(self) -> None:
-        self._collector.deadline.at = self.end and self.end - self.reserved_seconds
+        # A run of zero minutes only evaluates its start, and must be let do that.
+        end = self.end if self.limits.max_minutes else None
+        self._collector.deadline.at = end and end - self.reserved_seconds
 
     @property
     def seconds(self) -> float:

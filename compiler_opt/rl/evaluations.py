@@ -1,10 +1,9 @@
 """A run's evaluations, which decide the policy that it keeps."""
 
 from compiler_opt.build.collector import Collector
-from compiler_opt.rl.data.evaluator import Evaluation, Evaluator
+from compiler_opt.rl.data.evaluator import Evaluation
 from compiler_opt.rl.data.prefetch import PrefetchQueue
-from compiler_opt.rl.data.training_set import TrainingSet
-from compiler_opt.rl.setups.functions import ShardEvaluator
+from compiler_opt.rl.setups.setup import Setup
 from compiler_opt.rl.state.checkpoint import PendingWork, State
 
 
@@ -14,14 +13,13 @@ class Evaluations:
     def __init__(
         self,
         state: State,
-        units: TrainingSet,
+        setup: Setup,
         collector: Collector,
         baselines_on: Collector,
     ) -> None:
         self._state = state
-        given = units, baselines_on, state.evaluated, set(state.held_out)
-        self._evaluator: Evaluator | ShardEvaluator = (
-            ShardEvaluator(*given) if units.shards else Evaluator(*given)
+        self._evaluator = setup.evaluator(
+            baselines_on, state.evaluated, set(state.held_out)
         )
         self._queue = PrefetchQueue(
             collector,

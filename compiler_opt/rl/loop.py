@@ -9,27 +9,24 @@ import numpy as np
 from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
+from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.problems.known import problem_named
-from compiler_opt.problems.problem import FunctionProblem
-from compiler_opt.recipe.policy import INLINING, LINK_INLINING, NO_NETWORKS, Policy
+from compiler_opt.recipe.policy import NO_NETWORKS, Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.data.evaluator import Evaluation
-from compiler_opt.rl.data.explorers import Explorer
-from compiler_opt.rl.data.initial_traces import survey
 from compiler_opt.rl.data.linked_shares import RoundLinker
 from compiler_opt.rl.data.module_sampler import ModuleSampler
 from compiler_opt.rl.data.prefetch import PrefetchQueue
 from compiler_opt.rl.data.rewards import Rewards, Rollout
-from compiler_opt.rl.data.training_set import TrainingSet, link_units, units_of
 from compiler_opt.rl.evaluations import Evaluations
 from compiler_opt.rl.learner import Learner
-from compiler_opt.rl.rounds import Budget
+from compiler_opt.rl.rounds import RoundPlanner
 from compiler_opt.rl.settings import Settings
-from compiler_opt.rl.setups.functions import PerFunction, shard_units
+from compiler_opt.rl.setups.known import SETUPS
 from compiler_opt.rl.state.checkpoint import Identity, PendingWork, State
 from compiler_opt.rl.state.run_directory import (
     SUBFOLDERS,
@@ -90,9 +87,9 @@ class _Run:
     ) -> None:
         self._corpus, self._collector, self._learner = corpus, collector, learner
         self._settings, self._directory = settings, directory
-        self._clock = time.monotonic()
+        # The export that follows the rounds takes the place of an overrun.
+        self._budget = Budget(settings.limits, collector, overrun=0)
         self._round_seconds = self._evaluation_seconds = 0.0
-        self._set_deadline(0)
         builder = Builder(corpus, collector)
         identity = Identity.of(
             corpus.modules,
@@ -107,8 +104,10 @@ class _Run:
         )
         saved = directory.load(identity)
         fixed = saved.policy.without(settings.problem) if saved else fixed
-        self._units, self._explorer = self._set_up(builder, fixed)
-        units = self._units
+        problem = problem_named(settings.problem, collector.compiler.capabilities.clang)
+        self._setup = SETUPS[problem.name](problem, builder, learner, settings, fixed)
+        self._units = units = self._setup.units
+        self._explorer = self._setup.explorer
         self._linker = RoundLinker(units if settings.reward == "linked" else None)
         self._state = state = self._resume(saved) if saved else self._start(identity)
         state.identity = identity  # An earlier release's has fewer settings.
@@ -119,11 +118,11 @@ class _Run:
             or best.by_builds != bool(units.baseline)
         )
         if is_outdated:
-            state.follow(units)
-        self._budget = Budget(
+            state.follow(units, self._setup.whole_policy)
+        self._planner = RoundPlanner(
             settings,
             state,
-            collector,
+            self._budget,
             units.by_name,
             self._linker,
             self._explorer.compiles_per_module,
@@ -144,30 +143,13 @@ class _Run:
                 self._evaluations.evaluate_the_best(collector.branch())
         else:
             self._evaluate_the_start()
+        if saved:
+            # Only now, so that a run whose time is up can still be exported.
+            self._budget.carry_on_from(saved.seconds, collector.compiles)
         self._checkpoint()
-        self._set_deadline(state.seconds)
         save_operative_config(directory.root)
         if not saved:
             show_round(state, corpus, state.best_evaluation)
-
-    def _set_deadline(self, seconds_spent: float) -> None:
-        """It holds however slow a compile is."""
-        if minutes := self._settings.max_minutes:
-            left = 60 * minutes - seconds_spent
-            self._collector.deadline.at = time.monotonic() + left
-
-    def _set_up(self, builder: Builder, fixed: Policy) -> tuple[TrainingSet, Explorer]:
-        settings, compiler = self._settings, self._collector.compiler
-        problem = problem_named(settings.problem, compiler.capabilities.clang)
-        if isinstance(problem, FunctionProblem):
-            units = shard_units(builder, problem, fixed)
-            return units, PerFunction(
-                problem, units.shards, settings.rollouts_per_module
-            )
-        explorer = self._learner.explorer(settings, self._corpus, compiler)
-        if problem.name == LINK_INLINING:
-            return link_units(builder, settings, fixed), explorer
-        return units_of(builder, settings), explorer
 
     def train_one_round(self) -> None:
         state, settings, collector = self._state, self._settings, self._collector
@@ -179,7 +161,7 @@ class _Run:
         rng = self._rng(state.round + 1, _LEARNING)
         metrics = self._learner.learn(rollouts, rng) if rollouts else {}
         lag = max((state.round - each.policy_version for each in rollouts), default=0)
-        state.policy = self._units.scoped(self._learner.policy())
+        state.policy = self._setup.whole_policy(self._learner.policy())
         state.round += 1
         # The first rounds move far, so the average starts as their plain mean.
         share = max(1 - settings.weight_averaging, 1 / state.round)
@@ -219,7 +201,7 @@ class _Run:
     def stop_reason(self) -> str | None:
         self._update_counters()
         # A round is of use only if there is time to evaluate it.
-        return self._budget.stop_reason(self._round_seconds + self._evaluation_seconds)
+        return self._planner.stop_reason(self._round_seconds + self._evaluation_seconds)
 
     def evaluate_last_round(self) -> None:
         """Covers a limit that was reached, or lowered, between two rounds."""
@@ -230,7 +212,7 @@ class _Run:
     def finish(self, reason: str) -> None:
         state = self._state
         note(f"Stopped: {reason}. Exporting the best policy...")
-        if self._settings.problem == INLINING:
+        if self._setup.is_portable:
             self._learner.export(state.best, self._directory.root)
         self._update_counters()
         self._directory.publish(state.best, summarize(state, self._corpus, reason))
@@ -246,9 +228,9 @@ class _Run:
             state.round + 1 + settings.policy_lag, settings.num_policy_iterations
         )
         for number in range(state.round + len(state.rounds_ahead) + 1, last + 1):
-            if self._budget.can_begin_round():
+            if self._planner.can_begin_round():
                 rng = self._rng(number, _CHOOSING)
-                names = self._budget.affordable(
+                names = self._planner.affordable(
                     self._sampler.choose(settings.num_modules, rng)
                 )
                 self._rounds.add(PendingWork(state.policy, state.round, names))
@@ -291,16 +273,18 @@ class _Run:
         return rewards
 
     def _start(self, identity: Identity) -> State:
-        found = survey(self._units, self._settings, self._collector)
+        found = self._setup.initial_traces(self._collector)
         traces = [episode.trace for episode in found.episodes if episode.trace]
         self._learner.start(traces, self._rng(0, _LEARNING))
-        return found.first_state(identity, self._units.scoped(self._learner.policy()))
+        return found.first_state(
+            identity, self._setup.whole_policy(self._learner.policy())
+        )
 
     def _evaluate_the_start(self) -> None:
         """The first round begins now, and need not wait for the baselines."""
         collector = self._collector
         branch = collector.branch()
-        expected = self._budget.evaluation_cost * (1 if self._units.baseline else 2)
+        expected = self._planner.evaluation_cost * (1 if self._units.baseline else 2)
         collector.compiles += expected
         if not self.stop_reason():
             self._begin_rounds()
@@ -312,7 +296,7 @@ class _Run:
         collector.compiles += branch.compiles - expected
 
     def _new_evaluations(self, baselines_on: Collector) -> Evaluations:
-        return Evaluations(self._state, self._units, self._collector, baselines_on)
+        return Evaluations(self._state, self._setup, self._collector, baselines_on)
 
     def _resume(self, state: State) -> State:
         note(f"Resuming {self._directory.root} after round {state.round}.")
@@ -324,15 +308,13 @@ class _Run:
 
     def _evaluate_now(self) -> Evaluation | None:
         state = self._state
-        if state.evaluated_round < state.round and self._budget.can_evaluate():
+        if state.evaluated_round < state.round and self._planner.can_evaluate():
             self._evaluations.begin()
         return self._evaluations.take(state.round)
 
     def _update_counters(self) -> None:
-        now = time.monotonic()
-        self._state.seconds += now - self._clock
+        self._state.seconds = self._budget.seconds
         self._state.compiles = self._collector.compiles
-        self._clock = now
 
     def _checkpoint(self) -> None:
         state = self._state

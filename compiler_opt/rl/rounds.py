@@ -1,11 +1,10 @@
-"""When a run stops, and what it can still afford."""
+"""Plans the rounds that the budget covers, and says when a run stops."""
 
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping, Sequence
 
-from compiler_opt.build.collector import Collector
+from compiler_opt.build.budget import Budget
 from compiler_opt.build.jobs import Unit
 from compiler_opt.rl.data.linked_shares import RoundLinker
 from compiler_opt.rl.settings import Settings
@@ -13,10 +12,10 @@ from compiler_opt.rl.state.checkpoint import State
 
 
 @dataclasses.dataclass(frozen=True)
-class Budget:
+class RoundPlanner:
     settings: Settings
     state: State
-    collector: Collector
+    budget: Budget
     units: Mapping[str, Unit]
     linker: RoundLinker
     rollouts_per_unit: int
@@ -30,15 +29,14 @@ class Budget:
         is_paid_for = state.rounds_ahead and self._spare(self._evaluations_due()) >= 0
         if not (is_paid_for or self.can_begin_round()):
             return f"reached train_eval.max_compiles={settings.max_compiles}"
-        minutes = settings.max_minutes
-        if minutes is not None and state.seconds + round_seconds >= 60 * minutes:
-            return f"reached train_eval.max_minutes={minutes}"
+        if round_seconds >= self.budget.seconds_left:
+            return f"reached train_eval.max_minutes={settings.max_minutes}"
         if settings.patience and state.stale_evaluations >= settings.patience:
             return f"reached a plateau (train_eval.patience={settings.patience})"
         return None
 
     def can_begin_round(self) -> bool:
-        """Of any one unit, with its evaluation."""
+        """True if the budget covers a round of any one unit, and its evaluation."""
         return self._spare(self._evaluations_due() + 1) >= self._dearest_unit
 
     def affordable(self, names: Sequence[str]) -> list[str]:
@@ -71,5 +69,4 @@ class Budget:
         state = self.state
         promised = sum(self._cost(pending.modules) for pending in state.rounds_ahead)
         promised += (evaluations + len(state.evaluations_ahead)) * self.evaluation_cost
-        limit = self.settings.max_compiles or math.inf
-        return limit - self.collector.compiles - promised
+        return self.budget.compiles_left - promised

@@ -1,32 +1,50 @@
-"""The settings of the training loop, named as their `train_eval` bindings."""
+"""The settings of a training run. Each field is a gin binding of `train_eval`."""
 
 import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
 
 from compiler_opt.base.errors import UserError, check_choice, check_number
+from compiler_opt.build.budget import Limits
 from compiler_opt.recipe.policy import CODE_PROBLEMS, INLINING, INLINING_PROBLEMS
 from compiler_opt.recipe.storage import COLLECT_POLICY_DIR, GREEDY_POLICY_DIR
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    seed: int
-    num_policy_iterations: int
-    max_minutes: float | None
-    max_compiles: int | None
-    patience: int | None
-    num_modules: int
-    rollouts_per_module: int
-    moving_average_decay_rate: float
-    reward: str
-    credit: str
-    deploy_policy_name: str
-    weight_averaging: float
-    eval_every: int
-    num_eval_modules: int
-    held_out_fraction: float
-    policy_lag: int = 0
-    keep_checkpoints: int = 3
+    """docs/reference.md describes each of them."""
+
     problem: str = INLINING
+    learner: str = "ppo"
+    warmstart_policy_dir: str | None = None
+    moves_from: Sequence[str] = ()
+    seed: int = 0
+    # When the run stops.
+    num_policy_iterations: int = 3000
+    max_minutes: float | None = None
+    max_compiles: int | None = None
+    patience: int | None = 20
+    # What a round collects.
+    num_modules: int = 100
+    rollouts_per_module: int = 1
+    moving_average_decay_rate: float = 0.8
+    reward: str = "linked"
+    credit: str = "module"
+    deploy_policy_name: str = COLLECT_POLICY_DIR
+    policy_lag: int = 0
+    # How the learner trains on it.
+    num_iterations: int = 300
+    batch_size: int = 256
+    train_sequence_length: int = 16
+    microbatch_size: int | None = None
+    use_random_network_distillation: bool = False
+    # Which policy is kept.
+    weight_averaging: float = 0.0
+    eval_every: int = 5
+    num_eval_modules: int = 64
+    held_out_fraction: float = 0.1
+    keep_checkpoints: int = 3
 
     def __post_init__(self) -> None:
         def check(
@@ -41,6 +59,8 @@ class Settings:
         check("num_eval_modules", 2, whole=True)
         for name in ("num_modules", "rollouts_per_module", "eval_every"):
             check(name, 1, whole=True)
+        for name in ("num_iterations", "batch_size", "train_sequence_length"):
+            check(name, 1, whole=True)
         check("moving_average_decay_rate", 0, 1)
         check("weight_averaging", 0, 0.999)
         check("held_out_fraction", 0, 0.9)
@@ -48,8 +68,11 @@ class Settings:
             check("max_minutes", 0)
         if self.max_compiles is not None:
             check("max_compiles", 10, whole=True)
-        if self.patience is not None:
-            check("patience", 1, whole=True)
+        for name in ("patience", "microbatch_size"):
+            if getattr(self, name) is not None:
+                check(name, 1, whole=True)
+        name = "use_random_network_distillation"
+        check_choice(f"train_eval.{name}", getattr(self, name), True, False)
         check_choice("train_eval.reward", self.reward, "linked", "object")
         check_choice("train_eval.credit", self.credit, "module", "move")
         check_choice(
@@ -82,3 +105,15 @@ class Settings:
     @property
     def samples(self) -> bool:
         return self.deploy_policy_name == COLLECT_POLICY_DIR
+
+    @property
+    def limits(self) -> Limits:
+        minutes = math.inf if self.max_minutes is None else self.max_minutes
+        return Limits(minutes, self.max_compiles or math.inf)
+
+    @property
+    def search_folders(self) -> list[Path]:
+        """The searches whose moves are rehearsed at the start."""
+        given = self.moves_from
+        folders = [given] if isinstance(given, str) else given
+        return [Path(str(folder)).expanduser() for folder in folders]

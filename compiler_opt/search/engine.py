@@ -13,7 +13,7 @@ from compiler_opt.base.console import note, progress, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.baseline import build_baseline
-from compiler_opt.build.budget import Allowance, Limits
+from compiler_opt.build.budget import Budget, Limits
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
@@ -67,7 +67,7 @@ class Engine:
         self.options, self._folder = options, TuningFolder(root)
         self._builder = builder = Builder(selection, collector, keeps_programs=True)
         builder.check_recipe(given.changed())
-        self._allowance = Allowance(options.limits, collector)
+        self._budget = Budget(options.limits, collector)
         modules = builder.plan.described_modules
         assert given.policy
         subject = digest(
@@ -109,10 +109,10 @@ class Engine:
             self._start(subject, given, old)
         self.promise = Promise(selection, clang, available_cores())
         linking = sum(link.seconds for link in self.state.best.links.values())
-        self._allowance.reserve(
+        self._budget.reserve(
             self.promise.seconds_to_reserve(linking, 60 * options.limits.max_minutes)
             if self.promise.can_rebuild
-            else self._allowance.build_seconds
+            else self._budget.build_seconds
         )
         self._save()
 
@@ -172,14 +172,12 @@ class Engine:
         if search.confirmed == search.tuning_digest or not result.recipe.changes_code:
             self.promise.doubt = None
             return
-        self.promise.confirm(
-            load_recipe(self._folder.root), result, self._allowance.end
-        )
+        self.promise.confirm(load_recipe(self._folder.root), result, self._budget.end)
         search.confirmed = "" if self.promise.doubt else search.tuning_digest
         self._save()
 
     def _search(self) -> None:
-        state, allowance = self.state, self._allowance
+        state, budget = self.state, self._budget
         if not self.options.plugin_only:
             self.search.withheld = withheld_savings(state, self.choices(Recipe()))
         levers: list[Lever] = [
@@ -192,22 +190,22 @@ class Engine:
         if all(lever.is_exhausted for lever in levers):
             note("Stopped: no move helps any more.")
         else:
-            note(f"Stopped: reached {allowance.tighter_limit(state.trial_cost)}.")
+            note(f"Stopped: reached {budget.tighter_limit(state.trial_cost)}.")
         # Recording the heuristic's decisions could, in principle, change one.
         if self.result.recipe.changes_code and not self.promise.can_rebuild:
-            allowance.reserve(0)
+            budget.reserve(0)
             with contextlib.suppress(OutOfTime):
                 self._verify()
 
     def _pull(self, lever: Lever) -> bool:
-        state, search, allowance = self.state, self.search, self._allowance
-        spent, size = allowance.spent, state.best.size.flash
+        state, search, budget = self.state, self.search, self._budget
+        spent, size = budget.spent, state.best.size.flash
         tried = lever.run_round(
             np.random.default_rng([self.options.seed, search.rounds])
         )
         if not tried:
             return False
-        cost = max(allowance.spent - spent, 1e-3)
+        cost = max(budget.spent - spent, 1e-3)
         rate = (size - state.best.size.flash) / cost
         search.rates[lever.name] = (rate + search.rates.get(lever.name, rate)) / 2
         search.spent[lever.name] = search.spent.get(lever.name, 0) + cost
@@ -248,7 +246,7 @@ class Engine:
         self.state = SearchState(
             builder,
             self._baseline,
-            self._allowance,
+            self._budget,
             search,
             self._guard,
             self._checker,
@@ -258,7 +256,7 @@ class Engine:
         compiles = (e.seconds for e in best.compiles.values() if e.job.record)
         seconds = sum(compiles) / max(builder.collector.pool.num_workers, 1)
         seconds += sum(outcome.seconds for outcome in best.links.values())
-        self._allowance.build_seconds = self._allowance.batched_seconds = seconds
+        self._budget.build_seconds = self._budget.batched_seconds = seconds
 
     def _resume(self, search: Search, old: Recipe) -> bool:
         """False if the tuning no longer builds."""
@@ -277,7 +275,7 @@ class Engine:
             search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
         self._guard.accept(built)
         self._begin(search, built)
-        self._allowance.carry_on_from(search.seconds, search.compiles)
+        self._budget.carry_on_from(search.seconds, search.compiles)
         return True
 
     def _start(self, subject: str, given: Recipe, old: Tuning | None) -> None:
@@ -306,7 +304,7 @@ class Engine:
 
     def _save(self) -> None:
         search, recipe, size = self.search, self.result.recipe, self.result.size
-        search.seconds = self._allowance.seconds
+        search.seconds = self._budget.seconds
         search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
         search.history[search.rounds :] = [(search.compiles, self.state.best.size.text)]

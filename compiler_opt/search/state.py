@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from compiler_opt.build.budget import Allowance
+from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.shards import ShardModule, shards_of
@@ -33,7 +33,7 @@ class Lever(Protocol):
 class SearchState:
     builder: Builder
     baseline: Built
-    allowance: Allowance
+    budget: Budget
     search: Search
     guard: Guard
     checker: UserTests | None
@@ -52,9 +52,9 @@ class SearchState:
         builds = self.builder.build_all(recipes, base, record=True)
         seconds = (time.monotonic() - started) / len(recipes)
         if len(recipes) > 1:
-            self.allowance.batched_seconds = seconds
+            self.budget.batched_seconds = seconds
         elif isinstance(builds[0], Built):
-            self.allowance.build_seconds = seconds
+            self.budget.build_seconds = seconds
         return builds
 
     def build(self, recipe: Recipe, base: Built) -> Built | None:
@@ -66,7 +66,7 @@ class SearchState:
         )
 
     def _build_if_affordable(self, recipe: Recipe, base: Built) -> Built | None:
-        can_pay = self.allowance.compiles_left >= self.trial_cost
+        can_pay = self.budget.compiles_left >= self.trial_cost
         return self.build(recipe, base) if can_pay else None
 
     def offer_bare(self, bare: Built, lever: str) -> bool:

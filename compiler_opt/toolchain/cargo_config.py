@@ -38,7 +38,8 @@ def targets_of(command: Sequence[str], folder: Path) -> list[str]:
     if named := re.findall(r"\0--target[\0=]([^\0]+)", "\0".join(command)):
         return named
     given = [c.get("build", {}).get("target") for c in _configs(folder).values()]
-    return _as_list(os.getenv("CARGO_BUILD_TARGET") or next(filter(None, given), []))
+    given.insert(0, os.getenv("CARGO_BUILD_TARGET"))
+    return _as_list(next(filter(None, given), []))
 
 
 def displaced_rustflags(folder: Path) -> list[str]:

@@ -121,5 +121,5 @@ def test_workers_have_no_tensorflow_even_if_their_parent_does(opened):
 
     start_tensorflow()
     with local_pool(opened[1], 1) as pool:
-        loaded = pool.executor.submit(eval, "list(__import__('sys').modules)").result()
+        loaded = pool.call(eval, "list(__import__('sys').modules)").result()
     assert "compiler_opt" in loaded and "tensorflow" not in loaded

@@ -32,7 +32,7 @@ def send_half_a_result(ready):
 def close_during(mishap, folder):
     ready = Path(folder, "ready")
     with local_pool(None, 1) as pool:
-        pool.executor.submit(mishap, ready)
+        pool.call(mishap, ready)
         while not ready.exists():
             time.sleep(0.05)
 

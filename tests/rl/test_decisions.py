@@ -11,7 +11,7 @@ from compiler_opt.problems.registers.priority import Priority
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import Trace
 from compiler_opt.rl.data.rewards import Rollout
-from compiler_opt.rl.tf.network_learner import LearnerSettings
+from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.ppo import PpoLearner
 from compiler_opt.toolchain.clang import Clang
 
@@ -74,7 +74,13 @@ def new_learner(fake):
     parse_gin(
         [f"{fake.problem.name}.gin"], ["tf.train.AdamOptimizer.learning_rate=3e-3"]
     )
-    return PpoLearner(LearnerSettings(0, 6, 16, 4, True, None, fake.problem), None)
+    settings = Settings(
+        num_iterations=6,
+        batch_size=16,
+        train_sequence_length=4,
+        use_random_network_distillation=True,
+    )
+    return PpoLearner(settings, fake.problem, None)
 
 
 @pytest.mark.parametrize("fake, slack", [(Evictions(), 0), (Priorities(), 0.1)])

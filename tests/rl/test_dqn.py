@@ -4,9 +4,10 @@ import pytest
 import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.problems.inlining.problem import Inlining
 from compiler_opt.recipe.storage import policy_hash
+from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.dqn import DqnLearner
-from compiler_opt.rl.tf.network_learner import LearnerSettings
 from compiler_opt.rl.tf.replay import Replay
 from compiler_opt.rl.tf.schedules import linear_schedule, piecewise_schedule
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of, probe
@@ -17,7 +18,11 @@ def new_learner(*bindings):
     parse_gin(
         ["dqn_nn_agent.gin"], [f"{BUCKETS}=None", "Replay.warm_up=100", *bindings]
     )
-    return DqnLearner(LearnerSettings(0, 100, 64, 1, False), NAMES)
+    return DqnLearner(
+        Settings(num_iterations=100, batch_size=64, train_sequence_length=1),
+        Inlining(),
+        NAMES,
+    )
 
 
 def saved_bytes(rows, rng):

@@ -7,11 +7,12 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.binary.sizes import ObjectSize
 from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.problems.inlining.problem import Inlining
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.data.linked_shares import RoundLinker
 from compiler_opt.rl.data.rewards import Rewards
+from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.es import EsLearner, Evolution, Perturbing, signed_ranks
-from compiler_opt.rl.tf.network_learner import LearnerSettings
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, decisions, logits_of
 
 
@@ -32,7 +33,7 @@ def test_es_finds_a_known_optimum_and_sends_workers_only_seeds():
     # With so few decisions, it takes more noise than a real module's to tip any.
     noisier = ["Evolution.sigma=0.05", "Evolution.learning_rate=1"]
     parse_gin(["es.gin"], [f"{BUCKETS}=None", *noisier])
-    learner = EsLearner(LearnerSettings(0, 1, 1, 1, False), NAMES)
+    learner = EsLearner(Settings(), Inlining(), NAMES)
     rng, collector = np.random.default_rng(0), ToyCollector()
     learner.start([HEURISTIC], rng)
     explorer, rewards = Perturbing(40, Evolution().sigma), Rewards(True, 0)

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 import compiler_opt.rl.train_eval  # noqa: F401  (for the gin file's bindings)
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import parse_gin
+from compiler_opt.problems.inlining.problem import Inlining
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import Trace
 from compiler_opt.rl.data.rewards import Rollout
-from compiler_opt.rl.tf.network_learner import LearnerSettings
+from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.ppo import PpoLearner
 from compiler_opt.rl.tf.windows import window_batches
 from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, SITES, decisions, probe
@@ -18,7 +19,14 @@ from tests.rl.toy import BUCKETS, HEURISTIC, NAMES, OPTIMUM, SITES, decisions, p
 
 def new_learner(*bindings, rnd=False, warm_start=None, microbatch=None):
     parse_gin(["ppo_nn_agent.gin"], [f"{BUCKETS}=None", *bindings])
-    return PpoLearner(LearnerSettings(0, 8, 16, 4, rnd, microbatch), NAMES, warm_start)
+    settings = Settings(
+        num_iterations=8,
+        batch_size=16,
+        train_sequence_length=4,
+        use_random_network_distillation=rnd,
+        microbatch_size=microbatch,
+    )
+    return PpoLearner(settings, Inlining(), NAMES, warm_start)
 
 
 def started(*bindings, **options):

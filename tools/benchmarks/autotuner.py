@@ -17,7 +17,7 @@ from builds import Build
 from compiler_opt.base.command import new_parser, positive_float, run_command
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.build.baseline import build_baseline
-from compiler_opt.build.budget import Allowance, Limits
+from compiler_opt.build.budget import Budget, Limits
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.build.resources import Resources
@@ -65,7 +65,7 @@ def _one_list(state: SearchState, choices: Choices) -> Iterator[int]:
 
     best: Steps = ()
     smallest = total(best)
-    while state.allowance.seconds_left > 0:
+    while state.budget.seconds_left > 0:
         mutation = mutator.mutate(best, best)
         if mutation and (size := total(mutation.steps)) < smallest:
             best, smallest = mutation.steps, size
@@ -96,12 +96,12 @@ def _run(flags: argparse.Namespace) -> None:
             (_list_for_each, flags.minutes / 20),
             (_one_list, flags.minutes),
         ):
-            allowance = Allowance(Limits(minutes), collector)
-            allowance.build_seconds = sum(e.seconds for e in start.links.values())
+            budget = Budget(Limits(minutes), collector)
+            budget.build_seconds = sum(e.seconds for e in start.links.values())
             record = Search("", 0, 0, 0, False)
             guard = Guard(plain, compiler.capabilities.clang, Growth())
             state = SearchState(
-                builder, plain, allowance, record, guard, None, start, start
+                builder, plain, budget, record, guard, None, start, start
             )
             began = time.monotonic()
             for size in search(state, choices):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Sequence
+from typing import Protocol
 
 from compiler_opt.binary.sizes import Size
 from compiler_opt.build.builder import Builder
@@ -40,7 +41,14 @@ class Evaluation:
         }
 
 
-class Evaluator:
+class Evaluator(Protocol):
+    # The units that have a baseline, and so are evaluated.
+    names: list[str]
+
+    def __call__(self, collector: Collector, policy: Policy) -> Evaluation: ...
+
+
+class BuildEvaluator:
     """By the real links, or else by an estimate of some of the modules."""
 
     def __init__(

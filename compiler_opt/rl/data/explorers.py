@@ -12,8 +12,8 @@ from compiler_opt.build.compiler import Compiler
 from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.problems.inlining.probes import Findings, Planner, Probes
-from compiler_opt.problems.inlining.problem import Inlining, LinkInlining
-from compiler_opt.recipe.policy import LINK_INLINING
+from compiler_opt.problems.inlining.problem import Inlining
+from compiler_opt.problems.known import problem_named
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.data.linked_shares import LinkedShares, RoundLinker, run_groups
 from compiler_opt.rl.data.rewards import Rewards, Rollout
@@ -215,9 +215,8 @@ def configured_explorer(
     if settings.credit == "move":
         samples = (each.modules[0] for each in corpus.corpora)
         if all(map(compiler.can_size_functions, samples)):
-            problem = (
-                LinkInlining() if settings.problem == LINK_INLINING else Inlining()
-            )
+            problem = problem_named(settings.problem, compiler.capabilities.clang)
+            assert isinstance(problem, Inlining)
             return Probing(settings.rollouts_per_module, problem=problem)
         warn(
             "measuring single moves needs the plugin, and ELF or WebAssembly. Whole "

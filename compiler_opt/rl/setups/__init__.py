@@ -1,1 +1,1 @@
-"""For each problem: its training data, its explorer and its evaluation."""
+"""For each problem: what a run trains on, how it explores, and how it evaluates."""

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -22,17 +23,78 @@ from compiler_opt.problems.problem import FunctionProblem
 from compiler_opt.problems.steps.families import families_of
 from compiler_opt.recipe.policy import NO_NETWORKS, Policy
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.rl.data.evaluator import Evaluation
+from compiler_opt.rl.data.evaluator import Evaluation, Evaluator
+from compiler_opt.rl.data.initial_traces import InitialTraces, split_units
 from compiler_opt.rl.data.linked_shares import RoundLinker
 from compiler_opt.rl.data.rewards import Rewards, Rollout
 from compiler_opt.rl.data.training_set import TrainingSet
+from compiler_opt.rl.setups.setup import Setup
 
 _MODULES_IF_LARGE = 200
 
 
-def shard_units(
+class FunctionSetup(Setup):
+    problem: FunctionProblem
+
+    def __post_init__(self) -> None:
+        self.shards = shards = _cut_shards(self.builder, self.problem, self.fixed)
+        modules = {name: shard.module for name, shard in shards.items()}
+        self.units = TrainingSet(self.builder, dict(modules), chances=_chances(shards))
+        copies = self.settings.rollouts_per_module
+        self.explorer = PerFunction(self.problem, shards, copies)
+
+    def initial_traces(self, collector: Collector) -> InitialTraces:
+        split, rng = split_units(self.units, self.settings), np.random.default_rng(0)
+        sample = split.trained[: min(split.num_traced, self.settings.num_modules)]
+        note(f"Recording the decisions in {len(sample)} shards...")
+        jobs = [
+            self.problem.exploring(self.shards[unit.name], self.fixed, 2, rng)
+            for unit in sample
+        ]
+        traced = [
+            dataclasses.replace(result, trace=result.finding.trace)
+            for result in collector.run_some(jobs)
+            if result.finding.trace
+        ]
+        if not traced:
+            raise UserError(
+                f"The code that was tried has no decision of {self.problem.name}, so "
+                "there is nothing to learn. Add a corpus with larger functions."
+            )
+        evaluated = (split.held_out + split.trained)[: split.num_evaluated]
+        return InitialTraces(split.held_out, evaluated, traced)
+
+    def evaluator(
+        self, collector: Collector, sample: Sequence[str], held_out: Collection[str]
+    ) -> Evaluator:
+        return ShardEvaluator(self, collector, sample, held_out)
+
+
+class StepsSetup(FunctionSetup):
+    def whole_policy(self, network: Policy) -> Policy:
+        """Steps act only on the architectures that they were trained on."""
+        default = self.builder.collector.compiler.capabilities.clang.target
+        triples = {shard.module.target or default for shard in self.shards.values()}
+        # Without Arm's versions, so that Cortex-M3 stands for Cortex-M4 too.
+        names = {re.sub(r"((?<!risc)v\d|-).*", "", triple) for triple in triples}
+        return super().whole_policy(
+            dataclasses.replace(network, architectures=tuple(sorted(names)))
+        )
+
+
+def _chances(shards: Mapping[str, ShardModule]) -> dict[str, float]:
+    """Sampling weights, so that a small corpus is not drowned out."""
+    homes = {
+        name: (shard.module.target, *shard.source.unit.programs)
+        for name, shard in shards.items()
+    }
+    counts = collections.Counter(homes.values())
+    return {name: counts[home] ** -0.5 for name, home in homes.items()}
+
+
+def _cut_shards(
     builder: Builder, problem: FunctionProblem, fixed: Policy
-) -> TrainingSet:
+) -> dict[str, ShardModule]:
     """One of each function that the links keep, as the fixed networks leave it."""
     selection, collector = builder.selection, builder.collector.branch()
     if not all(
@@ -68,10 +130,7 @@ def shard_units(
             f"No function of {selection} is built for size, so there is nothing to "
             "learn. Build the corpus at -Oz or -Os."
         )
-    modules = {name: shard.module for name, shard in shards.items()}
-    return TrainingSet(
-        builder, dict(modules), problem=problem, fixed=fixed, shards=shards
-    )
+    return shards
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,16 +179,15 @@ class ShardEvaluator:
 
     def __init__(
         self,
-        units: TrainingSet,
+        setup: FunctionSetup,
         collector: Collector,
         sample: Sequence[str],
         held_out: Collection[str],
     ) -> None:
-        assert isinstance(units.problem, FunctionProblem)
-        self._problem, self._held_out = units.problem, held_out
-        jobs = [units.problem.plain(units.shards[n], units.fixed) for n in sample]
+        self._problem, self._held_out = setup.problem, held_out
+        jobs = [setup.problem.plain(setup.shards[n], setup.fixed) for n in sample]
         self._plain = _bytes_by_shard(collector.run_some(jobs))
-        self._shards = [units.shards[name] for name in self._plain]
+        self._shards = [setup.shards[name] for name in self._plain]
         self.names = list(self._plain)
 
     def __call__(self, collector: Collector, policy: Policy) -> Evaluation:

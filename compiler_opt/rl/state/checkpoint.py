@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,9 @@ class State:
     kept: dict[str, frozenset[int]] = dataclasses.field(default_factory=dict)
     arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
-    def follow(self, units: TrainingSet) -> None:
+    def follow(
+        self, units: TrainingSet, whole_policy: Callable[[Policy], Policy]
+    ) -> None:
         """Goes over to these units, from the modules or links of an earlier part."""
         parts = collections.defaultdict[str, list[str]](list)
         for program in units.builder.plan.lto_programs:
@@ -123,7 +125,7 @@ class State:
 
         def rescoped(pending: PendingWork) -> PendingWork:
             return PendingWork(
-                units.scoped(pending.policy),
+                whole_policy(pending.policy),
                 pending.policy_version,
                 renamed(pending.modules),
             )
@@ -136,7 +138,7 @@ class State:
         # They were of sizes that were counted in another way.
         self.moving_averages = {}
         for name in _POLICIES:
-            setattr(self, name, units.scoped(getattr(self, name)))
+            setattr(self, name, whole_policy(getattr(self, name)))
 
 
 def save_checkpoint(path: Path, state: State) -> None:

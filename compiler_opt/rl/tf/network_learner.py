@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from compiler_opt.base.console import note, warn
-from compiler_opt.base.errors import UserError, check_choice, check_number
+from compiler_opt.base.errors import UserError
 from compiler_opt.problems.inlining.move_file import read_moves
 from compiler_opt.problems.inlining.problem import Inlining
 from compiler_opt.problems.problem import FunctionProblem, Problem
@@ -19,35 +19,11 @@ from compiler_opt.recipe.recipe import ForeignModel
 from compiler_opt.recipe.trace import FORBIDDEN, Trace, joined
 from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.inlining.config import get_observation_processing_layer_creator
+from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import clone, distil, imitate, network_inputs
 from compiler_opt.rl.tf.export import export_policies
 from compiler_opt.rl.tf.rehearsal import Rehearsal
-
-
-@dataclasses.dataclass(frozen=True)
-class LearnerSettings:
-    """Named as their `train_eval` bindings."""
-
-    seed: int
-    num_iterations: int
-    batch_size: int
-    train_sequence_length: int
-    use_random_network_distillation: bool
-    microbatch_size: int | None = None
-    problem: Problem = dataclasses.field(default_factory=Inlining)
-    # The folders of searches whose moves are rehearsed at the start.
-    moves_from: Sequence[Path] = ()
-
-    def __post_init__(self) -> None:
-        for name in ("num_iterations", "batch_size", "train_sequence_length"):
-            check_number(f"train_eval.{name}", getattr(self, name), 1, whole=True)
-        name = "use_random_network_distillation"
-        check_choice(f"train_eval.{name}", getattr(self, name), True, False)
-        if self.microbatch_size is not None:
-            check_number(
-                "train_eval.microbatch_size", self.microbatch_size, 1, whole=True
-            )
 
 
 def check_optimizer(owner: str, optimizer: object) -> None:
@@ -76,12 +52,14 @@ class NetworkLearner(abc.ABC):
 
     def __init__(
         self,
-        settings: LearnerSettings,
+        settings: Settings,
+        problem: Problem,
         features: Sequence[str] | None,
         warm_start: Policy | ForeignModel | None = None,
         summary_dir: Path | None = None,
     ) -> None:
         self._settings, self._summary_dir = settings, summary_dir
+        self._problem = problem
         self._warm_start, self._features = warm_start, features
         self._preprocessing = get_observation_processing_layer_creator()
         if features is not None:
@@ -105,7 +83,9 @@ class NetworkLearner(abc.ABC):
                 "train_eval.moves_from is for inlining, with the learner 'ppo' or "
                 "'rehearsal'. Leave it unset."
             )
-        self._moves = [read_moves(path, features or ()) for path in settings.moves_from]
+        self._moves = [
+            read_moves(path, features or ()) for path in settings.search_folders
+        ]
         self.identity = {
             "train_eval.learner": self.name,
             "network": str(self._actor),
@@ -148,7 +128,7 @@ class NetworkLearner(abc.ABC):
         """Shows a learner that standardises its inputs what they are like."""
 
     def start(self, heuristic: Sequence[Trace], rng: np.random.Generator) -> None:
-        trace, problem = joined(heuristic), self._settings.problem
+        trace, problem = joined(heuristic), self._problem
         trace = trace.only(self._features or trace.names)
         if problem.num_candidates:
             assert trace.logits is not None
@@ -183,7 +163,7 @@ class NetworkLearner(abc.ABC):
 
     def _normalizer(self, trace: Trace, teacher: Policy | None) -> Normalizer:
         preprocessing = self._preprocessing
-        is_new = self._settings.problem.name != INLINING
+        is_new = self._problem.name != INLINING
         normalizer = preprocessing.normalizer(trace.names, trace.features, is_new)
         if not teacher or preprocessing.vocabulary is not None:
             return normalizer

@@ -43,7 +43,7 @@ class PpoLearner(NetworkLearner):
     def _build(self, normalizer: Normalizer) -> None:
         self._reset_keras()
         with blaming_gin("build the agent"):
-            is_inlining = isinstance(problem := self._settings.problem, Inlining)
+            problem, is_inlining = self._problem, isinstance(self._problem, Inlining)
             self._actor = actor = (
                 Actor(normalizer) if is_inlining else DecisionActor(normalizer, problem)
             )
@@ -144,9 +144,9 @@ class PpoLearner(NetworkLearner):
         is_last = np.zeros(len(trace), bool)
         is_last[np.cumsum(lengths) - 1] = True
         metrics = {"mean_reward": float(rewards.mean())}
-        if isinstance(settings.problem, Inlining):
+        if isinstance(self._problem, Inlining):
             metrics["inline_rate"] = float(trace.actions.mean())
-        if settings.problem.action != "amount":
+        if self._problem.action != "amount":
             metrics["entropy"] = _mean_entropy(logits)
         if self._rnd:
             # Among candidates, what is new is the one that was chosen.

@@ -60,7 +60,7 @@ class FlagsLever:
         state, base = self._state, self._state.bare
         cost = base.plan.cost(base.plan.modules)
         names = names[
-            : state.allowance.batch_of(_FLAGS_A_ROUND, cost, 1 + self._has_steps)
+            : state.budget.batch_of(_FLAGS_A_ROUND, cost, 1 + self._has_steps)
         ]
         if not names:
             return []
@@ -111,8 +111,8 @@ class FlagsLever:
         state = self._state
         cost = state.trial_cost
         trials = -(-(len(names) + 1) * _SAMPLED_SHARDS // cost)
-        if not state.allowance.batch_of(1, cost, 1 + self._has_steps) or (
-            state.allowance.compiles_left < cost * (trials + 3)
+        if not state.budget.batch_of(1, cost, 1 + self._has_steps) or (
+            state.budget.compiles_left < cost * (trials + 3)
         ):
             return False
         base, shards = state.shards()
@@ -163,7 +163,7 @@ def withheld_savings(state: SearchState, choices: Choices) -> dict[str, int | No
     wanted = [name for name in classes if name not in known]
     cost = baseline.plan.cost(baseline.plan.modules)
     # It must leave most of the budget for the search itself.
-    wanted = wanted[: state.allowance.batch_of(5 * len(wanted), cost, 0) // 5]
+    wanted = wanted[: state.budget.batch_of(5 * len(wanted), cost, 0) // 5]
     recipes = [with_flags(Recipe(), classes[name]) for name in wanted]
     builds = state.builder.build_all(recipes, baseline, cached=True)
     for name, built in zip(wanted, builds, strict=True):

@@ -36,7 +36,7 @@ class InliningLever:
         search, base = state.search, state.bare
         after = _BUILDS_TO_CONFIRM + bool(state.best.recipe.steps)
         if not (
-            count := state.allowance.batch_of(_TRIALS_A_ROUND, state.trial_cost, after)
+            count := state.budget.batch_of(_TRIALS_A_ROUND, state.trial_cost, after)
         ):
             return None
         experience, namer = Experience(search.experience), Namer(base)
@@ -96,8 +96,8 @@ class InliningLever:
 
     def _can_afford(self, has_result: bool) -> bool:
         state = self._state
-        allowance, builds = state.allowance, 1 + bool(state.best.recipe.steps)
+        budget, builds = state.budget, 1 + bool(state.best.recipe.steps)
         # Running a little late is better than losing a whole round.
-        if has_result and allowance.seconds_left < builds * allowance.build_seconds:
+        if has_result and budget.seconds_left < builds * budget.build_seconds:
             return False
-        return allowance.compiles_left >= builds * state.trial_cost
+        return budget.compiles_left >= builds * state.trial_cost

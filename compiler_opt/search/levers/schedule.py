@@ -16,12 +16,12 @@ _SHARE_TO_REDO_STEPS = 0.45
 
 def ranked(levers: Sequence[Lever], state: SearchState) -> list[Lever]:
     """Those that still have moves, best first. One that can afford nothing passes."""
-    search, allowance = state.search, state.allowance
+    search, budget = state.search, state.budget
     order = ["steps", "flags", "inlining"]
     if search.rates.get("inlining", math.inf) > _steps_rate(state):
         order.insert(0, "inlining")
-    has_room = search.spent.get("flags", 0) < _FLAGS_SHARE * allowance.whole
-    if has_room and allowance.share_left > 0.5:
+    has_room = search.spent.get("flags", 0) < _FLAGS_SHARE * budget.whole
+    if has_room and budget.share_left > 0.5:
         order.insert(0, "flags")
     alive = (lever for lever in levers if not lever.is_exhausted)
     return sorted(alive, key=lambda lever: order.index(lever.name))
@@ -29,12 +29,12 @@ def ranked(levers: Sequence[Lever], state: SearchState) -> list[Lever]:
 
 def _steps_rate(state: SearchState) -> float:
     """What the steps would lose, for each unit of the budget that they do not get."""
-    search, allowance = state.search, state.allowance
+    search, budget = state.search, state.budget
     if "steps" in search.rates:
-        can_redo = allowance.share_left > _SHARE_TO_REDO_STEPS
+        can_redo = budget.share_left > _SHARE_TO_REDO_STEPS
         return 2 * search.rates["steps"] if can_redo else math.inf
-    build = allowance.build_seconds if allowance.is_timed else state.trial_cost
-    left = max(allowance.share_left, 0) * allowance.whole
+    build = budget.build_seconds if budget.is_timed else state.trial_cost
+    left = max(budget.share_left, 0) * budget.whole
     return (
         _STEPS_SAVING * state.baseline.size.flash / (_STEPS_BUILDS * build + left + 1)
     )

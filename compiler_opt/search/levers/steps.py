@@ -70,7 +70,7 @@ class StepsLever:
     def run_round(self, rng: np.random.Generator) -> str | None:
         state, search = self._state, self._state.search
         after = _BUILDS_TO_CONFIRM + state.builds_for_shards
-        if not state.allowance.batch_of(1, state.trial_cost, after):
+        if not state.budget.batch_of(1, state.trial_cost, after):
             return None
         climbers = list(map(self._climber, families_of(*state.shards())))
         kinds = self._choices(state.bare.recipe).steps()
@@ -152,9 +152,9 @@ class StepsLever:
         return done
 
     def _affordable_jobs(self) -> int:
-        state, allowance = self._state, self._state.allowance
-        seconds = allowance.seconds_left - _BUILDS_TO_CONFIRM * allowance.build_seconds
-        compiles = allowance.compiles_left - _BUILDS_TO_CONFIRM * state.trial_cost
+        state, budget = self._state, self._state.budget
+        seconds = budget.seconds_left - _BUILDS_TO_CONFIRM * budget.build_seconds
+        compiles = budget.compiles_left - _BUILDS_TO_CONFIRM * state.trial_cost
         return int(
             max(min(_JOBS_AT_ONCE, compiles, seconds / (self._job_seconds or 1)), 0)
         )
