@@ -14,6 +14,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def some_of(names: Iterable[str], limit: int = 3) -> str:
     """The first few names and a count of the rest."""
     listed = list(names)

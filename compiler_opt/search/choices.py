@@ -5,9 +5,10 @@ import functools
 import re
 from collections.abc import Collection
 
+from compiler_opt.base.console import warn
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.link_line import is_lld
-from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue
+from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue, kind_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Linker
 
@@ -15,12 +16,28 @@ SPEED_CODE, _EXPERIMENTAL = "speed-code", "experimental"
 
 
 @dataclasses.dataclass(frozen=True)
+class Scope:
+    """A filter on the catalogue. It is all that tells `tune` from `shrink`."""
+
+    # The classes of risk that the user accepts.
+    allowed: tuple[str, ...] = ()
+    # False keeps to what the plugin's one flag applies, on the link line under LTO.
+    has_build_flags: bool = True
+
+    @property
+    def identity(self) -> list[str]:
+        """A search resumes only under the same one."""
+        return ["shrink", *sorted(self.allowed)] if self.has_build_flags else []
+
+
+TUNE = Scope(has_build_flags=False)
+
+
+@dataclasses.dataclass(frozen=True)
 class Choices:
     plan: Plan
     default_triple: str
-    allowed: Collection[str] = ()
-    # `tune` is held to what the plugin alone applies.
-    plugin_only: bool = False
+    scope: Scope = Scope()
 
     @functools.cached_property
     def _command_lines(self) -> list[str]:
@@ -49,26 +66,48 @@ class Choices:
     def _is_tested(self) -> bool:
         return all(re.match(catalogue().tested_targets, t) for t in self._triples)
 
-    def permits(self, flag: Flag) -> bool:
-        return self.class_of(flag) in (None, *self.allowed)
-
-    def suitable_flags(self) -> dict[str, Flag]:
-        """Whatever their class."""
-        return {n: f for n, f in catalogue().flags.items() if self._suits(n, f)}
+    def _permits(self, entry: Flag | Step) -> bool:
+        risk = self.class_of(entry) if isinstance(entry, Flag) else entry.risk
+        return risk in (None, *self.scope.allowed)
 
     def flags(self) -> dict[str, Flag]:
         return {
             name: flag
-            for name, flag in self.suitable_flags().items()
-            if self.permits(flag) and (flag.module_pass or not self.plugin_only)
+            for name, flag in catalogue().flags.items()
+            if self._suits(name, flag) and self._permits(flag)
+            if flag.module_pass or self.scope.has_build_flags
         }
+
+    def withheld_flags(self) -> dict[str, Flag]:
+        """Those that suit the build, and that an --allow would add."""
+        return {
+            name: flag
+            for name, flag in catalogue().flags.items()
+            if flag.risk not in (None, *self.scope.allowed)
+            if self.scope.has_build_flags and self._suits(name, flag)
+        }
+
+    def permitted(self, earlier: Recipe) -> Recipe:
+        """Less the lines that need an --allow which is no longer given."""
+        if not self.scope.has_build_flags:  # `tune` has no --allow.
+            return earlier
+        known = catalogue().steps
+        flags = {name for name, flag in earlier.flags.items() if self._permits(flag)}
+        steps = {
+            body: each
+            for body, each in earlier.steps.items()
+            if all(self._permits(known[kind_of(step)]) for step in each)
+        }
+        if dropped := len(earlier.flags) - len(flags) + len(earlier.steps) - len(steps):
+            warn(f"{dropped:,} lines of the tuning need an --allow, and are dropped.")
+        return earlier.changed(flags=frozenset(flags), steps=steps)
 
     def steps(self) -> dict[str, Step]:
         return {
             name: step
             for name, step in catalogue().steps.items()
-            if step.risk in (None, *self.allowed) and self._is_for_target(step)
-            if self._is_tested or _EXPERIMENTAL in self.allowed
+            if self._permits(step) and self._is_for_target(step)
+            if self._is_tested or _EXPERIMENTAL in self.scope.allowed
         }
 
     def _is_for_target(self, entry: Flag | Step) -> bool:

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +24,19 @@ from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.tuning import Tuning, format_tuning
-from compiler_opt.search.checks.guard import Growth, Guard
+from compiler_opt.search.candidates import Candidates
+from compiler_opt.search.changes import ban_of
+from compiler_opt.search.checks.all_checks import Checks
 from compiler_opt.search.checks.hot_code import HotCode, with_callees
-from compiler_opt.search.checks.user_tests import UserTests
-from compiler_opt.search.choices import Choices
+from compiler_opt.search.checks.memory import Growth
+from compiler_opt.search.choices import Choices, Scope
 from compiler_opt.search.folder import Search, TuningFolder
 from compiler_opt.search.levers.flags import FlagsLever, withheld_savings
 from compiler_opt.search.levers.inlining import InliningLever
 from compiler_opt.search.levers.schedule import ranked
 from compiler_opt.search.levers.steps import StepsLever
 from compiler_opt.search.promise import Promise
-from compiler_opt.search.start import Starter
+from compiler_opt.search.start import Start, Starter
 from compiler_opt.search.state import Lever, SearchState
 from compiler_opt.toolchain.process import OutOfTime
 
@@ -43,9 +47,7 @@ class SearchOptions:
 
     limits: Limits
     seed: int = 0
-    # `tune` is held to the levers that the plugin's one flag applies.
-    plugin_only: bool = False
-    allowed: tuple[str, ...] = ()
+    scope: Scope = Scope()
     check: str | None = None
     growth: Growth = Growth()
     hot_code: HotCode = HotCode()
@@ -76,7 +78,7 @@ class Engine:
             str(options.seed),
             *selection.patterns,
             *(module.digest for module in modules),
-            *([] if options.plugin_only else ["shrink", *sorted(options.allowed)]),
+            *options.scope.identity,
         )
         old, links = self._folder.old_tuning(), builder.plan.links_digest
         search = self._folder.search_to_resume(subject, links, old) if old else None
@@ -91,22 +93,22 @@ class Engine:
         for caveat in baseline.caveats:
             warn(caveat)
         self._baseline, self.is_faithful = baseline.built, baseline.is_faithful
-        self._checker = (
-            UserTests(options.check, builder, baseline.built) if options.check else None
-        )
         hot, left = self._hot_code()
         clang = collector.compiler.capabilities.clang
-        self._guard = Guard(baseline.built, clang, options.growth, hot)
+        self._checks = Checks(
+            builder, baseline.built, options.growth, hot, options.check
+        )
+        self._candidates = Candidates(builder, self._checks, self._budget)
         self._starter = Starter(
             builder,
             baseline.built,
             self.choices,
-            self._guard,
+            self._budget,
             left,
             options.growth.stack,
         )
         if not (old and search and self._resume(search, Recipe(given.policy, old))):
-            self._start(subject, given, old)
+            self._start(subject, given, Recipe(given.policy, old))
         self.promise = Promise(selection, clang, available_cores())
         linking = sum(link.seconds for link in self.state.best.links.values())
         self._budget.reserve(
@@ -153,10 +155,7 @@ class Engine:
             builder.plan,
             builder.plan_for(Recipe().changed(flags=frozenset(["lto"]))),
         )
-        return [
-            Choices(plan, triple, options.allowed, options.plugin_only)
-            for plan in plans
-        ]
+        return [Choices(plan, triple, options.scope) for plan in plans]
 
     def run(self) -> None:
         try:
@@ -178,8 +177,7 @@ class Engine:
 
     def _search(self) -> None:
         state, budget = self.state, self._budget
-        if not self.options.plugin_only:
-            self.search.withheld = withheld_savings(state, self.choices(Recipe()))
+        self.search.withheld = withheld_savings(state, self.choices(Recipe()))
         levers: list[Lever] = [
             FlagsLever(state, self.choices),
             InliningLever(state, self._folder),
@@ -231,12 +229,23 @@ class Engine:
             self.state.best = dataclasses.replace(built, recipe=self.state.best.recipe)
             self._save()
 
+    def _kept(self, builds: Sequence[Built]) -> Built:
+        """The smallest that passes the checks, or else the user's own build."""
+        own = dataclasses.replace(self._baseline, recipe=builds[0].recipe.unchanging())
+        kept: Built | None = None
+        for built in builds:
+            # A start may be larger than the user's build, and get smaller later.
+            most = kept.size.flash - 1 if kept else math.inf
+            if not self._has_banned_flag(built):
+                kept = self._candidates.keep(built, own, most) or kept
+        return kept or own
+
+    def _has_banned_flag(self, built: Built) -> bool:
+        banned = self._candidates.banned
+        return any(ban_of("flag", name) in banned for name in built.recipe.flags)
+
     def _begin(self, search: Search, best: Built) -> None:
-        builder = self._builder
-        good = dataclasses.replace(self._baseline, recipe=best.recipe.unchanging())
-        best = bare = self._guard.mended(best, self._starter.build_one) or good
-        if self._checker:
-            best = bare = self._checker.vetted(good, best, search.banned)
+        builder, bare = self._builder, best
         if best.recipe.steps or not best.recorded:
             built = builder.build(
                 best.recipe.changed(steps={}), best, record=True, cached=True
@@ -248,8 +257,7 @@ class Engine:
             self._baseline,
             self._budget,
             search,
-            self._guard,
-            self._checker,
+            self._candidates,
             best,
             bare,
         )
@@ -273,23 +281,33 @@ class Engine:
             untuned = builder.build(alone, self._baseline)
             self._note_start(search, untuned if isinstance(untuned, Built) else None)
             search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
-        self._guard.accept(built)
-        self._begin(search, built)
+        self._candidates.banned = search.banned
+        self._checks.accept(built)
+        self._begin(search, self._kept([built]))
         self._budget.carry_on_from(search.seconds, search.compiles)
         return True
 
-    def _start(self, subject: str, given: Recipe, old: Tuning | None) -> None:
+    def _checked_start(self, given: Recipe, old: Recipe) -> tuple[Start, Built]:
+        while True:
+            start = self._starter.propose(given, old, self._candidates.banned)
+            if start.is_earlier:
+                self._checks.accept(start.builds[0])
+            best = self._kept(start.builds)
+            # Without one of its foundations, another start may be the best.
+            if not self._has_banned_flag(start.founded):
+                return start, best
+
+    def _start(self, subject: str, given: Recipe, old: Recipe) -> None:
         folder, plain = self._folder, self._baseline.size.flash
-        start = self._starter.choose(given, old, self.options.limits.max_compiles)
+        start, best = self._checked_start(given, old)
         search = Search(subject, 0, None, 0, self._baseline.is_estimate)
+        search.banned = self._candidates.banned
         self._note_start(search, start.untuned)
-        if start.is_earlier:
-            self._guard.accept(start.built)
-        self._begin(search, start.built)
+        self._begin(search, best)
         bare, founded = self.state.bare.size.flash, start.founded.size.flash
-        lever = "policy" if start.built.recipe.code_networks else "inlining"
+        lever = "policy" if best.recipe.code_networks else "inlining"
         search.saved = {"flags": plain - founded, lever: founded - bare}
-        if start.is_earlier and start.built.recipe.flags:
+        if start.is_earlier and best.recipe.flags:
             search.saved = {"earlier": plain - bare}
         folder.keep_tuning_unless(format_tuning(self.result.recipe.tuning or Tuning()))
         self._save()  # First, so that a kill leaves a folder that is plainly ours.

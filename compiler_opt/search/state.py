@@ -1,19 +1,15 @@
 """What a search's levers share: the best builds so far, and how to better them."""
 
 import dataclasses
-import time
-from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
 from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
-from compiler_opt.build.built import Built, Failed
+from compiler_opt.build.built import Built
 from compiler_opt.build.shards import ShardModule, shards_of
-from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.search.checks.guard import Guard
-from compiler_opt.search.checks.user_tests import UserTests
+from compiler_opt.search.candidates import Candidates
 from compiler_opt.search.folder import Search
 
 
@@ -35,8 +31,7 @@ class SearchState:
     baseline: Built
     budget: Budget
     search: Search
-    guard: Guard
-    checker: UserTests | None
+    candidates: Candidates
     # What the folder holds, and the same without its steps. A change of inlining or of
     # flags spoils steps, and so is judged without them first.
     best: Built
@@ -47,35 +42,13 @@ class SearchState:
     def trial_cost(self) -> int:
         return self.bare.plan.trial_cost
 
-    def build_all(self, recipes: Sequence[Recipe], base: Built) -> list[Built | Failed]:
-        started = time.monotonic()
-        builds = self.builder.build_all(recipes, base, record=True)
-        seconds = (time.monotonic() - started) / len(recipes)
-        if len(recipes) > 1:
-            self.budget.batched_seconds = seconds
-        elif isinstance(builds[0], Built):
-            self.budget.build_seconds = seconds
-        return builds
-
-    def build(self, recipe: Recipe, base: Built) -> Built | None:
-        (result,) = self.build_all([recipe], base)
-        return (
-            result
-            if isinstance(result, Built) and self.guard.admits_ram(result)
-            else None
-        )
-
-    def _build_if_affordable(self, recipe: Recipe, base: Built) -> Built | None:
-        can_pay = self.budget.compiles_left >= self.trial_cost
-        return self.build(recipe, base) if can_pay else None
-
     def offer_bare(self, bare: Built, lever: str) -> bool:
         """Takes a build with no steps, if it is still the smallest with today's."""
         if bare.size.flash >= self.bare.size.flash:
             return False
         best, before = bare, self.bare.size.flash
         if self.best.recipe.steps:
-            stepped = self.build(
+            stepped = self.candidates.build(
                 bare.recipe.changed(steps=self.best.recipe.steps), self.best
             )
             best = min(
@@ -91,23 +64,17 @@ class SearchState:
         return self._take(built, self.bare)
 
     def _take(self, best: Built, bare: Built) -> bool:
-        if best.size.flash >= self.best.size.flash:
-            return False
-        passed = self.guard.mended(best, self._build_if_affordable)
-        if passed and self.checker:
-            checked = self.checker.vetted(self.best, passed, self.search.banned)
-            passed = self.guard.mended(checked, lambda recipe, base: None)
-        if not passed or passed.size.flash >= self.best.size.flash:
+        passed = self.candidates.keep(best, self.best, self.best.size.flash - 1)
+        if not passed:
             return False
         recipe = passed.recipe.changed(steps={})
         if not passed.recipe.steps:
             bare = passed
         elif recipe != bare.recipe:
-            if not (rebuilt := self._build_if_affordable(recipe, bare)):
+            if not (rebuilt := self.candidates.build_if_affordable(recipe, bare)):
                 return False
             bare = rebuilt
-        best = passed
-        self.best, self.bare = best, bare
+        self.best, self.bare = passed, bare
         return True
 
     def shards(self) -> tuple[Built, list[ShardModule]]:

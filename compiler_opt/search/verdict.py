@@ -31,8 +31,7 @@ def show_verdict(
         show("Saved by each lever:")
         for name, saved in search.shares.items():
             show(f"  {name:19}{_amount(saved, saving.before)}")
-    if not engine.options.plugin_only:
-        _show_withheld(engine)
+    _show_withheld(engine)
     for name, outcome in engine.result.links.items():
         for region in outcome.regions:
             show(f"In {name}, {region}.")
@@ -70,8 +69,8 @@ def _amount(saved: int, whole: int) -> str:
 
 
 def _show_withheld(engine: Engine) -> None:
-    search, flags = engine.search, engine.choices(Recipe()).suitable_flags().values()
-    classes = {flag.risk for flag in flags} - set(engine.options.allowed)
+    search, flags = engine.search, engine.choices(Recipe()).withheld_flags().values()
+    classes = {flag.risk for flag in flags}
     names = [name for name in catalogue().classes if name in classes]
     if names:
         show("What each --allow would save on its own, and what it risks:")

@@ -17,7 +17,7 @@ from compiler_opt.base.command import (
     wrapped,
 )
 from compiler_opt.base.console import complain, note, show, warn
-from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.base.errors import UserError, counted, some_of
 from compiler_opt.base.files import is_empty_or_absent, staged_directory
 from compiler_opt.corpus.capture.assembler import Assembler, Captured
 from compiler_opt.corpus.capture.build import run_build
@@ -54,10 +54,10 @@ def _show_skipped(skipped: dict[str, list[str]]) -> None:
 
 
 def _show_outcome(outcome: Captured, folder: Path) -> None:
-    show(f"Kept {len(outcome.modules)} modules in {folder}")
+    show(f"Captured {counted(outcome.num_sources, 'source file')} in {folder}")
     names = [program.name for program in outcome.programs]
     if names:
-        show(f"Recorded {len(names)} links ({some_of(names)})")
+        show(f"Recorded {counted(len(names), 'link')} ({some_of(names)})")
     else:
         show("Recorded no links, so `evaluate` will estimate the linked size.")
     for level, sources in outcome.other_levels.items():

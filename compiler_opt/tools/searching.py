@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import math
-from typing import Any
 
 from compiler_opt.base.command import (
     TOO_BIG,
@@ -27,8 +26,9 @@ from compiler_opt.recipe.storage import (
     policy_hash,
     read_policy,
 )
-from compiler_opt.search.checks.guard import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
 from compiler_opt.search.checks.hot_code import HotCode
+from compiler_opt.search.checks.memory import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
+from compiler_opt.search.choices import Scope
 from compiler_opt.search.engine import Engine, SearchOptions
 from compiler_opt.search.verdict import show_verdict
 from compiler_opt.toolchain.process import OutOfTime
@@ -102,7 +102,11 @@ def starting_recipe(flags: argparse.Namespace) -> Recipe:
 
 
 def run_search(
-    flags: argparse.Namespace, workload: Workload, given: Recipe, **options: Any
+    flags: argparse.Namespace,
+    workload: Workload,
+    given: Recipe,
+    scope: Scope,
+    check: str | None = None,
 ) -> int:
     """Call it with the folder claimed. Returns the exit status."""
     selection, compiler = workload.open()
@@ -116,12 +120,12 @@ def run_search(
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )
     limits = Limits(minutes, flags.max_compiles or math.inf)
-    options["growth"] = Growth(flags.max_stack_growth, flags.max_ram_growth)
-    options["hot_code"] = HotCode(flags.leave, flags.leave_profile)
+    growth = Growth(flags.max_stack_growth, flags.max_ram_growth)
+    hot_code = HotCode(flags.leave, flags.leave_profile)
+    asked = SearchOptions(limits, flags.seed, scope, check, growth, hot_code)
     engine = None
     try:
         with workload.collector(compiler) as collector:
-            asked = SearchOptions(limits, flags.seed, **options)
             engine = Engine(selection, collector, given, flags.output_dir, asked)
             engine.run()
         engine.confirm()

@@ -14,6 +14,7 @@ from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, did_you_mean
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.recipe.catalogue import catalogue
+from compiler_opt.search.choices import Scope
 from compiler_opt.search.folder import CORPUS_DIR, TuningFolder
 from compiler_opt.tools.capture import Ending, capture
 from compiler_opt.tools.searching import (
@@ -63,9 +64,7 @@ def _run(flags: argparse.Namespace) -> int:
             )
         allowed = tuple(sorted({name for names in flags.allow for name in names}))
         with private_scratch():
-            return run_search(
-                flags, workload, given, allowed=allowed, check=flags.check
-            )
+            return run_search(flags, workload, given, Scope(allowed), flags.check)
 
 
 def main(argv: Sequence[str], prog: str) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.command import add_policy_flag, new_parser, run_command
 from compiler_opt.base.scratch import private_scratch
+from compiler_opt.search.choices import TUNE
 from compiler_opt.tools.searching import (
     add_search_flags,
     run_search,
@@ -22,7 +23,7 @@ def _run(flags: argparse.Namespace) -> int:
     workload, given = searched_workload(flags), starting_recipe(flags)
     workload.open()
     with claim_directory(flags.output_dir, "--output_dir"):
-        return run_search(flags, workload, given, plugin_only=True)
+        return run_search(flags, workload, given, TUNE)
 
 
 def main(argv: Sequence[str], prog: str) -> int:

@@ -132,8 +132,8 @@ def test_a_build_is_taken_as_it_comes(tmp_path, always):
         "two {é}/util.c",
     ]
     for line in (
-        "Kept 4 modules",
-        "Recorded 1 links",
+        "Captured 4 source files",
+        "Recorded 1 link ",
         "trials",
         "not compiled by clang (main.c)",
     ):

@@ -90,7 +90,7 @@ def test_a_database_entry_that_compiles_in_stages_is_captured(tmp_path, flag):
     entry = {"directory": ".", "file": "a.c", "command": f"clang-22 -Oz {flag} -c a.c"}
     Project(tmp_path, "", {"a.c": "int f() { return 1; }", "db": json.dumps([entry])})
     done = cli("capture", "--output_dir=c", "--compile_commands=db", cwd=tmp_path)
-    assert "Kept 1 " in done.stdout and "Skipped" not in done.stdout
+    assert "Captured 1 " in done.stdout and "Skipped" not in done.stdout
 
 
 def test_a_failed_copy_blames_the_disk_that_it_wrote_to():

@@ -137,7 +137,7 @@ def test_what_fails_the_check_is_named_and_dropped(tmp_path):
         ! llvm-objdump-22 --disassemble-symbols=start "$PROGRAM" |
         grep -q 'rsp, %rbp'"""
     done, search = shrink(project, start, check, compiles=300)
-    assert "--check fails with 'flag frame-pointers'" in done.stderr
+    assert "'flag frame-pointers' is not used: --check fails" in done.stderr
     assert "frame-pointers" not in rebuilt(project, search).flags
     run("sh", "-c", check.partition("=")[2], env={"PROGRAM": str(tmp_path / "app")})
 

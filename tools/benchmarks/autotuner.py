@@ -26,7 +26,9 @@ from compiler_opt.problems.steps.families import families_of
 from compiler_opt.problems.steps.mutations import Mutator
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps
-from compiler_opt.search.checks.guard import Growth, Guard
+from compiler_opt.search.candidates import Candidates
+from compiler_opt.search.checks.all_checks import Checks
+from compiler_opt.search.checks.memory import Growth
 from compiler_opt.search.choices import Choices
 from compiler_opt.search.folder import Search
 from compiler_opt.search.levers.steps import StepsLever
@@ -71,7 +73,8 @@ def _one_list(state: SearchState, choices: Choices) -> Iterator[int]:
             best, smallest = mutation.steps, size
             steps = {body: best for family in families for body in family.bodies}
             linked = (
-                state.build(state.bare.recipe.changed(steps=steps), linked) or linked
+                state.candidates.build(state.bare.recipe.changed(steps=steps), linked)
+                or linked
             )
             yield linked.size.flash
 
@@ -99,9 +102,9 @@ def _run(flags: argparse.Namespace) -> None:
             budget = Budget(Limits(minutes), collector)
             budget.build_seconds = sum(e.seconds for e in start.links.values())
             record = Search("", 0, 0, 0, False)
-            guard = Guard(plain, compiler.capabilities.clang, Growth())
+            candidates = Candidates(builder, Checks(builder, plain, Growth()), budget)
             state = SearchState(
-                builder, plain, budget, record, guard, None, start, start
+                builder, plain, budget, record, candidates, start, start
             )
             began = time.monotonic()
             for size in search(state, choices):

@@ -36,6 +36,7 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
+from compiler_opt.search.choices import TUNE
 from compiler_opt.search.engine import Engine, SearchOptions
 from compiler_opt.search.folder import TuningFolder
 from compiler_opt.search.levers.inlining import InliningLever
@@ -142,7 +143,7 @@ def _lto_trials(clang: Clang, scratch: Path, repeats: int) -> None:
         return printed
 
     with workload.collector(compiler) as collector:
-        options = SearchOptions(Limits(max_compiles=10**6), plugin_only=True)
+        options = SearchOptions(Limits(max_compiles=10**6), scope=TUNE)
         engine = Engine(selection, collector, load_recipe("builtin"), scratch, options)
         state, counted = engine.state, collector.compiles
         lever = InliningLever(state, TuningFolder(scratch))

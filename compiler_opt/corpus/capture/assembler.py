@@ -47,6 +47,7 @@ from compiler_opt.toolchain.process import ToolError
 @dataclasses.dataclass(frozen=True)
 class Captured:
     modules: list[str]
+    num_sources: int
     programs: list[Program]
     # The sources that are not compiled for size, by their level.
     other_levels: dict[str, list[str]]
@@ -161,6 +162,7 @@ class Assembler:
         }
         return Captured(
             modules,
+            len(self._compiles),
             programs,
             levels,
             [r["name"] for r in unlinked],

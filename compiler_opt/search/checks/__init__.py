@@ -1,1 +1,1 @@
-"""What a result must pass before a search keeps it."""
+"""What a result must not harm. Each check lists the harms that it finds in a build."""

@@ -4,13 +4,14 @@ import collections
 import dataclasses
 import fnmatch
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from compiler_opt.base.console import note
-from compiler_opt.base.errors import UserError, did_you_mean
+from compiler_opt.base.errors import UserError, did_you_mean, some_of
 from compiler_opt.binary.image import lasting_name
 from compiler_opt.build.built import Built
+from compiler_opt.build.image_check import Harm, ReadCalls
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.recipe.trace import plain_name
 from compiler_opt.toolchain.clang import Clang
@@ -87,6 +88,29 @@ class HotCode:
                 f"{missing:,} of the profile's hot functions are not in these programs."
             )
         return hot.intersection(known)
+
+
+class HotCodeCheck:
+    """The hot functions must keep their instructions."""
+
+    def __init__(
+        self, baseline: Built, hot: Collection[str], read_calls: ReadCalls
+    ) -> None:
+        self._read_calls = read_calls
+        try:
+            self._own = {
+                name: read_calls(link.file).instructions_of(hot)
+                for name, link in (baseline.links.items() if hot else ())
+            }
+        except ToolError as error:
+            raise UserError(f"Hot code cannot be compared, since {error}.") from None
+
+    def harms(self, built: Built) -> Iterator[Harm]:
+        for name, before in self._own.items():
+            now = self._read_calls(built.links[name].file).instructions_of(before)
+            if changed := sorted(f for f in before if now[f] != before[f]):
+                reason = f"it changes {some_of(changed)}, which you asked to leave"
+                yield Harm(reason, changed)
 
 
 def _read_profile(path: Path, clang: Clang) -> collections.Counter[str]:

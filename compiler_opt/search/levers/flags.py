@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from compiler_opt.base.console import note
 from compiler_opt.build.built import Built
 from compiler_opt.build.jobs import JobResult
 from compiler_opt.recipe.catalogue import Flag, catalogue
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.search.checks.user_tests import ban_of
+from compiler_opt.search.changes import ban_of
 from compiler_opt.search.choices import Choices, with_flags
 from compiler_opt.search.state import SearchState
 
@@ -64,30 +63,29 @@ class FlagsLever:
         ]
         if not names:
             return []
-        builds = state.build_all([with_flags(base.recipe, [n]) for n in names], base)
+        builds = state.candidates.build_all(
+            [with_flags(base.recipe, [n]) for n in names], base
+        )
         winners = {
             name: built
             for name, built in zip(names, builds, strict=True)
-            if isinstance(built, Built)
-            and built.size.flash < base.size.flash
-            and self._is_harmless(name, built)
+            if isinstance(built, Built) and built.size.flash < base.size.flash
         }
         # Of two in a group, the better comes later and replaces the other.
         order = sorted(winners, key=lambda name: -winners[name].size.flash)
         candidates = [winners[name] for name in order[-1:]]
         if order and (recipe := with_flags(base.recipe, order)) != candidates[0].recipe:
-            candidates += filter(None, [state.build(recipe, candidates[0])])
+            candidates += filter(None, [state.candidates.build(recipe, candidates[0])])
         if candidates:
             gains = {
                 n: base.size.flash - built.size.flash for n, built in winners.items()
             }
             self._offer(min(candidates, key=lambda built: built.size.flash), gains)
+        # A flag that did harm may have displaced another of its group.
+        bans = state.search.banned
+        if any(ban_of("flag", name) in bans for name in winners):
+            return [n for n in names if n not in winners or ban_of("flag", n) in bans]
         return list(names)
-
-    def _is_harmless(self, name: str, built: Built) -> bool:
-        if harm := self._state.guard.harm_of_flag(built):
-            note(f"'flag {name}' is not used: {harm}.")
-        return not harm
 
     def _offer(self, built: Built, gains: Mapping[str, int]) -> None:
         """Credits apart the share of the flags that no stock toolchain has."""
@@ -142,7 +140,7 @@ class FlagsLever:
         # A small gain in the sample may be chance, so the clear winners run alone too.
         clear = [name for name in ranked if gains[name] >= gains[ranked[0]] / 4]
         sets = [ranked, clear] if clear != ranked else [ranked]
-        builds = state.build_all(
+        builds = state.candidates.build_all(
             [with_flags(base.recipe, each) for each in sets], state.bare
         )
         if made := [built for built in builds if isinstance(built, Built)]:
@@ -156,9 +154,8 @@ def withheld_savings(state: SearchState, choices: Choices) -> dict[str, int | No
     None is for a class that does not build. One that the budget cannot cover is absent.
     """
     classes = collections.defaultdict(list)
-    for name, flag in choices.suitable_flags().items():
-        if flag.risk and flag.risk not in choices.allowed:
-            classes[flag.risk].append(name)
+    for name, flag in choices.withheld_flags().items():
+        classes[flag.risk or ""].append(name)
     known, baseline = dict(state.search.withheld), state.baseline
     wanted = [name for name in classes if name not in known]
     cost = baseline.plan.cost(baseline.plan.modules)

@@ -7,7 +7,7 @@ from compiler_opt.build.built import Built, Failed
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.trials import Move, Result, results_of
 from compiler_opt.recipe.tuning import format_rule, parse_rule
-from compiler_opt.search.checks.user_tests import ban_of
+from compiler_opt.search.changes import ban_of
 from compiler_opt.search.folder import TuningFolder
 from compiler_opt.search.levers.confirming import choose, confirm, with_moves
 from compiler_opt.search.levers.moves import Experience, Moves
@@ -57,7 +57,9 @@ class InliningLever:
             self._exhausted_at = base
             return None
 
-        builds = state.build_all([with_moves(base, trial) for trial in trials], base)
+        builds = state.candidates.build_all(
+            [with_moves(base, trial) for trial in trials], base
+        )
         results = [
             r
             for each in zip(trials, builds, strict=True)
@@ -67,7 +69,9 @@ class InliningLever:
             for move in result.moves:
                 experience.add(move.kind, result.saved_bytes / len(result.moves))
         chosen, clashing = choose(results)
-        confirmed = confirm(state.build, base, chosen, namer, self._can_afford)
+        confirmed = confirm(
+            state.candidates.build, base, chosen, namer, self._can_afford
+        )
 
         promising -= {move.rule for trial in trials for move in trial}
         if state.offer_bare(confirmed, self.name):

@@ -20,7 +20,7 @@ from compiler_opt.problems.steps.mutations import Mutation, Mutator, follow_ups
 from compiler_opt.recipe.catalogue import catalogue, kind_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Body, Steps
-from compiler_opt.search.checks.user_tests import ban_of
+from compiler_opt.search.changes import ban_of
 from compiler_opt.search.choices import Choices
 from compiler_opt.search.state import SearchState
 
@@ -214,7 +214,9 @@ class StepsLever:
         """A link has the last word. It sees folding and outlining, as no trial does."""
         state, before = self._state, self._state.best
         changed = [c for c in climbers if c.steps != c.confirmed]
-        if not changed or not (built := state.build(self._recipe(climbers), before)):
+        if not changed or not (
+            built := state.candidates.build(self._recipe(climbers), before)
+        ):
             return
         old, new = linked_functions(before), linked_functions(built)
         losers = []
@@ -232,7 +234,9 @@ class StepsLever:
         for climber in losers:
             climber.steps = climber.confirmed
             climber.misses += 6
-        again = state.build(self._recipe(climbers), built) if losers else None
+        again = (
+            state.candidates.build(self._recipe(climbers), built) if losers else None
+        )
         state.offer_steps(min(filter(None, (again, built)), key=lambda b: b.size.flash))
 
     def _recipe(self, climbers: Sequence[_Climber]) -> Recipe:

@@ -1,0 +1,118 @@
+"""The sequence that every candidate goes through: build, check, mend, keep."""
+
+import bisect
+import re
+import time
+from collections.abc import Sequence
+
+from compiler_opt.base.console import note
+from compiler_opt.build.budget import Budget
+from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Built, Failed
+from compiler_opt.build.image_check import Harm
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.search.changes import Changes, ban_of
+from compiler_opt.search.checks.all_checks import Checks
+from compiler_opt.search.checks.hot_code import with_callees
+
+# How often a candidate is mended in each of the two ways, before it is given up.
+_MOST_LEAVINGS, _MOST_DROPPED_LINES = 3, 8
+
+
+class Candidates:
+    def __init__(self, builder: Builder, checks: Checks, budget: Budget) -> None:
+        self._builder, self._checks, self._budget = builder, checks, budget
+        # The lines that did harm, which no lever proposes again.
+        self.banned: list[str] = []
+        self._said = set[str]()
+
+    def build_all(self, recipes: Sequence[Recipe], base: Built) -> list[Built | Failed]:
+        """Levers measure their moves by this, and send the best on to `keep`."""
+        started = time.monotonic()
+        builds = self._builder.build_all(recipes, base, record=True)
+        seconds = (time.monotonic() - started) / len(recipes)
+        if len(recipes) > 1:
+            self._budget.batched_seconds = seconds
+        elif isinstance(builds[0], Built):
+            self._budget.build_seconds = seconds
+        return builds
+
+    def build(self, recipe: Recipe, base: Built) -> Built | None:
+        (result,) = self.build_all([recipe], base)
+        return result if isinstance(result, Built) else None
+
+    def build_if_affordable(self, recipe: Recipe, base: Built) -> Built | None:
+        return self.build(recipe, base) if self._can_pay(base) else None
+
+    def _can_pay(self, base: Built) -> bool:
+        return self._budget.compiles_left >= base.plan.trial_cost
+
+    def keep(self, built: Built, good: Built, most_bytes: float) -> Built | None:
+        """`built`, mended if it does harm. None if that fails, or makes it too large.
+
+        `good` is a build that passes the checks, to trace a harm from.
+        """
+        candidate: Built | None = built
+        leavings = drops = 0
+        while candidate and candidate.size.flash <= most_bytes:
+            harms = self._checks.harms(candidate)
+            if not harms:
+                return candidate
+            if leavings < _MOST_LEAVINGS and (names := _culprits(candidate, harms)):
+                leavings += 1
+                recipe = candidate.recipe.leaving(names)
+                candidate = self.build_if_affordable(recipe, candidate)
+            elif drops < _MOST_DROPPED_LINES:
+                drops += 1
+                candidate = self._without_harmful_line(candidate, good, harms[0])
+            else:
+                self._say("A smaller result", harms[0].reason)
+                break
+        return None
+
+    def _without_harmful_line(
+        self, candidate: Built, good: Built, harm: Harm
+    ) -> Built | None:
+        """Bisects for the first of the changed lines with which the checks fail."""
+        changes = Changes(good.recipe, candidate.recipe)
+        lines = changes.lines
+        if not lines or (
+            self._budget.compiles_left
+            < (len(lines) - 1).bit_length() * candidate.plan.trial_cost
+        ):
+            self._say("A smaller result", harm.reason)
+            return None
+        reasons = {len(lines): harm.reason}
+
+        def fails(count: int) -> bool:
+            (built,) = self.build_all([changes.recipe_with(lines[:count])], candidate)
+            if isinstance(built, Failed):
+                reasons[count] = str(built)
+            elif harms := self._checks.harms(built):
+                reasons[count] = harms[0].reason
+            return count in reasons
+
+        index = bisect.bisect_left(range(1, len(lines)), True, key=fails)
+        culprit = lines.pop(index)
+        self.banned.append(ban_of(*culprit))
+        self._say(changes.describe(culprit), reasons[index + 1])
+        if not lines:
+            return None
+        return self.build_if_affordable(changes.recipe_with(lines), candidate)
+
+    def _say(self, what: str, reason: str) -> None:
+        """The same message with other figures is said once."""
+        message = f"{what[0].upper()}{what[1:]} is not used: {reason}"
+        if (kind := re.sub(r"[\d,]+", "", message)) not in self._said:
+            note(message if "\n" in message else f"{message}.")
+            self._said.add(kind)
+
+
+def _culprits(built: Built, harms: Sequence[Harm]) -> set[str]:
+    """More functions to leave to LLVM, if that could end every one of the harms."""
+    if not all(harm.culprits for harm in harms):
+        return set()
+    names = {name for harm in harms for name in harm.culprits}
+    # What is inlined into a function changes it too.
+    names |= with_callees(names & built.recipe.left, built)
+    return names - built.recipe.left

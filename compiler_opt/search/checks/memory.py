@@ -1,0 +1,112 @@
+"""Checks that a result needs no more RAM or stack than the user allows."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from compiler_opt.base.console import warn
+from compiler_opt.base.errors import UserError
+from compiler_opt.binary.stack import StackUse
+from compiler_opt.build.built import Built
+from compiler_opt.build.cache import Blob
+from compiler_opt.build.image_check import Harm
+from compiler_opt.toolchain.process import ToolError
+
+# A program under an operating system has megabytes.
+STACK_GROWTH, HOSTED_STACK_GROWTH = 64, 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Growth:
+    """The bytes that the user allows. None takes the default."""
+
+    stack: int | None = None
+    ram: int | None = None
+
+
+class RamCheck:
+    def __init__(self, baseline: Built, growth: int | None) -> None:
+        self._growth = growth
+        self._most = {n: link.ram + (growth or 0) for n, link in baseline.links.items()}
+
+    def accept(self, earlier: Built) -> None:
+        """A result that the user already has stands, unless a flag sets a limit."""
+        for name, link in earlier.links.items() if self._growth is None else ():
+            self._most[name] = max(self._most[name], link.ram)
+
+    def harms(self, built: Built) -> Iterator[Harm]:
+        for name, link in built.links.items():
+            if (excess := link.ram - self._most[name]) > 0:
+                yield Harm(f"{name} is {excess:,} bytes over --max_ram_growth")
+
+
+class _Ceiling(NamedTuple):
+    functions: list[str]
+    before: int
+    most: int
+
+
+class StackCheck:
+    """Limits the deepest chain of calls from each entry point."""
+
+    def __init__(
+        self, baseline: Built, growth: int | None, use: Callable[[Blob], StackUse]
+    ) -> None:
+        self._growth, self._use = growth, use
+        self._ceilings: dict[str, dict[str, _Ceiling]] = {}
+        self._frames = {}
+        for name, link in baseline.links.items():
+            if own := self._first_use(name, link.file):
+                self._ceilings[name] = dict(self._ceilings_of(own))
+                self._frames[name] = own.graph.frames
+
+    def _first_use(self, name: str, file: Blob) -> StackUse | None:
+        try:
+            return self._use(file)
+        except ToolError as error:
+            problem = f"the code of {name} cannot be read, since {error}"
+        if self._growth is not None:
+            raise UserError(f"--max_stack_growth cannot be kept to: {problem}.")
+        warn(f"{problem}. So only single frames are limited, and not whole chains.")
+        return None
+
+    def _ceilings_of(self, use: StackUse) -> Iterator[tuple[str, _Ceiling]]:
+        default = HOSTED_STACK_GROWTH if use.graph.is_hosted else STACK_GROWTH
+        allowed = default if self._growth is None else self._growth
+        for entry, functions in use.entry_points().items():
+            if chain := use.chain_from(functions):
+                yield entry, _Ceiling(functions, chain.bytes, chain.bytes + allowed)
+
+    def accept(self, earlier: Built) -> None:
+        """A result that the user already has stands, unless a flag sets a limit."""
+        for name, ceilings in self._ceilings.items() if self._growth is None else ():
+            use = self._use(earlier.links[name].file)
+            for entry, ceiling in ceilings.items():
+                if chain := use.chain_from(ceiling.functions):
+                    most = max(ceiling.most, chain.bytes)
+                    ceilings[entry] = ceiling._replace(most=most)
+
+    def harms(self, built: Built) -> Iterator[Harm]:
+        for name, ceilings in self._ceilings.items():
+            use = self._use(built.links[name].file)
+            for entry, ceiling in ceilings.items():
+                chain = use.chain_from(ceiling.functions)
+                if chain and (excess := chain.bytes - ceiling.most) > 0:
+                    yield Harm(
+                        f"{entry} needs {chain.bytes - ceiling.before:,} bytes more "
+                        "stack, which is over --max_stack_growth",
+                        self._most_grown(name, use, chain.functions, excess),
+                    )
+
+    def _most_grown(
+        self, program: str, use: StackUse, chain: Collection[str], excess: int
+    ) -> list[str]:
+        before, now = self._frames[program], use.graph.frames
+        growth = {name: now[name] - before.get(name, 0) for name in chain}
+        culprits = []
+        for name in sorted(growth, key=lambda name: -growth[name]):
+            if growth[name] > 0 and excess > 0:
+                culprits.append(name)
+                excess -= growth[name]
+        # The rest is in calls that were last, or in what was outlined.
+        return culprits if excess <= 0 and set(culprits) <= before.keys() else [*chain]
