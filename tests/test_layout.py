@@ -7,8 +7,8 @@ import pytest
 from tests.support import ROOT, run
 
 # Packages that share a layer do not import each other.
-LAYERS = """base toolchain binary corpus recipe plugin build problems search,rl,report
-    tools""".split()
+LAYERS = """base toolchain stored binary corpus recipe plugin build problems
+    search,rl,report tools""".split()
 LAYER_OF = {name: i for i, layer in enumerate(LAYERS) for name in layer.split(",")}
 # The names that MLGO's gin files import.
 TENSORFLOW_SHIMS = ("constant_value_network.py", "gin_external_configurables.py")

@@ -1,6 +1,7 @@
 """Versioned JSON files, checked against the types that they stand for."""
 
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -58,6 +59,8 @@ class Format(NamedTuple):
 
     name: str
     version: int
+    # By the version that each starts from.
+    migrations: Mapping[int, Callable[[dict[str, Any]], None]] = {}
 
     @property
     def header(self) -> dict[str, Any]:
@@ -76,9 +79,19 @@ class Format(NamedTuple):
                 f"to {self.version}. Upgrade compiler_opt."
             )
 
+    def bring_forward(self, document: Any, source: Path, fix: str) -> None:
+        """Checks a document, and changes it to what this release would have written."""
+        self.check(document, source)
+        try:
+            for version in range(int(document["version"]), self.version):
+                if version in self.migrations:
+                    self.migrations[version](document)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise UserError(f"{source} is damaged: {error!r}. {fix}") from None
+
     def read(self, path: Path, kind: type[T], fix: str, limit_mb: int = 64) -> T:
         document = read_json(path, fix, limit_mb)
-        self.check(document, path)
+        self.bring_forward(document, path, fix)
         return typed(document, kind, path, fix)
 
     def write(self, path: Path, content: object, indent: int | None = None) -> None:

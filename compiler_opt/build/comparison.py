@@ -13,7 +13,7 @@ class Comparison:
 
     baseline_bytes: Count
     policy_bytes: Count
-    # Version 1 of those files counted no data.
+    # None where a stored file counted no data.
     baseline_flash_bytes: Count | None = None
     policy_flash_bytes: Count | None = None
 

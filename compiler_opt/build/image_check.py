@@ -14,9 +14,9 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.jobs import JobResult
 from compiler_opt.build.kept_symbols import kept_symbols, scripts_of
-from compiler_opt.corpus.link_line import is_shared
 from compiler_opt.corpus.linker_script import wholly_kept_sections
 from compiler_opt.corpus.relink import Link
+from compiler_opt.toolchain.link_line import is_shared
 from compiler_opt.toolchain.process import ToolError
 
 # The class of --allow under which a library may export less.

@@ -13,8 +13,8 @@ from compiler_opt.build.estimate import dynamic_tables
 from compiler_opt.build.jobs import Job, JobResult, Part
 from compiler_opt.build.kept_symbols import kept_symbols
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import BEFORE_WASM_OPT, Link
+from compiler_opt.toolchain.link_line import is_position_independent
 
 # lld numbers the objects that LTO makes, from this name.
 LTO_OBJECT = "lto.o"

@@ -11,11 +11,11 @@ from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import digest
 from compiler_opt.build.jobs import JobResult
 from compiler_opt.corpus.corpus import Corpus, Module
-from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import KEPT_DIR, LINKS_FILE, LinkStep, Piece, Program
 from compiler_opt.corpus.relink import Link
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.catalogue import LtoKind
+from compiler_opt.toolchain.link_line import is_lld
 
 WITHOUT_LINKS = (
     f"Capture the build again. Or move {LINKS_FILE} out of the corpus, to work from "

@@ -28,7 +28,6 @@ from compiler_opt.corpus.commands import (
     was_captured_here,
 )
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.corpus.link_line import for_relink, is_lld
 from compiler_opt.corpus.links import LinkStep, Program
 from compiler_opt.corpus.relink import relink
 from compiler_opt.corpus.selection import Selection
@@ -37,6 +36,7 @@ from compiler_opt.plugin.library import lld_flags
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.driver import parse_jobs, wasm_opt_level, with_flags
+from compiler_opt.toolchain.link_line import for_relink, is_lld
 from compiler_opt.toolchain.process import OutOfTime, ToolError, run
 from compiler_opt.toolchain.response_files import expand_response_files
 

@@ -10,8 +10,8 @@ from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.build.collector import described
 from compiler_opt.build.jobs import Failure, Job, JobResult
-from compiler_opt.corpus.link_line import soname, under
 from compiler_opt.corpus.relink import Link, lacks_soname
+from compiler_opt.toolchain.link_line import soname, under
 
 
 def write_programs(builder: Builder, built: Built, folder: Path) -> None:

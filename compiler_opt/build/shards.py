@@ -9,13 +9,13 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.jobs import Job, JobResult
 from compiler_opt.corpus.command_line import Command, without_flags, without_lto
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.corpus.link_line import is_position_independent
 from compiler_opt.corpus.relink import Link
 from compiler_opt.plugin.listing import ListedFunction
 from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.policy import NO_NETWORKS, STEPS
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps
+from compiler_opt.toolchain.link_line import is_position_independent
 
 # The outliner couples functions, and a trial must size each on its own.
 _SEPARATELY = (

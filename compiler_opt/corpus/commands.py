@@ -6,12 +6,12 @@ from typing import Annotated
 
 import msgspec
 
-from compiler_opt.base.documents import Count, Format, Text
+from compiler_opt.base.documents import Count, Text
 from compiler_opt.base.files import cache_dir, digest
 from compiler_opt.corpus.links import LINKS_FILE
+from compiler_opt.stored.formats import COMMANDS_FORMAT
 
 COMMANDS_FILE = "commands.json"
-_FORMAT = Format("compiler_opt commands", 1)
 _FIX = "Capture the build again, or delete the file to do without it."
 _Seconds = Annotated[float, msgspec.Meta(ge=0)]
 
@@ -50,13 +50,17 @@ class Commands:
 
 def write_commands(root: Path, commands: Commands) -> None:
     """Call it once the links are written."""
-    _FORMAT.write(root / COMMANDS_FILE, commands, indent=1)
+    COMMANDS_FORMAT.write(root / COMMANDS_FILE, commands, indent=1)
     _receipt(root).touch()
 
 
 def read_commands(root: Path) -> Commands | None:
     path = root / COMMANDS_FILE
-    return _FORMAT.read(path, Commands, _FIX, limit_mb=512) if path.exists() else None
+    return (
+        COMMANDS_FORMAT.read(path, Commands, _FIX, limit_mb=512)
+        if path.exists()
+        else None
+    )
 
 
 def was_captured_here(root: Path) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from compiler_opt.corpus.link_line import under
+from compiler_opt.toolchain.link_line import under
 
 _TOKEN = re.compile(
     r'/\*.*?(?:\*/|\Z)|"[^"]*"|[(){},;]|[^\s(){},;"]+',

@@ -2,20 +2,18 @@
 
 import dataclasses
 import itertools
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
-from compiler_opt.base.documents import Count, Format, Text
-from compiler_opt.corpus.link_line import is_shared, soname
+from compiler_opt.base.documents import Count, Text
+from compiler_opt.stored.formats import LINKS_FORMAT
 
 # Copies of the build's other files, each named by a digest of its content.
 KEPT_DIR = "build_inputs"
 LINKS_FILE = "links.json"
-_FORMAT = Format("compiler_opt links", 3)
 _FIX = "Capture the build again, or delete the file to do without its links."
 _Level = Annotated[str, msgspec.Meta(pattern=r"\A-O[0-4sz]?\Z")]
 _Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")]
@@ -112,39 +110,16 @@ class Links:
     distributed_modules: tuple[Text, ...] = ()
     # The outputs of links that the build made and capture could not record.
     unrecorded: tuple[Text, ...] = ()
-    version: int = _FORMAT.version
+    # False if it lacks the sources of LTO bitcode, and of code that is built for speed.
+    has_every_source: bool = True
 
 
 def write_links(root: Path, links: Links) -> None:
-    _FORMAT.write(root / LINKS_FILE, links, indent=1)
+    LINKS_FORMAT.write(root / LINKS_FILE, links, indent=1)
 
 
 def read_links(root: Path) -> Links:
     path = root / LINKS_FILE
     if not path.exists():
         return Links(())
-    links = _FORMAT.read(path, Links, _FIX, limit_mb=512)
-    if links.version == 1:
-        return dataclasses.replace(links, programs=_with_libraries(links.programs))
-    return links
-
-
-def _with_libraries(programs: Sequence[Program]) -> tuple[Program, ...]:
-    """Version 1 does not say which program builds a library, but names show it."""
-    builders: dict[str, set[str]] = {}
-    for program in programs:
-        if (step := program.link) and is_shared(step.arguments):
-            stem, suffix, _ = step.output.partition(".so")
-            for name in (step.output, stem + suffix, soname(step.arguments)):
-                builders.setdefault(name or step.output, set()).add(program.name)
-
-    def named(piece: Piece) -> Piece:
-        found = builders.get(os.path.basename(piece.name), set())
-        return dataclasses.replace(piece, program=min(found) if len(found) == 1 else "")
-
-    return tuple(
-        dataclasses.replace(program, link=program.link.with_pieces(named))
-        if program.link and builders
-        else program
-        for program in programs
-    )
+    return LINKS_FORMAT.read(path, Links, _FIX, limit_mb=512)

@@ -99,8 +99,8 @@ def load_corpus(
         if not any(a.partition("=")[0] == wanted for each in commands for a in each):
             warn(f"flags_to_replace: no command line in the corpus has {flag}.")
     sources = tuple(m for m in found if m.is_lto_source or m.is_for_speed)
-    # Version 1 does not say which links took those in.
-    has_fixed_code = links.version == 1 and len(names) > len(found) + len(damaged)
+    is_partial = len(names) > len(found) + len(damaged)
+    has_fixed_code = is_partial and not links.has_every_source
     return Corpus(
         root,
         modules,
@@ -116,7 +116,7 @@ def load_corpus(
 
 def _check_edits_reach(links: Links, edits: FlagEdits) -> None:
     has_lto = any(program.link and program.link.lto for program in links.programs)
-    if links.version == 1 and has_lto and (flags := edits.beyond_the_link()):
+    if has_lto and not links.has_every_source and (flags := edits.beyond_the_link()):
         raise UserError(
             f"flags_to_add and the other edits cannot apply {some_of(flags)}: this "
             f"corpus has an LTO link, and not the sources of its bitcode. {_REMAKE}"

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from compiler_opt.base.files import digest
 from compiler_opt.binary.elf import DAMAGED, ElfFile, is_elf
 from compiler_opt.binary.regions import PRINT_USAGE, Region, parse_usage
-from compiler_opt.corpus.link_line import dependencies, is_lld, rerooted, sysroot, under
 from compiler_opt.corpus.linker_script import (
     rerooted_script,
     script_in,
@@ -22,6 +21,13 @@ from compiler_opt.corpus.linker_script import (
 from compiler_opt.corpus.links import LinkStep, Piece
 from compiler_opt.corpus.trust import OPT_IN, unsafe_link_flag
 from compiler_opt.toolchain.clang import Clang
+from compiler_opt.toolchain.link_line import (
+    dependencies,
+    is_lld,
+    rerooted,
+    sysroot,
+    under,
+)
 from compiler_opt.toolchain.process import ToolError, run
 from compiler_opt.toolchain.response_files import through_files
 

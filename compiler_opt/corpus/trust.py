@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.corpus.command_line import PROFILE_FLAGS
-from compiler_opt.corpus.link_line import KEPT_VERBATIM
+from compiler_opt.toolchain.link_line import KEPT_VERBATIM
 
 OPT_IN = "If you trust the corpus, pass --trust_corpus."
 

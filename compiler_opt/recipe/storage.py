@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from compiler_opt.base.documents import Format, read_json, typed
+from compiler_opt.base.documents import read_json, typed
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest, write_atomically
 from compiler_opt.recipe.catalogue import action_of
@@ -24,13 +24,13 @@ from compiler_opt.recipe.policy import (
     Policy,
     Standardizer,
 )
+from compiler_opt.stored.formats import POLICY_FORMAT
 
 POLICY_FILE = "policy.json"
 POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
     "saved_policy",
     "saved_collect_policy",
 )
-_FORMAT = Format("compiler_opt policy", 2)
 ARCHIVE_ENDINGS = (".tar.gz", ".tgz")
 SHIPPED = BUILTIN, FIRST_BUILTIN = "builtin", "builtin-v1"
 _OUTPUTS = {LINK_INLINING: 2, STEPS: 1, EVICTION: 1, PRIORITY: 1}
@@ -66,7 +66,7 @@ def _network_document(policy: Policy) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=8)
 def to_document(policy: Policy) -> dict[str, Any]:
-    document = {**_FORMAT.header, **_network_document(policy)}
+    document = {**POLICY_FORMAT.header, **_network_document(policy)}
     if policy.link_only:
         document["link_only"] = True
     if policy.others:
@@ -125,7 +125,7 @@ class _Document(_Network):
 
 
 def from_document(document: Any, source: Path) -> Policy:
-    _FORMAT.check(document, source)
+    POLICY_FORMAT.check(document, source)
     fields = typed(document, _Document, source, _FIX)
     content = {key: value for key, value in document.items() if key != "hash"}
     try:

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from compiler_opt.base.console import warn
-from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import read_limited
 from compiler_opt.recipe.catalogue import action_of, catalogue, flag_named
+from compiler_opt.stored.formats import TUNING_FORMAT
 
 TUNING_FILE = "tuning.txt"
-_FORMAT = Format("compiler_opt tuning", 2)
 # The bytes of locals that inlining may add to a frame, beyond the heuristic's.
 STACK_BYTES = 256
 _ACTIONS = {"keep": False, "inline": True}
@@ -115,7 +114,7 @@ def format_tuning(tuning: Tuning) -> str:
     steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
         # What version 1 can say stays in version 1, whose text resumes a search.
-        f"{_FORMAT.name} {_FORMAT.version if settings or steps else 1}",
+        f"{TUNING_FORMAT.name} {TUNING_FORMAT.version if settings or steps else 1}",
         f"start {'heuristic' if tuning.over_heuristic else 'policy'}",
         *settings,
         *(format_rule(*rule) for rule in tuning.sorted_rules()),
@@ -209,7 +208,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
     )
     digits = re.fullmatch(r"(\d{1,9})(\.0+)?", header[-1]) if header else None
     version = int(digits[1]) if digits else None
-    _FORMAT.check({"format": " ".join(header[:-1]), "version": version}, source)
+    TUNING_FORMAT.check({"format": " ".join(header[:-1]), "version": version}, source)
     if len(start) != 2 or start[0] != "start" or start[1] not in _STARTS:
         raise UserError(
             f"{source} needs 'start policy' or 'start heuristic' after its version."

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.report.footprint import Footprint, Footprints, symbol_or_rest
-from compiler_opt.report.measurement import FORMAT, Measurement
+from compiler_opt.report.measurement import Measurement
+from compiler_opt.stored.formats import EVALUATION_FORMAT
 
 _FIX = "Store it again, with `compiler-opt evaluate --json > FILE`."
 
@@ -33,7 +34,7 @@ class Stored:
 
 
 def read_stored(path: Path) -> Stored:
-    stored = FORMAT.read(path, Stored, _FIX, limit_mb=512)
+    stored = EVALUATION_FORMAT.read(path, Stored, _FIX, limit_mb=512)
     if not stored.footprints:
         raise UserError(
             f"{path} has no flash or RAM, as it is an estimate or an earlier "

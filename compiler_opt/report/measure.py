@@ -17,7 +17,6 @@ from compiler_opt.build.comparison import Comparison
 from compiler_opt.build.image_check import ImageCheck
 from compiler_opt.build.runnable import write_programs
 from compiler_opt.corpus.corpus import NO_PROGRAM
-from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.corpus.links import Program
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.plugin.flags import unapplied
@@ -28,6 +27,7 @@ from compiler_opt.report.footprint import Footprints, measure_footprints
 from compiler_opt.report.measurement import Measurement, ProgramSizes, TuningUse
 from compiler_opt.report.treatment import treatments_in
 from compiler_opt.toolchain.demangle import demangled, short_names
+from compiler_opt.toolchain.link_line import is_lld
 
 
 def measure_recipe(

@@ -4,12 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from compiler_opt.base.documents import Format
 from compiler_opt.build.comparison import Comparison, total_of
 from compiler_opt.report.footprint import Footprints
 from compiler_opt.report.treatment import Treatments
-
-FORMAT = Format("compiler_opt evaluation", 1)
+from compiler_opt.stored.formats import EVALUATION_FORMAT
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,7 +142,7 @@ class Measurement:
             return [{"name": name, **size.fields()} for name, size in sizes.items()]
 
         return {
-            **FORMAT.header,
+            **EVALUATION_FORMAT.header,
             **self.total.fields(),
             **self.total.percentages(),
             "is_faithful": self.is_faithful,

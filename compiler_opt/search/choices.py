@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 from compiler_opt.base.console import warn
 from compiler_opt.build.plan import Plan
-from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue, kind_of
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Linker
+from compiler_opt.toolchain.link_line import is_lld
 
 SPEED_CODE, _EXPERIMENTAL = "speed-code", "experimental"
 

@@ -276,7 +276,7 @@ class Engine:
             return False
         note(f"Resuming {self._folder.root} after round {search.rounds}.")
         self._folder.keep_tuning_unless(format_tuning(old.tuning or Tuning()))
-        if search.links is None:  # Version 1, whose sizes may be of another link.
+        if search.links is None:
             alone = self._starter.fitted(Recipe(old.policy))
             untuned = builder.build(alone, self._baseline)
             self._note_start(search, untuned if isinstance(untuned, Built) else None)

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import msgspec
 
 from compiler_opt.base.console import note
-from compiler_opt.base.documents import Count, Format, parse_json, typed
+from compiler_opt.base.documents import Count, parse_json, typed
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.built import Built
 from compiler_opt.build.comparison import Comparison
-from compiler_opt.problems.inlining.move_file import MOVES_FILE, MOVES_FORMAT
+from compiler_opt.problems.inlining.move_file import MOVES_FILE
 from compiler_opt.problems.inlining.trials import Result, Rule
 from compiler_opt.recipe.folder import keep_copy, save_recipe
 from compiler_opt.recipe.recipe import Recipe
@@ -28,10 +28,10 @@ from compiler_opt.recipe.tuning import (
     parse_rule,
     read_tuning,
 )
+from compiler_opt.stored.formats import MOVES_FORMAT, SEARCH_FORMAT
 
 CORPUS_DIR = "corpus"
 _SEARCH_FILE = "search.json"
-_SEARCH_FORMAT = Format("compiler_opt search", 2)
 _SITES_KEPT = 8  # Of a move's call sites, which are much alike.
 _Tally = Annotated[
     list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=2, max_length=2)
@@ -57,8 +57,9 @@ class Search:
     untuned_bytes: Count | None
     policy_bytes: Count
     is_estimate: bool
-    # Version 1 has none of these four.
+    # A digest of the links. Without it, the sizes must be measured again.
     links: str | None = None
+    # These three are of text + data.
     baseline_flash_bytes: Count | None = None
     untuned_flash_bytes: Count | None = None
     policy_flash_bytes: Count | None = None
@@ -107,7 +108,7 @@ class Search:
 
 def read_search(root: Path) -> Search | None:
     path = root / _SEARCH_FILE
-    return _SEARCH_FORMAT.read(path, Search, _FIX) if path.exists() else None
+    return SEARCH_FORMAT.read(path, Search, _FIX) if path.exists() else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,7 +158,7 @@ class TuningFolder:
     def save(self, recipe: Recipe, search: Search) -> None:
         save_recipe(recipe, self.root)
         search.tuning_digest = digest(format_tuning(recipe.tuning or Tuning()))
-        _SEARCH_FORMAT.write(self.root / _SEARCH_FILE, search)
+        SEARCH_FORMAT.write(self.root / _SEARCH_FILE, search)
 
     def keep_tuning_unless(self, text: str) -> None:
         """Keeps a copy of the folder's tuning, if `text` differs from it."""

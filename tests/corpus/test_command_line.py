@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from compiler_opt.corpus.command_line import for_replay, format_cmd, parse_cmd
 from compiler_opt.corpus.flag_edits import FlagEdits
-from compiler_opt.corpus.link_line import for_relink, link_output, rerooted
+from compiler_opt.toolchain.link_line import for_relink, link_output, rerooted
 
 
 @given(st.lists(st.text("ab {}\"'é\n=-", max_size=6), max_size=5))

@@ -13,7 +13,7 @@ from compiler_opt.binary.sizes import can_measure, measure_bytes
 from compiler_opt.binary.wasm import is_wasm
 from compiler_opt.corpus.capture.archive import archive_members, is_archive, is_thin
 from compiler_opt.corpus.capture.records import Records, first_error
-from compiler_opt.corpus.link_line import (
+from compiler_opt.toolchain.link_line import (
     dependencies,
     for_relink,
     is_lld,

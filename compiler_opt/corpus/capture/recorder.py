@@ -16,8 +16,8 @@ from compiler_opt.binary.sizes import measure
 from compiler_opt.corpus.capture.edit import Edit
 from compiler_opt.corpus.capture.link_step import record_failed_link, record_link
 from compiler_opt.corpus.capture.records import NOT_CLANG, Records
-from compiler_opt.corpus.link_line import is_lld
 from compiler_opt.toolchain.driver import parse_jobs, wasm_opt_level, with_flags
+from compiler_opt.toolchain.link_line import is_lld
 from compiler_opt.toolchain.process import exit_like, run
 from compiler_opt.toolchain.response_files import expand_response_files
 

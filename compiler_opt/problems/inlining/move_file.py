@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.base.documents import Format, parse_json, typed
+from compiler_opt.base.documents import parse_json, typed
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import read_limited
 from compiler_opt.problems.problem import Tried
 from compiler_opt.recipe.normalizer import VALUE_LIMIT
 from compiler_opt.recipe.trace import Trace
 from compiler_opt.recipe.tuning import parse_rule
+from compiler_opt.stored.formats import MOVES_FORMAT
 
 MOVES_FILE = "moves.jsonl"
-MOVES_FORMAT = Format("compiler_opt moves", 1)
 # With more calls than this, a callee is taken to stay whatever is inlined.
 FEW_CALLS = 8
 _FIX = "Name a folder that `shrink` or `tune` wrote, or search again."

@@ -13,7 +13,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_size, digest, write_atomically
 from compiler_opt.corpus.corpus import LARGE_CORPUS, Module
@@ -21,8 +20,8 @@ from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.storage import from_document, to_document
 from compiler_opt.rl.data.evaluator import Evaluation
 from compiler_opt.rl.data.training_set import TrainingSet
+from compiler_opt.stored.formats import CHECKPOINT_FORMAT
 
-_FORMAT = Format("compiler_opt checkpoint", 2)
 _POLICIES = ("policy", "averaged", "best")
 _PENDING = ("rounds_ahead", "evaluations_ahead")
 
@@ -152,7 +151,7 @@ def save_checkpoint(path: Path, state: State) -> None:
             ]
             for name in _PENDING
         },
-        **_FORMAT.header,
+        **CHECKPOINT_FORMAT.header,
         "identity": vars(state.identity),
         "best_evaluation": dataclasses.asdict(state.best_evaluation),
         "kept": {name: len(keys) for name, keys in state.kept.items()},
@@ -178,7 +177,7 @@ def load_checkpoint(path: Path) -> State:
             check_size(path, sum(part.file_size for part in listing.infolist()), 4096)
         with np.load(path, allow_pickle=False) as archive:
             document = json.loads(archive["state"].tobytes())
-            _FORMAT.check(document, path)
+            CHECKPOINT_FORMAT.bring_forward(document, path, "Restore it from a copy.")
             return _state_from(document, archive, path)
     except (UserError, PermissionError):
         raise
@@ -192,7 +191,7 @@ def _state_from(fields: dict[str, Any], archive: Any, path: Path) -> State:
     for name in _PENDING:
         fields[name] = [
             {**pending, "policy": from_document(pending["policy"], path)}
-            for pending in fields.get(name, ())
+            for pending in fields[name]
         ]
     groups = np.split(archive["kept"], np.cumsum([0, *fields["kept"].values()]))[1:]
     fields["kept"] = {

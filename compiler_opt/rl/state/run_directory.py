@@ -15,13 +15,13 @@ from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.storage import POLICY_DIRS, POLICY_FILE, save_policy, to_text
 from compiler_opt.rl.state.checkpoint import Identity, State, save_checkpoint
 from compiler_opt.rl.state.history import HISTORY_DIR, History
+from compiler_opt.stored.formats import METRICS_VERSION
 
 METRICS_FILE = "metrics.jsonl"
 SUMMARY_FILE = "summary.json"
 TENSORBOARD_DIR = "tensorboard"
 CHECKPOINT_FILE = "checkpoint.npz"
 SUBFOLDERS = (*POLICY_DIRS, HISTORY_DIR)
-_METRICS_VERSION = 1
 
 
 def save_operative_config(root: Path) -> None:
@@ -71,7 +71,7 @@ class RunDirectory:
     def log(self, metrics: Mapping[str, float]) -> None:
         """Records a round. Call it before `save`, so that no round lacks its line."""
         with (self.root / METRICS_FILE).open("a") as file:
-            print(json.dumps({"version": _METRICS_VERSION, **metrics}), file=file)
+            print(json.dumps({"version": METRICS_VERSION, **metrics}), file=file)
         if self._events is None:
             from tensorboard.summary import Writer  # It takes seconds to import.
 

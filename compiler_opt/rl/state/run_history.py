@@ -24,7 +24,7 @@ from compiler_opt.rl.state.run_directory import (
     METRICS_FILE,
     SUMMARY_FILE,
 )
-from compiler_opt.rl.state.summary import SUMMARY_FORMAT
+from compiler_opt.stored.formats import SUMMARY_FORMAT
 from compiler_opt.toolchain.clang import Clang
 
 _FIX = "Name the --root_dir of a training run."

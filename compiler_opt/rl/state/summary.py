@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.base.console import note, progress, show
-from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import some_of
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.policy import CODE_PROBLEMS, INLINING
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR, policy_hash
 from compiler_opt.rl.data.evaluator import Evaluation
 from compiler_opt.rl.state.checkpoint import State
-
-SUMMARY_FORMAT = Format("compiler_opt summary", 1)
+from compiler_opt.stored.formats import SUMMARY_FORMAT
 
 
 def _problem(state: State) -> str:

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from compiler_opt.base.console import warn
-from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
 from compiler_opt.rl.sweep.grid import Setting
 from compiler_opt.rl.sweep.judge import Subject
+from compiler_opt.stored.formats import SWEEP_FORMAT
 
-_FORMAT = Format("compiler_opt sweep", 2)
 _FIX = "Choose another --root_dir."
 
 
@@ -18,7 +17,7 @@ _FIX = "Choose another --root_dir."
 class _Entry:
     name: str
     subject: str
-    # Version 1 has none. Its results are measured again instead.
+    # Without it, the results are measured again.
     links: str | None = None
 
     def is_of(self, subject: Subject) -> bool:
@@ -31,7 +30,7 @@ class _Sweep:
 
 
 def read_settings(file: Path) -> dict[str, _Entry]:
-    return _FORMAT.read(file, _Sweep, _FIX).settings
+    return SWEEP_FORMAT.read(file, _Sweep, _FIX).settings
 
 
 def bind_folder(root: Path, subjects: Mapping[Setting, Subject]) -> None:
@@ -60,4 +59,4 @@ def bind_folder(root: Path, subjects: Mapping[Setting, Subject]) -> None:
                 f"afresh. The earlier ones stay in {root / old_keys[setting.name]}."
             )
         known[setting.key] = _Entry(setting.name, *subject)
-    _FORMAT.write(file, _Sweep(known), indent=2)
+    SWEEP_FORMAT.write(file, _Sweep(known), indent=2)

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from compiler_opt.base.documents import Format
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import write_atomically
 from compiler_opt.build.comparison import Comparison
@@ -13,9 +12,9 @@ from compiler_opt.recipe.folder import load_recipe, save_recipe
 from compiler_opt.rl.state.run_history import RunHistory
 from compiler_opt.rl.sweep.grid import Setting
 from compiler_opt.rl.sweep.judge import Judge
+from compiler_opt.stored.formats import TRIAL_FORMAT
 from compiler_opt.toolchain.process import Child
 
-_FORMAT = Format("compiler_opt trial", 2)
 _FIX = "Delete it, and the sweep measures that trial again."
 
 
@@ -75,18 +74,17 @@ class Trial:
         """Trains until `share` of the budget is spent, unless it has already."""
         kept = self.folder / "results" / allowance.name(share)
         record = kept / "result.json"
-        stored = _FORMAT.read(record, _Stored, _FIX) if record.exists() else None
+        stored = TRIAL_FORMAT.read(record, _Stored, _FIX) if record.exists() else None
         if stored:
             curve = stored.curve
         else:
             root, curve = self._train(allowance, share)
             save_recipe(load_recipe(root), kept)
-        # Version 1 counted no data, and did not know which links it had measured.
         if not stored or stored.policy_flash_bytes is None:
             size, is_estimate = allowance.judges[self.setting].measure(
                 load_recipe(kept)
             )
-            _FORMAT.write(
+            TRIAL_FORMAT.write(
                 record, _Stored(**vars(size), is_estimate=is_estimate, curve=curve)
             )
         return read_result(record)
@@ -133,6 +131,6 @@ def _run_train(root: Path, flags: Sequence[str]) -> None:
 
 
 def read_result(path: Path) -> Result:
-    stored = _FORMAT.read(path, _Stored, _FIX)
+    stored = TRIAL_FORMAT.read(path, _Stored, _FIX)
     sizes = (getattr(stored, field.name) for field in dataclasses.fields(Comparison))
     return Result(Comparison(*sizes), path.parent, stored.curve, stored.is_estimate)

@@ -11,7 +11,7 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.collector import indented
 from compiler_opt.build.image_check import Harm
 from compiler_opt.build.runnable import write_programs
-from compiler_opt.corpus.link_line import under
+from compiler_opt.toolchain.link_line import under
 from compiler_opt.toolchain.process import OutOfTime, ToolError, run
 
 _FIRST_RUN_SECONDS = 3600

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from compiler_opt.base.errors import UserError
 from compiler_opt.corpus.capture.archive import archive_members
 from compiler_opt.corpus.capture.database import read_database
-from compiler_opt.corpus.link_line import dependencies
+from compiler_opt.toolchain.link_line import dependencies
 from tests.support import run
 
 members = st.dictionaries(
