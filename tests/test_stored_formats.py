@@ -14,7 +14,7 @@ from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.loading import load_corpus
-from compiler_opt.recipe.storage import load_policy, policy_hash
+from compiler_opt.recipe.storage import load_policy, policy_hash, written_hash
 from compiler_opt.recipe.tuning import Calls, read_tuning
 from compiler_opt.rl.state.checkpoint import load_checkpoint, save_checkpoint
 from compiler_opt.rl.state.run_history import RunHistory
@@ -36,7 +36,7 @@ def test_run_v1():
     state = load_checkpoint(FORMATS / "run_v1/checkpoint.npz")
     history = RunHistory.read(FORMATS / "run_v1")
     assert state.round == len(history.rounds) == 2
-    assert policy_hash(state.best) == history.summary.policy_hash
+    assert policy_hash(state.best) == policy_hash(load_policy(FORMATS / "run_v1"))
     assert (state.arrays["network/0"] == state.policy.layers[0].weights).all()
 
 
@@ -49,7 +49,7 @@ def test_corpus_v1_still_relinks(always):
 def adopt_this_clang(root, corpus, policy):
     """clang 22 gets updates, and a search accepts only the one that began it."""
     modules = load_corpus(corpus).modules
-    parts = [identify("clang-22").identity, policy_hash(load_policy(policy)), "0"]
+    parts = [identify("clang-22").identity, written_hash(policy / "policy.json"), "0"]
     document = json.loads((root / "search.json").read_text())
     document["subject"] = digest(*parts, *(module.digest for module in modules))
     (root / "search.json").write_text(json.dumps(document))

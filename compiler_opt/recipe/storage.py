@@ -41,6 +41,10 @@ def _compact(document: Any) -> str:
     return json.dumps(document, separators=(",", ":"), sort_keys=True)
 
 
+def _hash_of(document: dict[str, Any]) -> str:
+    return digest(_compact({k: value for k, value in document.items() if k != "hash"}))
+
+
 def _network_document(policy: Policy) -> dict[str, Any]:
     scaler = policy.standardizer
     return {
@@ -78,10 +82,7 @@ def to_document(policy: Policy) -> dict[str, Any]:
             }
             for problem, network in policy.others.items()
         }
-    # What version 1 can say stays in version 1, and so keeps its hash.
-    if not (policy.link_only or policy.others):
-        document["version"] = 1
-    return {**document, "hash": digest(_compact(document))}
+    return {**document, "hash": _hash_of(document)}
 
 
 def policy_hash(policy: Policy) -> str:
@@ -127,14 +128,14 @@ class _Document(_Network):
 def from_document(document: Any, source: Path) -> Policy:
     POLICY_FORMAT.check(document, source)
     fields = typed(document, _Document, source, _FIX)
-    content = {key: value for key, value in document.items() if key != "hash"}
     try:
         policy = _build(fields)
         # A tool may have spelt its numbers another way, or added a field.
-        is_as_written = fields.hash == digest(_compact(content))
-        _require(
-            is_as_written or fields.hash == policy_hash(policy), "its hash is wrong"
+        spellings = (
+            document,
+            {**to_document(policy), "version": int(document["version"])},
         )
+        _require(fields.hash in map(_hash_of, spellings), "its hash is wrong")
     except ValueError as error:
         raise UserError(f"The policy {source} is damaged: {error}. {_FIX}") from None
     return policy
@@ -235,6 +236,11 @@ def find_policy(location: str | Path) -> Path:
 
 def read_policy(file: Path) -> Policy:
     return from_document(read_json(file, _FIX), file)
+
+
+def written_hash(file: Path) -> str:
+    """The hash that a policy had when it was saved, which covers its version."""
+    return read_json(file, _FIX)["hash"]
 
 
 def load_policy(location: str | Path) -> Policy:

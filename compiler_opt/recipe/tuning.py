@@ -19,8 +19,8 @@ STACK_BYTES = 256
 _ACTIONS = {"keep": False, "inline": True}
 _STARTS = {"policy": False, "heuristic": True}
 _PREAMBLE = """\
-# Written by `compiler-opt tune`. The most specific line decides a call, and lines
-# that match no call do nothing.
+# Written by `compiler-opt shrink` or `tune`. The most specific line decides a call,
+# and lines that match no call do nothing.
 """
 # What acts in a compile for LTO: the network and the rules, the network, or neither.
 Prelink = Literal["all", "policy", "heuristic"]
@@ -113,8 +113,7 @@ def format_tuning(tuning: Tuning) -> str:
     settings += [f"leave {shlex.quote(name)}" for name in sorted(tuning.left)]
     steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
-        # What version 1 can say stays in version 1, whose text resumes a search.
-        f"{TUNING_FORMAT.name} {TUNING_FORMAT.version if settings or steps else 1}",
+        f"{TUNING_FORMAT.name} {TUNING_FORMAT.version}",
         f"start {'heuristic' if tuning.over_heuristic else 'policy'}",
         *settings,
         *(format_rule(*rule) for rule in tuning.sorted_rules()),

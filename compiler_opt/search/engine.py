@@ -72,16 +72,14 @@ class Engine:
         self._budget = Budget(options.limits, collector)
         modules = builder.plan.described_modules
         assert given.policy
-        subject = digest(
-            collector.compiler.capabilities.clang.identity,
-            policy_hash(given.policy),
-            str(options.seed),
-            *selection.patterns,
-            *(module.digest for module in modules),
-            *options.scope.identity,
-        )
         old, links = self._folder.old_tuning(), builder.plan.links_digest
-        search = self._folder.search_to_resume(subject, links, old) if old else None
+        held = self._folder.policy_within(given.policy) if old else None
+        earlier = Recipe(held or given.policy, old)
+        search = (
+            self._folder.search_to_resume(self._subject, links, old)
+            if old and held
+            else None
+        )
         tunings = {format_tuning(t) for t in (old, given.tuning) if t and t.num_lines}
         needed = (3 + len(tunings)) * len(modules)
         if not search and needed > options.limits.max_compiles:
@@ -107,8 +105,8 @@ class Engine:
             left,
             options.growth.stack,
         )
-        if not (old and search and self._resume(search, Recipe(given.policy, old))):
-            self._start(subject, given, Recipe(given.policy, old))
+        if not (search and self._resume(search, earlier)):
+            self._start(given, earlier)
         self.promise = Promise(selection, clang, available_cores())
         linking = sum(link.seconds for link in self.state.best.links.values())
         self._budget.reserve(
@@ -117,6 +115,18 @@ class Engine:
             else self._budget.build_seconds
         )
         self._save()
+
+    def _subject(self, hash_of_policy: str) -> str:
+        """A digest of all that must be the same for a search to resume."""
+        builder, options = self._builder, self.options
+        return digest(
+            builder.collector.compiler.capabilities.clang.identity,
+            hash_of_policy,
+            str(options.seed),
+            *builder.selection.patterns,
+            *(module.digest for module in builder.plan.described_modules),
+            *options.scope.identity,
+        )
 
     def _hot_code(self) -> tuple[set[str], set[str]]:
         """The hot functions, and all that must be left for them to stay the same."""
@@ -297,10 +307,10 @@ class Engine:
             if not self._has_banned_flag(start.founded):
                 return start, best
 
-    def _start(self, subject: str, given: Recipe, old: Recipe) -> None:
+    def _start(self, given: Recipe, old: Recipe) -> None:
         folder, plain = self._folder, self._baseline.size.flash
         start, best = self._checked_start(given, old)
-        search = Search(subject, 0, None, 0, self._baseline.is_estimate)
+        search = Search("", 0, None, 0, self._baseline.is_estimate)
         search.banned = self._candidates.banned
         self._note_start(search, start.untuned)
         self._begin(search, best)
@@ -322,6 +332,8 @@ class Engine:
 
     def _save(self) -> None:
         search, recipe, size = self.search, self.result.recipe, self.result.size
+        assert recipe.policy
+        search.subject = self._subject(policy_hash(recipe.policy))
         search.seconds = self._budget.seconds
         search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +19,14 @@ from compiler_opt.build.comparison import Comparison
 from compiler_opt.problems.inlining.move_file import MOVES_FILE
 from compiler_opt.problems.inlining.trials import Result, Rule
 from compiler_opt.recipe.folder import keep_copy, save_recipe
+from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.storage import (
+    POLICY_FILE,
+    policy_hash,
+    read_policy,
+    written_hash,
+)
 from compiler_opt.recipe.tuning import (
     TUNING_FILE,
     Tuning,
@@ -137,17 +144,34 @@ class TuningFolder:
             )
         return None
 
+    def policy_within(self, given: Policy) -> Policy | None:
+        """The folder's policy, if each of its networks is one of `given`'s."""
+        if not (path := self.root / POLICY_FILE).exists():
+            return None
+        held = read_policy(path)
+        ours, theirs = (
+            {(name, policy_hash(network)) for name, network in policy.networks.items()}
+            for policy in (held, given)
+        )
+        return held if ours <= theirs else None
+
     def search_to_resume(
-        self, subject: str, links: str, tuning: Tuning
+        self, subject_with: Callable[[str], str], links: str, tuning: Tuning
     ) -> Search | None:
-        """The search, if nothing has changed since it wrote `tuning`."""
-        if not (search := read_search(self.root)):
+        """The search, if nothing has changed since it wrote `tuning`.
+
+        `subject_with` gives the present subject, for the hash of a policy.
+        """
+        policy = self.root / POLICY_FILE
+        if not (policy.exists() and (search := read_search(self.root))):
             return None
         _parsed_rules(search.promising, self.root / _SEARCH_FILE)
-        found = search.subject, search.links or links, search.tuning_digest
-        same = found == (subject, links, digest(format_tuning(tuning)))
+        # The text as it was written, and as it is after an editor has saved it.
+        texts = (self.root / TUNING_FILE).read_bytes(), format_tuning(tuning)
         if not (
-            same
+            search.subject == subject_with(written_hash(policy))
+            and search.links in (links, None)
+            and search.tuning_digest in map(digest, texts)
             and self._moves.exists()
             and 0 < search.tried_to <= self._moves.stat().st_size
         ):

@@ -44,10 +44,7 @@ def _given(flags: argparse.Namespace, names: Sequence[str]) -> list[str]:
 
 
 def _recipe(flags: argparse.Namespace) -> Recipe:
-    # An earlier release took this for a folder's name.
-    if flags.policy_path is None or (
-        flags.policy_path == _NO_POLICY and not Path(_NO_POLICY).exists()
-    ):
+    if flags.policy_path in (None, _NO_POLICY):
         return Recipe()
     model = find_saved_model(flags.policy_path)
     if model and flags.dask_scheduler:
