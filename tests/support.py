@@ -1,11 +1,13 @@
 """Helpers that the tests share. Nothing here skips: a missing tool is a failure."""
 
+import functools
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from compiler_opt.build.resources import Resources
 from compiler_opt.build.workload import Workload
 from compiler_opt.recipe.normalizer import Normalizer
 from compiler_opt.recipe.policy import Layer, Policy
+from compiler_opt.recipe.storage import load_policy, save_policy
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"
@@ -51,6 +54,18 @@ def module(name, *argv, **options):
 
 def bindings(**settings):
     return [f"--gin_bindings=train_eval.{k}={v!r}" for k, v in settings.items()]
+
+
+@functools.cache
+def _inliner_folder():
+    folder = tempfile.TemporaryDirectory()
+    save_policy(load_policy("builtin").networks["inlining"], Path(folder.name))
+    return folder
+
+
+def shipped_inliner():
+    """A folder with `builtin`'s network for inlining, and none of its others."""
+    return _inliner_folder().name
 
 
 def policy_flags(policy, version=22, *more):

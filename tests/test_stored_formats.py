@@ -22,7 +22,7 @@ from compiler_opt.rl.sweep.judge import subject_of
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.rl.train_eval import train_eval
 from compiler_opt.toolchain.clang import identify
-from tests.support import DATA, cli, evaluate
+from tests.support import DATA, cli, evaluate, shipped_inliner
 
 FORMATS = DATA / "formats"
 
@@ -103,16 +103,12 @@ def test_a_policy_with_a_network_for_each_problem_applies():
     assert result["policy_bytes"] != result["baseline_bytes"]
 
 
-def test_the_first_builtin_stays_and_its_searches_keep_to_it(tmp_path):
-    first = load_policy("builtin-v1")
-    assert policy_hash(first).startswith("111045c12f52feba")
-    assert policy_hash(load_policy("builtin").networks["inlining"]) == policy_hash(
-        first
-    )
+def test_a_search_with_some_of_the_policys_networks_keeps_to_them(tmp_path):
     flags = [f"--data_path={FORMATS}/corpus_v1", f"--output_dir={tmp_path}"]
-    cli("tune", *flags, "--policy_path=builtin-v1", "--max_compiles=12")
+    cli("tune", *flags, f"--policy_path={shipped_inliner()}", "--max_compiles=12")
     done = cli("tune", *flags, "--policy_path=builtin", "--max_compiles=12")
-    assert "keeps to it" in done.stderr and "Resuming" in done.stderr
+    assert "Resuming" in done.stderr
+    assert list(load_policy(tmp_path).networks) == ["inlining"]
 
 
 def test_a_stored_evaluation_is_compared_with():

@@ -7,7 +7,7 @@ from pathlib import Path
 from compiler_opt.base.console import warn
 from compiler_opt.base.files import write_atomically
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.storage import SHIPPED, find_policy, read_policy, save_policy
+from compiler_opt.recipe.storage import BUILTIN, find_policy, read_policy, save_policy
 from compiler_opt.recipe.tuning import TUNING_FILE, format_tuning, read_tuning
 
 
@@ -16,7 +16,7 @@ def load_recipe(location: str | Path) -> Recipe:
     file, given = find_policy(location), Path(location).expanduser()
     tuning = file.with_name(TUNING_FILE)
     applies = file != given and os.path.lexists(tuning)
-    folders = {file.parent, given} if location not in SHIPPED else ()
+    folders = {file.parent, given} if location != BUILTIN else ()
     for path in sorted(p for f in folders if f.is_dir() for p in f.iterdir()):
         if not path.name.lower().startswith(TUNING_FILE) or applies:
             continue

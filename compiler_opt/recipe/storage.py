@@ -32,7 +32,7 @@ POLICY_DIRS = GREEDY_POLICY_DIR, COLLECT_POLICY_DIR = (
     "saved_collect_policy",
 )
 ARCHIVE_ENDINGS = (".tar.gz", ".tgz")
-SHIPPED = BUILTIN, FIRST_BUILTIN = "builtin", "builtin-v1"
+BUILTIN = "builtin"
 _OUTPUTS = {LINK_INLINING: 2, STEPS: 1, EVICTION: 1, PRIORITY: 1}
 _FIX = "Restore it from a copy, or train the policy again."
 
@@ -218,7 +218,7 @@ def find_policy(location: str | Path) -> Path:
     """Takes a saved policy's folder, a run's folder, the file itself, or 'builtin'."""
     if not location:
         raise UserError("The policy's path is empty. Name a folder, or 'builtin'.")
-    home = Path(__file__).parent if location in SHIPPED else Path()
+    home = Path(__file__).parent if location == BUILTIN else Path()
     path = home / Path(location).expanduser()
     if path.name.endswith(ARCHIVE_ENDINGS) and path.is_file():
         raise _is_saved_model(location)

@@ -271,9 +271,7 @@ class Engine:
             best,
             bare,
         )
-        compiles = (e.seconds for e in best.compiles.values() if e.job.record)
-        seconds = sum(compiles) / max(builder.collector.pool.num_workers, 1)
-        seconds += sum(outcome.seconds for outcome in best.links.values())
+        seconds = self._starter.seconds_for(best)
         self._budget.build_seconds = self._budget.batched_seconds = seconds
 
     def _resume(self, search: Search, old: Recipe) -> bool:

@@ -167,11 +167,14 @@ class TuningFolder:
             return None
         _parsed_rules(search.promising, self.root / _SEARCH_FILE)
         # The text as it was written, and as it is after an editor has saved it.
-        texts = (self.root / TUNING_FILE).read_bytes(), format_tuning(tuning)
+        digests = (
+            digest((self.root / TUNING_FILE).read_bytes()),
+            digest(format_tuning(tuning)),
+        )
         if not (
             search.subject == subject_with(written_hash(policy))
             and search.links in (links, None)
-            and search.tuning_digest in map(digest, texts)
+            and search.tuning_digest in digests
             and self._moves.exists()
             and 0 < search.tried_to <= self._moves.stat().st_size
         ):

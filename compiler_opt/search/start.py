@@ -8,6 +8,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
+from compiler_opt.recipe.policy import LINK_INLINING
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.recipe.tuning import Tuning
@@ -16,6 +17,8 @@ from compiler_opt.search.choices import Choices, with_flags
 
 # These change what every later choice is worth, so they are settled first.
 FOUNDATIONS = ("lto", "gc-sections", "for-size")
+# Trying the policy without each network may take one part in so many of the budget.
+_PARTS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Starter:
             )
         # Of equals, a tuning that the user already has comes first.
         ranked = sorted(filter(None, builds), key=lambda built: built.size.flash)
+        if not any(built is ranked[0] for built in kept):
+            ranked = self._with_fewer_networks(ranked[0]) + ranked
         for recipe, built in zip(earlier, kept, strict=True):
             lines = (recipe.tuning or Tuning()).num_lines
             if lines and built is not ranked[0] and recipe != ranked[0].recipe:
@@ -86,6 +91,33 @@ class Starter:
         if is_earlier and not self.builder.selection.left_out:
             ranked[0] = _without_stale_lines(ranked[0])
         return Start(ranked, is_earlier, founded, untuned)
+
+    def _with_fewer_networks(self, best: Built) -> list[Built]:
+        """Leaves out the policy's networks one by one. Returns the gains, last first.
+
+        Without the network for links, the one for compiles acts in the link too.
+        """
+        recipe, gains = best.recipe, list[Built]()
+        assert recipe.policy
+        names = [*recipe.code_networks] if recipe.network else []
+        if recipe.network and best.plan.lto_programs and recipe.policy.layers:
+            names += recipe.policy.others.keys() & {LINK_INLINING}
+        self.budget.build_seconds = self.budget.batched_seconds = self.seconds_for(best)
+        affordable = self.budget.batch_of(_PARTS * len(names), best.plan.trial_cost, 0)
+        for name in names[::-1][: affordable // _PARTS]:
+            assert best.recipe.policy
+            fewer = Recipe(best.recipe.policy.without(name), best.recipe.tuning)
+            (built,) = self._build([fewer], best)
+            if built and built.size.flash < best.size.flash:
+                note(f"The policy does better here without its network for {name}.")
+                gains.insert(0, best := built)
+        return gains
+
+    def seconds_for(self, built: Built) -> float:
+        """The wall time of another build like this one."""
+        compiles = sum(c.seconds for c in built.compiles.values() if c.job.record)
+        workers = max(self.builder.collector.pool.num_workers, 1)
+        return compiles / workers + sum(link.seconds for link in built.links.values())
 
     def _may_inline_before_link(self, recipe: Recipe, founded: Built) -> bool:
         plan, policy = founded.plan, recipe.policy

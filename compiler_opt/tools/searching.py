@@ -11,21 +11,12 @@ from compiler_opt.base.command import (
     positive_float,
     positive_int,
 )
-from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.budget import Limits
 from compiler_opt.build.flags import add_workload_flags, workload_from
 from compiler_opt.build.workload import Workload
-from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.storage import (
-    BUILTIN,
-    FIRST_BUILTIN,
-    POLICY_FILE,
-    policy_hash,
-    read_policy,
-)
 from compiler_opt.search.checks.hot_code import HotCode
 from compiler_opt.search.checks.memory import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
 from compiler_opt.search.choices import Scope
@@ -87,18 +78,6 @@ def searched_workload(flags: argparse.Namespace) -> Workload:
         )
     parse_gin(flags.gin_files, flags.gin_bindings)
     return dataclasses.replace(workload_from(flags), route="plugin")
-
-
-def starting_recipe(flags: argparse.Namespace) -> Recipe:
-    """A search that began from an earlier `builtin` carries on from that one."""
-    given, held = load_recipe(flags.policy_path), flags.output_dir / POLICY_FILE
-    if flags.policy_path == BUILTIN and held.is_file():
-        first = load_recipe(FIRST_BUILTIN)
-        assert first.policy
-        if policy_hash(read_policy(held)) == policy_hash(first.policy):
-            note(f"{flags.output_dir} was made from {FIRST_BUILTIN}, and keeps to it.")
-            return first
-    return given
 
 
 def run_search(

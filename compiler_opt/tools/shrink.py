@@ -14,6 +14,7 @@ from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, did_you_mean
 from compiler_opt.base.scratch import private_scratch
 from compiler_opt.recipe.catalogue import catalogue
+from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.search.choices import Scope
 from compiler_opt.search.folder import CORPUS_DIR, TuningFolder
 from compiler_opt.tools.capture import Ending, capture
@@ -21,7 +22,6 @@ from compiler_opt.tools.searching import (
     add_search_flags,
     run_search,
     searched_workload,
-    starting_recipe,
 )
 
 
@@ -46,7 +46,7 @@ def _run(flags: argparse.Namespace) -> int:
     command = (
         [] if flags.data_path or corpus.exists() else wrapped(flags.command, "make -j8")
     )
-    workload, given = searched_workload(flags), starting_recipe(flags)
+    workload, given = searched_workload(flags), load_recipe(flags.policy_path)
     with claim_directory(flags.output_dir, "--output_dir"):
         TuningFolder(flags.output_dir).old_tuning()  # Refuses a folder of other files.
         ending = capture(corpus, command) if command else Ending(0)

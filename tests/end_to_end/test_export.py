@@ -8,6 +8,7 @@ from tests.support import (
     make_project,
     policy_flags,
     run,
+    shipped_inliner,
 )
 from tools.benchmarks.embedded_model import build_embedded_plugin
 
@@ -21,7 +22,7 @@ def test_an_embedded_model_gives_the_plugins_program(tmp_path, expected_output):
         tmp_path / "embedded", 22, [*SIZE_FLAGS, f"-fpass-plugin={library}"]
     )
     plugin = make_project(
-        tmp_path / "plugin", 22, [*SIZE_FLAGS, *policy_flags("builtin-v1")]
+        tmp_path / "plugin", 22, [*SIZE_FLAGS, *policy_flags(shipped_inliner())]
     )
     plain = make_project(tmp_path / "plain")
     assert embedded.read_bytes() == plugin.read_bytes() != plain.read_bytes()

@@ -16,16 +16,17 @@ from tests.support import (
     make_project,
     policy_flags,
     run,
+    shipped_inliner,
 )
 
-# It applies the inlining of `builtin`, which is that of `builtin-v1`.
+# It applies only the network for inlining.
 BUILTIN = [COMPILER_OPT, "launch", "--policy_path=builtin", "--"]
 
 
 def test_a_make_project_by_both_routes_on_clang_19(tmp_path, expected_output):
     plain = make_project(tmp_path / "plain", 19)
     plugin = make_project(
-        tmp_path / "plugin", 19, [*SIZE_FLAGS, *policy_flags("builtin-v1", 19)]
+        tmp_path / "plugin", 19, [*SIZE_FLAGS, *policy_flags(shipped_inliner(), 19)]
     )
     launched = make_project(tmp_path / "launcher", 19, launcher=" ".join(BUILTIN))
     assert plugin.read_bytes() == launched.read_bytes() != plain.read_bytes()
@@ -48,7 +49,7 @@ def test_a_cmake_project_by_both_routes_on_clang_22(tmp_path, expected_output):
         return (tmp_path / name / "inventory").read_bytes()
 
     assert (
-        build("plugin", policy_flags("builtin-v1"))
+        build("plugin", policy_flags(shipped_inliner()))
         == build("launcher", [], BUILTIN)
         != build("plain")
     )

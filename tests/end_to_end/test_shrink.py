@@ -15,6 +15,7 @@ from tests.support import (
     firmware,
     run,
     script,
+    shipped_inliner,
     sizes_in,
 )
 
@@ -129,7 +130,7 @@ def test_a_stopped_search_resumes_to_the_same_result(tmp_path):
 
 def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     project = hosted(tmp_path, " ".join(SIZE_FLAGS))
-    start = "--policy_path=builtin-v1"
+    start = f"--policy_path={shipped_inliner()}"
     shrink(project, start, compiles=240)
     assert "frame-pointers" in read_tuning(tmp_path / "small/tuning.txt").flags
     # These tests fail if `start` sets up a frame pointer, whichever line gives it one.

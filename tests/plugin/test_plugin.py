@@ -13,7 +13,7 @@ from compiler_opt.recipe.policy import Standardizer
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy
 from compiler_opt.toolchain.process import ToolError
-from tests.support import VERSIONS, random_policy
+from tests.support import VERSIONS, random_policy, shipped_inliner
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -28,7 +28,7 @@ def test_the_plugin_and_the_channel_make_the_same_episode(corpora, version):
         (2, fancy.normalizer.width), np.float32
     )
     fancy = dataclasses.replace(fancy, standardizer=Standardizer(scale, shift, 1.5))
-    builtin = load_policy("builtin-v1")
+    builtin = load_policy(shipped_inliner())
     for policy, seed in [(None, None), (builtin, None), (builtin, 2**62), (fancy, 5)]:
         job = Job(module, Recipe(policy), seed, record=True, keep_output=True)
         fast, slow = plugin.run(job), channel.run(job)

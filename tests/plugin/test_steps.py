@@ -8,7 +8,7 @@ from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.catalogue import catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.toolchain.clang import identify
-from tests.support import DATA, ROOT, VERSIONS, policy_flags, run
+from tests.support import DATA, ROOT, VERSIONS, policy_flags, run, shipped_inliner
 
 SOURCE = """
 void out(int);
@@ -87,7 +87,7 @@ def test_csmiths_programs_print_their_checksum_under_random_steps():
 
 
 def test_a_network_for_steps_leaves_alone_the_targets_that_it_has_not_seen():
-    policies = [policy_flags(name) for name in ("builtin", "builtin-v1")]
+    policies = [policy_flags(name) for name in ("builtin", shipped_inliner())]
     for target, differs in [("x86_64-linux", True), ("riscv32", False)]:
         command = [
             "clang-22",

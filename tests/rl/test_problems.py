@@ -18,7 +18,15 @@ from compiler_opt.recipe.storage import load_policy, policy_hash, save_policy
 from compiler_opt.rl.state.checkpoint import load_checkpoint
 from compiler_opt.rl.tf.eviction_export import export_eviction
 from compiler_opt.rl.train_eval import train_eval
-from tests.support import VERSIONS, cli, crowded, evaluate, run, sizes_in
+from tests.support import (
+    VERSIONS,
+    cli,
+    crowded,
+    evaluate,
+    run,
+    shipped_inliner,
+    sizes_in,
+)
 
 
 @pytest.fixture(scope="module")
@@ -90,13 +98,13 @@ def test_a_problem_trains_and_the_plugin_decides_as_the_trainer_does(
 def test_a_run_of_steps_resumes_exactly_and_keeps_the_other_networks(
     projects, tmp_path
 ):
-    settings = {"warmstart_policy_dir": "builtin-v1", "eval_every": 1}
+    settings = {"warmstart_policy_dir": shipped_inliner(), "eval_every": 1}
     whole = train(projects[22], "steps", tmp_path / "whole", **settings)
     train(projects[22], "steps", tmp_path / "parts", rounds=1, **settings)
     parts = train(projects[22], "steps", tmp_path / "parts", **settings)
     assert policy_hash(whole.policy) == policy_hash(parts.policy)
     kept = whole.policy.without("steps")
-    assert policy_hash(kept) == policy_hash(load_policy("builtin-v1"))
+    assert policy_hash(kept) == policy_hash(load_policy(shipped_inliner()))
     with pytest.raises(UserError, match="train_eval.problem"):
         train(projects[22], "priority", tmp_path / "whole")
 
@@ -104,7 +112,11 @@ def test_a_run_of_steps_resumes_exactly_and_keeps_the_other_networks(
 @pytest.mark.slow
 def test_inlining_in_the_link_learns_from_a_search_and_from_its_own_moves(tmp_path):
     project = crowded(tmp_path, flags="-flto").capture()
-    flags = ["--policy_path=builtin-v1", "--output_dir=tuned", "--max_compiles=30"]
+    flags = [
+        f"--policy_path={shipped_inliner()}",
+        "--output_dir=tuned",
+        "--max_compiles=30",
+    ]
     project.cli("tune", *flags)
     settings = {"moves_from": [str(tmp_path / "tuned")], "learner": "rehearsal"}
     state = train(project, "link_inlining", tmp_path / "run", **settings)

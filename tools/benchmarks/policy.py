@@ -33,7 +33,7 @@ from compiler_opt.problems.inlining.trials import results_of
 from compiler_opt.recipe.policy import LINK_INLINING, NO_NETWORKS, STEPS, Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import (
-    FIRST_BUILTIN,
+    BUILTIN,
     load_policy,
     policy_hash,
     save_policy,
@@ -200,7 +200,7 @@ def _unseen() -> None:
 
 
 def _builtin() -> None:
-    policy = load_policy(FIRST_BUILTIN)
+    policy = load_policy(BUILTIN).networks["inlining"]
     trained = _trained("builtin", list(REAL_PROGRAMS), 0, 2 * _STEPS_ROUNDS)
     for problem, network in trained.others.items():
         policy = policy.with_network(problem, network)

@@ -28,7 +28,7 @@ from compiler_opt.build.comparison import Comparison
 from compiler_opt.corpus.examples import example_programs
 from compiler_opt.plugin.model_file import encode_model
 from compiler_opt.recipe.folder import load_recipe
-from compiler_opt.recipe.storage import SHIPPED
+from compiler_opt.recipe.storage import BUILTIN
 from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.probe import choose_clang
 
@@ -222,7 +222,7 @@ def _run(flags: argparse.Namespace) -> None:
             corpus = Build(program.recipe, clang, flags.build).corpus()
             print(f"--data_path={corpus} --program={program.name}")
         return
-    if flags.policy_path not in SHIPPED:
+    if flags.policy_path != BUILTIN:
         flags.policy_path = os.path.abspath(flags.policy_path)
     settings = {key: value for key, value in vars(flags).items() if key != "only"}
     model = encode_model(load_recipe(flags.policy_path))

@@ -141,7 +141,7 @@ def _unseen(flags: argparse.Namespace) -> None:
 
 
 def _builtin(flags: argparse.Namespace) -> None:
-    """The recipe of builtin-v1."""
+    """The recipe of builtin's network for inlining."""
     _train("new-builtin", _with_c(list(REAL_PROGRAMS)), _BUILTIN_COMPILES, *_MIXED)
     _show("new-builtin", list(REAL_PROGRAMS))
 

@@ -11,9 +11,9 @@ from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_size, digest
 from compiler_opt.recipe.storage import (
     ARCHIVE_ENDINGS,
+    BUILTIN,
     GREEDY_POLICY_DIR,
     POLICY_FILE,
-    SHIPPED,
 )
 from compiler_opt.rl.tf.start import start_tensorflow
 from compiler_opt.toolchain.channel import Decide
@@ -52,7 +52,7 @@ class SavedModel:
 def find_saved_model(location: str) -> SavedModel | None:
     """None for what may be a policy of ours. An archive is unpacked."""
     path = Path(location).expanduser()
-    if not location or location in SHIPPED:
+    if not location or location == BUILTIN:
         return None
     if is_archive := path.is_file() and path.name.endswith(ARCHIVE_ENDINGS):
         path = _unpacked(path)
