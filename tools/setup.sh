@@ -10,7 +10,7 @@ fail() { echo "error: $*" >&2; exit 1; }
 
 apt_get() {
   command -v apt-get >/dev/null || fail "there is no apt-get here. Install clang 19 or" \
-    "newer, and run 'pip install .'"
+    "22, and run 'pip install .'"
   local sudo= printed deadline=$((SECONDS + 900))
   [ "$(id -u)" = 0 ] || sudo=sudo
   # apt can wait for only some of its locks by itself.
@@ -49,7 +49,7 @@ set_up_toolchain() {
   if [ -n "$extra" ]; then
     install_llvm 19
     install_llvm 22
-    install binaryen binutils-arm-none-eabi ccache chromium chromium-driver \
+    install binaryen binutils-arm-none-eabi ccache llvm-{19,22}-tools chromium chromium-driver \
       clang-format-22 cmake csmith libcsmith-dev libc++-22-dev-wasm32 \
       {libc6,libgcc-12}-dev-{arm64,armhf,i386,riscv64}-cross libclang-rt-22-dev-wasm32 \
       libstdc++-12-dev-arm64-cross make meson ninja-build openssl qemu-system-arm \
@@ -58,12 +58,12 @@ set_up_toolchain() {
     command -v cargo >/dev/null || install cargo-web
     return
   fi
-  for version in 22 21 20 19; do
+  for version in 22 19; do
     if dpkg-query -s "clang-$version" >/dev/null 2>&1; then install_llvm $version; return; fi
   done
   # A clang from elsewhere is the user's choice; `compiler-opt doctor` examines it.
   version=$(clang -dumpversion 2>/dev/null || echo 0)
-  [ "${version%%.*}" -lt 19 ] || return 0
+  [[ ${version%%.*} != @(19|22) ]] || return 0
   if is_offered clang-22; then install_llvm 22; else install_llvm 19; fi
 }
 

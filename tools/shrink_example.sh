@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 "$root/tools/setup.sh"
 PATH=$root/.venv/bin:$PATH
-clang=$(command -v clang-22 clang-21 clang-20 clang-19 clang | head -1 || true)
+clang=$(command -v clang-22 clang-19 clang | head -1 || true)
 work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT && cd "$work"
 
 build=("$clang" --driver-mode=g++ -std=c++17 -Oz -flto -ffunction-sections -fdata-sections

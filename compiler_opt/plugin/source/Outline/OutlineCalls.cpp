@@ -12,6 +12,7 @@
 // `opt` only marks the functions. The work is done by `llc`, with the plugin.
 #include "Outline/KeptSymbols.h"
 #include "Passes/Passes.h"
+#include "Steps/Shards.h"
 #include "llvm/Target/TargetMachine.h"
 
 #if HAS_CODEGEN_HOOKS
@@ -226,8 +227,11 @@ void joinPieces(Module &M, MachineModuleInfo &Code) { Pieces(M, Code).join(); }
 thread_local bool IsOutlinerWanted;
 
 CodeGeneratorHook OutlinerHook([](Module &M) {
-  IsOutlinerWanted = any_of(
-      M, [](const Function &F) { return F.hasFnAttribute(MayBeOutlined); });
+  // A trial sizes each function alone, so its copies must share nothing.
+  IsOutlinerWanted = any_of(M, [](const Function &F) {
+    return !F.isDeclaration() && F.hasFnAttribute(MayBeOutlined) &&
+           !F.getName().starts_with(TrialPrefix);
+  });
 });
 
 void addOutliner(TargetMachine &Machine, PassManagerBase &,

@@ -3,8 +3,8 @@
 // linker would also hide the copies that other objects export. It follows
 // keep-copies, which finds what the stock build has.
 //
-//   define linkonce_odr @tiny()   =>   define linkonce_odr hidden
-//   @tiny.llvm.0()
+//   define linkonce_odr @tiny()
+//     =>   define linkonce_odr hidden @tiny.llvm.0()
 #include "Inline/Exports.h"
 #include "Passes/Passes.h"
 

@@ -2,8 +2,8 @@
 // does. LLVM and the linker do the merging. A constant in a named section
 // stays.
 //
-//   @a = internal constant i32 7   =>   @a = internal unnamed_addr constant i32
-//   7
+//   @a = internal constant i32 7
+//     =>   @a = internal unnamed_addr constant i32 7
 #include "Passes/Passes.h"
 
 using namespace llvm;

@@ -1,8 +1,8 @@
 // On x86-64, LLVM's outliner looks at neither sections nor hardening. This
 // keeps it from the functions that must hold all of their own code.
 //
-//   define void @f() section "ram"   =>   define void @f() "nooutline" section
-//   "ram"
+//   define void @f() section "ram"
+//     =>   define void @f() "nooutline" section "ram"
 #include "Passes/Passes.h"
 
 using namespace llvm;

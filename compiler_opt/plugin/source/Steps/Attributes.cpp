@@ -1,9 +1,9 @@
 // The steps that give one function what a flag of clang's would give them all.
 //
-//   attribute:no-jump-tables=true   as -fno-jump-tables, and so for any
-//   attribute optsize, minsize                as -Os and -Oz, for the code
-//   generator alone frame-pointer:all               as -fno-omit-frame-pointer
-//   frame-pointer:none              takes back a frame pointer that we added
+// - attribute:no-jump-tables=true is as -fno-jump-tables. Any attribute works.
+// - optsize and minsize are as -Os and -Oz, for the code generator alone.
+// - frame-pointer:all is as -fno-omit-frame-pointer.
+// - frame-pointer:none takes back a frame pointer that we added.
 #include "Steps/Steps.h"
 
 using namespace llvm;

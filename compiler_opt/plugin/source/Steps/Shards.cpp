@@ -12,7 +12,6 @@ namespace compiler_opt {
 
 // About half a second of code generation.
 constexpr size_t ShardInstructions = 8000;
-constexpr const char *TrialPrefix = "compiler_opt.trial.";
 
 static std::string shardOf(const Module &M,
                            ArrayRef<const Function *> Members) {

@@ -7,6 +7,8 @@
 
 namespace compiler_opt {
 
+constexpr const char *TrialPrefix = "compiler_opt.trial.";
+
 /// One function, and the steps to try on a copy of it.
 struct Variant {
   explicit Variant(Reader &In)

@@ -1,0 +1,35 @@
+; A repeated call moves to one copy, but never out of a named section.
+; REQUIRES: x86_64, codegen-hooks
+; RUN: %opt -passes='compiler-opt-outline-calls' %s -o %t.ll
+; RUN: %check < %t.ll
+; RUN: %llc %t.ll -o - | %check --check-prefix=ASM
+
+; CHECK: "compiler-opt-outline"
+declare void @put(i32, i32, i32, i32)
+
+; ASM-LABEL: a:
+; ASM-NOT: $1000
+; ASM: callq [[PIECE:.*OUTLINED.*]]
+define i32 @a() minsize optsize nounwind {
+  call void @put(i32 1000, i32 2000, i32 3000, i32 4000)
+  ret i32 1
+}
+define i32 @bb() minsize optsize nounwind {
+  call void @put(i32 1000, i32 2000, i32 3000, i32 4000)
+  ret i32 2
+}
+define i32 @ccc() minsize optsize nounwind {
+  call void @put(i32 1000, i32 2000, i32 3000, i32 4000)
+  ret i32 3
+}
+
+; ASM-LABEL: placed:
+; ASM: $1000
+; ASM: callq put
+define i32 @placed() minsize optsize nounwind section "ram" {
+  call void @put(i32 1000, i32 2000, i32 3000, i32 4000)
+  ret i32 6
+}
+
+; ASM: $1000
+; ASM: jmp put
