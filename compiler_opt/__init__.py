@@ -4,4 +4,4 @@ The product is its commands, gin bindings and file formats (docs/reference.md).
 Python names are private, and may change.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

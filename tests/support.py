@@ -23,6 +23,9 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"
 PROJECT = DATA / "project"
 SIZE_FLAGS = ("-Oz", "-ffunction-sections", "-fdata-sections")
+# Only the plugin keeps the copy of a template that another file may call. So the routes
+# give one program only once the linker has dropped those that nothing calls.
+DROP_UNUSED = ("-Wl,--gc-sections",)
 COMPILER_OPT = str(Path(sys.executable).with_name("compiler-opt"))
 VERSIONS = (19, 22)
 

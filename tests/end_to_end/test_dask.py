@@ -190,6 +190,7 @@ def test_evaluate_and_tune_agree_with_local_runs_and_refuse_another_clang(
     assert here.replace(f"{tmp_path}/1", f"{tmp_path}/2") == there
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
     command = ["evaluate", f"--data_path={corpus}", "--policy_path=builtin"]
     command += [f"--dask_scheduler={cluster.address}"]

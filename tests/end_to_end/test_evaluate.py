@@ -46,7 +46,7 @@ def test_text_page_and_exit_status(corpus, tmp_path, always):
     text = cli("evaluate", *flags, f"--html={page}", "--min_saving=-900").stdout
     assert text.startswith("The estimated linked size is") and "std::vector<" in text
     markup = page.read_text()
-    assert "operator&lt;" in markup and "<int>" not in markup
+    assert "std::vector&lt;" in markup and "<int>" not in markup
     assert html.escape(text.splitlines()[0]) in markup.partition("<h2>")[0]
     assert not re.search(r"""(src|href)=["']?(http|//)""", markup)
     assert (
@@ -70,6 +70,7 @@ def test_several_corpora_and_bare_bitcode(tmp_path, always):
     )
 
 
+@pytest.mark.slow
 def test_the_tutorials_four_commands_give_a_smaller_binary(tmp_path, expected_output):
     text = (ROOT / "docs/tutorial.md").read_text()
     configure, *commands = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)

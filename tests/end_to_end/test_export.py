@@ -1,7 +1,10 @@
 """Route 3: a model for an LLVM build."""
 
+import pytest
+
 from compiler_opt.recipe.storage import save_policy
 from tests.support import (
+    DROP_UNUSED,
     SIZE_FLAGS,
     cli,
     constant_policy,
@@ -13,18 +16,25 @@ from tests.support import (
 from tools.benchmarks.embedded_model import build_embedded_plugin
 
 
+@pytest.mark.slow
 def test_an_embedded_model_gives_the_plugins_program(tmp_path, expected_output):
     done = cli("export", "--policy_path=builtin", cwd=tmp_path)
     assert "This is the policy's inlining." in done.stderr
     assert "-DLLVM_RAEVICT_MODEL_PATH=none" in done.stdout
     library = build_embedded_plugin(done.stdout, tmp_path)
     embedded = make_project(
-        tmp_path / "embedded", 22, [*SIZE_FLAGS, f"-fpass-plugin={library}"]
+        tmp_path / "embedded",
+        22,
+        [*SIZE_FLAGS, f"-fpass-plugin={library}"],
+        DROP_UNUSED,
     )
     plugin = make_project(
-        tmp_path / "plugin", 22, [*SIZE_FLAGS, *policy_flags(shipped_inliner())]
+        tmp_path / "plugin",
+        22,
+        [*SIZE_FLAGS, *policy_flags(shipped_inliner())],
+        DROP_UNUSED,
     )
-    plain = make_project(tmp_path / "plain")
+    plain = make_project(tmp_path / "plain", link=DROP_UNUSED)
     assert embedded.read_bytes() == plugin.read_bytes() != plain.read_bytes()
     assert run(embedded).stdout == expected_output
 

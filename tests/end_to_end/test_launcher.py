@@ -8,6 +8,7 @@ import pytest
 from compiler_opt.recipe.storage import save_policy
 from tests.support import (
     COMPILER_OPT,
+    DROP_UNUSED,
     PROJECT,
     SIZE_FLAGS,
     cli,
@@ -24,11 +25,16 @@ BUILTIN = [COMPILER_OPT, "launch", "--policy_path=builtin", "--"]
 
 
 def test_a_make_project_by_both_routes_on_clang_19(tmp_path, expected_output):
-    plain = make_project(tmp_path / "plain", 19)
+    plain = make_project(tmp_path / "plain", 19, link=DROP_UNUSED)
     plugin = make_project(
-        tmp_path / "plugin", 19, [*SIZE_FLAGS, *policy_flags(shipped_inliner(), 19)]
+        tmp_path / "plugin",
+        19,
+        [*SIZE_FLAGS, *policy_flags(shipped_inliner(), 19)],
+        DROP_UNUSED,
     )
-    launched = make_project(tmp_path / "launcher", 19, launcher=" ".join(BUILTIN))
+    launched = make_project(
+        tmp_path / "launcher", 19, link=DROP_UNUSED, launcher=" ".join(BUILTIN)
+    )
     assert plugin.read_bytes() == launched.read_bytes() != plain.read_bytes()
     assert run(plugin).stdout == expected_output
 
@@ -40,10 +46,11 @@ def test_a_cmake_project_by_both_routes_on_clang_22(tmp_path, expected_output):
             for language, compiler in (("C", "clang-22"), ("CXX", "clang++-22"))
             for option in (
                 f"COMPILER={compiler}",
-                f"FLAGS=-Oz -Werror {' '.join(flags)}",
+                f"FLAGS=-Werror {' '.join([*SIZE_FLAGS, *flags])}",
                 f"COMPILER_LAUNCHER={';'.join(launcher)}",
             )
         ]
+        options += [f"-DCMAKE_EXE_LINKER_FLAGS={DROP_UNUSED[0]}"]
         run("cmake", "-GNinja", "-S", PROJECT, "-B", tmp_path / name, *options)
         run("cmake", "--build", tmp_path / name)
         return (tmp_path / name / "inventory").read_bytes()
@@ -61,7 +68,7 @@ def test_several_sources_assembly_and_a_link_in_one_call(
 ):
     build = copy_project(tmp_path / "build")
     (build / "empty.s").write_text('.section .note.GNU-stack,"",@progbits\n')
-    (build / "level").write_text("-Oz -Werror")
+    (build / "level").write_text(" ".join(["-Werror", *SIZE_FLAGS]))
     command = [
         "clang-22",
         "@level",
@@ -70,6 +77,7 @@ def test_several_sources_assembly_and_a_link_in_one_call(
         "stock.cpp",
         "checksum.c",
         "-lstdc++",
+        *DROP_UNUSED,
         "-o",
     ]
     cli("launch", f"--policy_path={always}", "--", *command, "launched", cwd=build)

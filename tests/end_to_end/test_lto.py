@@ -25,6 +25,7 @@ LINK = ["-fuse-ld=lld", "-Wl,--gc-sections"]
 
 
 @pytest.mark.parametrize("lto, count", [("-flto=thin", 3), ("-flto=full", 1)])
+@pytest.mark.slow
 def test_train_on_an_lto_build_and_deploy_to_it(tmp_path, expected_output, lto, count):
     build, corpus = copy_project(tmp_path / "build"), tmp_path / "corpus"
     flags, link = [*SIZE_FLAGS, lto], [*LINK, "-Wl,--icf=all"]

@@ -98,6 +98,7 @@ def test_one_command_gives_flags_that_give_the_promised_size(
     assert used["applied"] >= len(tuning.steps) + len(tuning.flags)
 
 
+@pytest.mark.slow
 def test_code_for_speed_changes_only_when_that_is_allowed(tmp_path):
     project = hosted(tmp_path, fast="-O2")
     search, plain = shrink(project)[1], (tmp_path / "fast.o").read_bytes()
@@ -111,6 +112,7 @@ def test_code_for_speed_changes_only_when_that_is_allowed(tmp_path):
     assert allowed["policy_flash_bytes"] < search["policy_flash_bytes"]
 
 
+@pytest.mark.slow
 def test_a_stopped_search_resumes_to_the_same_result(tmp_path):
     project = firmware(tmp_path, "-flto", "-Wl,--gc-sections")
     search = shrink(project, compiles=100)[1]

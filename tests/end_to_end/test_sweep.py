@@ -60,6 +60,7 @@ def test_a_bad_value_is_caught_before_any_trial(corpus, tmp_path):
     assert not (tmp_path / "sweep").exists()
 
 
+@pytest.mark.slow
 def test_a_setting_is_measured_with_the_flags_that_it_trained_with(tmp_path):
     corpus = DATA / "formats/corpus_v1"
     edit = "flags_to_add.add_flags=('-mllvm', '-align-all-blocks=6')"

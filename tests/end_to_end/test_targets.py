@@ -58,7 +58,7 @@ def test_another_processor(tmp_path, processor):
 
 @pytest.mark.parametrize("lto", ["-flto", "-fno-lto"])
 def test_webassembly(tmp_path, always, lto):
-    steps = f"clang-22 --target=wasm32-wasi {BUILD} {lto} -s"
+    steps = f"clang-22 --target=wasm32-wasi {BUILD} {lto} -s --no-wasm-opt"
     project, app = Project(tmp_path, steps, FILES), tmp_path / "app"
     done, search = shrunk(project)
     assert re.search(r"[1-9]\d* (moves|steps) tried", done.stderr)

@@ -32,9 +32,9 @@ SMALL = {
     # Only inlining both calls pays, since then the callee goes away.
     "together": """
         void out(int, int);
-        static void both(int x) { out(x, 1); out(x, 2); }
+        static void both(int x) { if (x & 1) out(x * 9, x / 7); else out(x, 2); }
         static int mix(int x) { return x * 7 + x / 3 - (x ^ 99) % 5; }
-        void f(int x) { both(x); }
+        void f(void) { both(3); }
         void g(void) { both(4); }
         int h(int x) { return mix(x) + mix(x + 1) + mix(3); }""",
     # Of two calls in one caller, only the one with the constant folds.
@@ -122,6 +122,7 @@ def test_a_rebuild_has_the_promised_size_and_moves_are_saved(
     assert {record["saved_bytes"] > 0 for record in records} == {True, False}
 
 
+@pytest.mark.slow
 def test_a_killed_search_resumes_to_the_same_tuning(tuned, tmp_path):
     argv = tune_command(
         tuned / "corpus", "builtin", tmp_path, "--max_compiles=70", "--num_workers=3"

@@ -9,7 +9,7 @@ declare void @put(i32, i32, i32, i32)
 
 ; ASM-LABEL: a:
 ; ASM-NOT: $1000
-; ASM: callq [[PIECE:.*OUTLINED.*]]
+; ASM: callq [[PIECE:[.]Ltmp[0-9]+]]
 define i32 @a() minsize optsize nounwind {
   call void @put(i32 1000, i32 2000, i32 3000, i32 4000)
   ret i32 1
@@ -31,5 +31,6 @@ define i32 @placed() minsize optsize nounwind section "ram" {
   ret i32 6
 }
 
+; ASM: [[PIECE]]:
 ; ASM: $1000
 ; ASM: jmp put

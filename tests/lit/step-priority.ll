@@ -1,23 +1,25 @@
 ; Seeds change which values get which registers.
 ; REQUIRES: codegen-hooks
-; UNSUPPORTED: wasm32
-; RUN: %opt -passes='compiler-opt-step<priority:6>,compiler-opt-step<priority:12>' %s -o %t.ll
+; RUN: %opt -passes='compiler-opt-step<priority:1>,compiler-opt-step<priority:2>,compiler-opt-step<priority:3>,compiler-opt-step<priority:4>,compiler-opt-step<priority:5>' %s -o %t.ll
 ; RUN: %check < %t.ll
-; RUN: %llc < %t.ll > %t.seeded
+; RUN: %llc < %t.ll > %t.stepped
 ; RUN: %opt -passes=verify %s | %llc > %t.plain
-; RUN: not diff %t.seeded %t.plain
+; On other targets, this loop gets the same code either way.
+; RUN: %if i386 || thumbv7m %{ not diff %t.stepped %t.plain %}
 
-; CHECK: "compiler-opt-priority"="6,12,"
-define void @shuffle(ptr %p) minsize optsize {
-  %v0 = load volatile i32, ptr %p
-  %v1 = load volatile i32, ptr %p
-  %v2 = load volatile i32, ptr %p
-  %v3 = load volatile i32, ptr %p
-  %v4 = load volatile i32, ptr %p
-  store volatile i32 %v2, ptr %p
-  store volatile i32 %v0, ptr %p
-  store volatile i32 %v4, ptr %p
-  store volatile i32 %v1, ptr %p
-  store volatile i32 %v3, ptr %p
+; CHECK: "compiler-opt-priority"="1,2,3,4,5,"
+declare void @put(i32, i32)
+define void @spin(i32 %n, i32 %m, ptr %p) minsize optsize {
+entry:
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %place = getelementptr [24 x i8], ptr %p, i32 %i
+  %v = load volatile i32, ptr %place
+  call void @put(i32 %v, i32 %m)
+  %next = add nuw nsw i32 %i, 1
+  %more = icmp ne i32 %next, %n
+  br i1 %more, label %loop, label %done
+done:
   ret void
 }

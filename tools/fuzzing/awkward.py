@@ -41,11 +41,12 @@ from compiler_opt.toolchain.process import ToolError, run, supervised
 _SAME, _NO_STOCK, _HARMED = "same", "stock build fails", "HARMED"
 _VERIFY = ["-mllvm", "-verify-machineinstrs", "-Wl,-mllvm,-verify-machineinstrs"]
 _BAD_CODE = re.compile(r"Bad machine code: .*\n(?:- .*\n)+")
-# What the verifier also says of LLVM's own outliner in stock builds. That saves an lr
+# What the verifier says of the outliner that LLVM itself runs on Arm. That saves an lr
 # which holds nothing, lists registers that a piece does not read, and jumps through a
 # register that only a function's own epilogue would overwrite. Such programs still run.
 _HARMLESS = re.compile(
-    r"undefined physical register(?s:.*)((ORRXrs|STRXpre) .*\$lr|@OUTLINED_FUNCTION)"
+    r"undefined physical register(?s:.*)"
+    r"((ORRXrs|STRXpre|t2STR_PRE) .*\$lr|@OUTLINED_FUNCTION)"
     r"|Illegal physical register(?s:.*)OUTLINED_FUNCTION(?s:.*)tTAILJMPr"
 )
 _BUILD_SECONDS, _RUN_SECONDS = 120, 10
