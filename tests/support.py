@@ -76,9 +76,9 @@ def policy_flags(policy, version=22, *more):
     return flags.stdout.split()
 
 
-def evaluate(corpus, policy, *more):
+def evaluate(corpus, policy, *more, status=0):
     flags = [f"--data_path={corpus}", f"--policy_path={policy}", "--json", *more]
-    return json.loads(cli("evaluate", *flags).stdout)
+    return json.loads(cli("evaluate", *flags, status=status).stdout)
 
 
 def linked_size(path):

@@ -64,6 +64,8 @@ def failures(
     max_growth: int | None,
     max_bytes: int | None,
 ) -> Iterator[str]:
+    if measurement.is_harmed:
+        yield "The policy changes more than the size. The warnings say what."
     for name, each in measurement.footprints.items():
         yield from (f"In {name}, {r}." for r in each.after.regions if not r.fits)
         if max_bytes is not None and (flash := each.after.total.flash) > max_bytes:

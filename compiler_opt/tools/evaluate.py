@@ -132,7 +132,8 @@ def _run(flags: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str], prog: str) -> int:
     epilog = (
-        f" It exits with {TOO_BIG} if a limit is passed or a memory region is full."
+        f" It exits with {TOO_BIG} if a limit is passed, a memory region is full, or "
+        "the policy harms a program."
     )
     parser = new_parser(prog, __doc__ + epilog)
     parser.add_argument(

@@ -67,7 +67,7 @@ HARMS = {
 def test_evaluate_says_what_differs(tmp_path, harm):
     flag, *sources = HARMS[harm]
     project = board(tmp_path, *sources).capture()
-    result = evaluate(project.corpus, tuned(tmp_path, f"flag {flag}"))
+    result = evaluate(project.corpus, tuned(tmp_path, f"flag {flag}"), status=3)
     assert result["is_harmed"] and any(harm in line for line in result["caveats"])
 
 

@@ -22,7 +22,12 @@ from tests.support import (
 SOURCES = {
     "main.c": """#include <stdio.h>
         int start(void); int fast(int); extern volatile int port;
-        int main(void) { port = 3; printf("%d\\n", fast(start())); }""",
+        /* A step that compares is smaller than this jump table. */
+        __attribute__((noinline)) void say(int n) {
+          switch (n) { case 0: port = 1; case 1: port = 5; case 2: port = 2;
+            case 3: port = 3; }
+        }
+        int main(void) { port = 3; say(port); printf("%d\\n", fast(start())); }""",
     "fast.c": """int unused(int x) { return x * x / 7; }
         int fast(int x) { int sum = 0; for (int i = 0; i < (x & 63); ++i) sum ^= i * x;
           return sum; }""",
