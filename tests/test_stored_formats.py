@@ -12,6 +12,7 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.workload import Workload
+from compiler_opt.corpus.commands import read_commands
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.loading import load_corpus
 from compiler_opt.recipe.storage import load_policy, policy_hash, written_hash
@@ -90,6 +91,16 @@ def test_an_lto_corpus_v1_says_what_it_cannot_measure(always, kind):
     assert not result["is_estimate"] and "lacks the sources" in result["caveats"][0]
     with pytest.raises(UserError, match="cannot apply -fno-inline"):
         load_corpus(corpus, FlagEdits(add=("-fno-inline",)))
+
+
+def test_corpus_v3_relinks_and_has_its_commands(always):
+    result = evaluate(FORMATS / "v3/corpus", always)
+    assert not result["is_estimate"] and result["is_faithful"]
+    commands = read_commands(FORMATS / "v3/corpus")
+    assert (
+        commands.invocations[commands.programs["firmware"].invocation].argv[-1]
+        == "firmware"
+    )
 
 
 def test_policy_v2():

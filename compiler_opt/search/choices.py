@@ -8,6 +8,7 @@ from collections.abc import Collection
 from compiler_opt.base.console import warn
 from compiler_opt.build.plan import Plan
 from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue, kind_of
+from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Linker
 from compiler_opt.toolchain.link_line import is_lld
@@ -109,6 +110,11 @@ class Choices:
             if self._permits(step) and self._is_for_target(step)
             if self._is_tested or _EXPERIMENTAL in self.scope.allowed
         }
+
+    def reaches(self, network: Policy) -> bool:
+        """Whether it acts on any target of the build."""
+        trained_on = network.architectures or ""
+        return any(triple.startswith(trained_on) for triple in self._triples)
 
     def _is_for_target(self, entry: Flag | Step) -> bool:
         return all(

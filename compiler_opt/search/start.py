@@ -99,7 +99,8 @@ class Starter:
         """
         recipe, gains = best.recipe, list[Built]()
         assert recipe.policy
-        names = [*recipe.code_networks] if recipe.network else []
+        choices, networks = self.choices(recipe), recipe.code_networks
+        names = [n for n in networks if recipe.network and choices.reaches(networks[n])]
         if recipe.network and best.plan.lto_programs and recipe.policy.layers:
             names += recipe.policy.others.keys() & {LINK_INLINING}
         self.budget.build_seconds = self.budget.batched_seconds = self.seconds_for(best)

@@ -86,7 +86,7 @@ def test_a_new_import_is_harm(tmp_path):
         void api(void) { if (level(0)) hook(); v = level(2); }"""
     steps = "clang-22 -Oz -fPIC -shared -fuse-ld=lld lib.c -o app"
     project = Project(tmp_path, steps, {"lib.c": source}).capture()
-    result = evaluate(project.corpus, tuned(tmp_path, "keep level"))
+    result = evaluate(project.corpus, tuned(tmp_path, "keep level"), status=3)
     assert "With the policy, app now also imports hook." in result["caveats"]
 
 
