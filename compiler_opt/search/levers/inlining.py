@@ -35,9 +35,10 @@ class InliningLever:
         state = self._state
         search, base = state.search, state.bare
         after = _BUILDS_TO_CONFIRM + bool(state.best.recipe.steps)
-        if not (
-            count := state.budget.batch_of(_TRIALS_A_ROUND, state.trial_cost, after)
-        ):
+        budget, cost = state.budget, state.trial_cost
+        count = budget.batch_of(_TRIALS_A_ROUND, cost, after)
+        # The end of the budget may still cover one trial, with no second confirmation.
+        if not (count := count or budget.batch_of(1, cost, after - 1)):
             return None
         experience, namer = Experience(search.experience), Namer(base)
         promising = set(map(parse_rule, search.promising))
