@@ -9,14 +9,13 @@ import functools
 import json
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from builds import COMPILER_OPT, Build, output_of
 from sizes import REAL_PROGRAMS
 
-from compiler_opt.base.command import available_cores, new_parser, path, run_command
+from compiler_opt.base.command import available_cores, new_parser, run_command
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.baseline import build_baseline
 from compiler_opt.build.builder import Builder
@@ -24,7 +23,6 @@ from compiler_opt.build.built import Failed
 from compiler_opt.build.comparison import Comparison
 from compiler_opt.build.workload import Workload
 from compiler_opt.recipe.folder import load_recipe
-from compiler_opt.recipe.storage import load_policy, policy_hash, save_policy
 from compiler_opt.toolchain.probe import choose_clang
 
 _SEEDS = (0, 1, 2)
@@ -42,8 +40,6 @@ _INGREDIENTS = {
     "exact_counts": ["get_observation_processing_layer_creator.fixed_buckets=None"],
     "rnd": ["train_eval.use_random_network_distillation=True"],
 }
-_REFERENCE = ["train_eval.reward='object'", "train_eval.patience=None"]
-_REFERENCE_COMPILES = 2000
 
 
 @functools.cache
@@ -63,22 +59,15 @@ def _with_c(names: Sequence[str]) -> list[str]:
 
 
 def _train(root: str, flags: Sequence[str], compiles: int, *bindings: str) -> None:
-    """Also keeps each policy that was the best so far, as ROOT/after/COMPILES."""
+    """Does nothing if the run has ended already."""
     summary = Path(root, "summary.json")
     if summary.exists() and json.loads(summary.read_text())["stop_reason"]:
         return
     argv = [*COMPILER_OPT, "train", *flags, f"--root_dir={root}"]
     for binding in (f"train_eval.max_compiles={compiles}", *bindings):
         argv.append(f"--gin_bindings={binding}")
-    kept = None
     with open(f"{root}.log", "a") as log:
-        trainer = subprocess.Popen(argv, stdout=log, stderr=log)
-        while trainer.poll() is None:
-            time.sleep(0.5)
-            now = json.loads(summary.read_text()) if summary.exists() else {}
-            if now and now["policy_hash"] != kept:
-                kept = policy_hash(policy := load_policy(root))
-                save_policy(policy, Path(root, "after", str(now["compiles"])))
+        trainer = subprocess.run(argv, stdout=log, stderr=log)
     if trainer.returncode:
         raise UserError(f"Training failed. See {root}.log")
 
@@ -164,42 +153,17 @@ def _ingredients(flags: argparse.Namespace) -> None:
             _show_seeds(name, program, roots)
 
 
-def _curves(flags: argparse.Namespace) -> None:
-    import matplotlib.pyplot as plt
-
-    if not flags.reference_gin:
-        raise UserError("Name MLGO's ppo_nn_agent.gin with --reference_gin.")
-    corpus = _corpus_flags(["googletest"])
-    _train("curve-ours", corpus, 260, "train_eval.eval_every=1")
-    theirs = [*corpus, f"--gin_files={flags.reference_gin}"]
-    _train("curve-mlgo", theirs, _REFERENCE_COMPILES, *_REFERENCE)
-    plt.rcParams["svg.fonttype"] = "none"
-    figure, axes = plt.subplots(figsize=(6.4, 3.4), layout="constrained")
-    for root, label in (("curve-ours", "our default"), ("curve-mlgo", "MLGO's values")):
-        counts = sorted(int(p.name) for p in Path(root, "after").iterdir())
-        savings = _savings("googletest", [f"{root}/after/{n}" for n in counts])
-        print(label, [(n, round(s, 2)) for n, s in zip(counts, savings, strict=True)])
-        last = json.loads(Path(root, "summary.json").read_text())["compiles"]
-        axes.step([*counts, last], [*savings, savings[-1]], where="post", label=label)
-    axes.set(xscale="log", xlabel="compiles", ylabel="googletest, linked: % saved")
-    axes.grid(alpha=0.3, which="both")
-    axes.legend()
-    figure.savefig("curves.svg", metadata={"Date": None})
-
-
 _EXPERIMENTS = {
     "own": _own,
     "unseen": _unseen,
     "builtin": _builtin,
     "ingredients": _ingredients,
-    "curves": _curves,
 }
 
 
 def main() -> int:
     parser = new_parser(None, __doc__)
     parser.add_argument("experiment", choices=_EXPERIMENTS)
-    parser.add_argument("--reference_gin", type=path, help="MLGO's file, for curves")
     return run_command(parser, None, lambda f: _EXPERIMENTS[f.experiment](f))
 
 

@@ -46,10 +46,10 @@ _BAD_CODE = re.compile(r"Bad machine code: .*\n(?:- .*\n)+")
 # register that only a function's own epilogue would overwrite. Such programs still run.
 _HARMLESS = re.compile(
     r"undefined physical register(?s:.*)"
-    r"((ORRXrs|STRXpre|t2STR_PRE) .*\$lr|@OUTLINED_FUNCTION)"
+    r"((ORRXrs|STRXpre|t2STR_PRE|tMOVr) .*\$lr|@OUTLINED_FUNCTION)"
     r"|Illegal physical register(?s:.*)OUTLINED_FUNCTION(?s:.*)tTAILJMPr"
 )
-# LLVM 19 marks its own call of outlined code on RISC-V as a barrier, though it returns.
+# On RISC-V, stock LLVM marks its call of outlined code as a barrier, though it returns.
 _FALSE_BARRIER = "unconditional fall-through but ends with a barrier"
 _BUILD_SECONDS, _RUN_SECONDS = 120, 10
 
@@ -118,7 +118,7 @@ class _Case:
         except ToolError:
             if not (faults := _BAD_CODE.findall("".join(self._printed))):
                 raise
-            if self._tools.clang.major == 19 and "riscv" in self._tools.target.triple:
+            if "riscv" in self._tools.target.triple:
                 faults = [fault for fault in faults if _FALSE_BARRIER not in fault]
             if fault := next((f for f in faults if not _HARMLESS.search(f)), None):
                 raise ToolError(" ".join(fault.split())) from None
