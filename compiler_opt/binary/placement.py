@@ -18,6 +18,7 @@ _USUAL_SECTION = re.compile(
 _STUB = re.compile(r"__\w+?Thunk_(.+)|__(.+)_(?:veneer|from_thumb|from_arm)")
 # The compiler numbers these anew in every build.
 _MADE_UP = re.compile(r"OUTLINED_FUNCTION_|compiler_opt\.outlined|\.L")
+_ABSOLUTE = 0xFFF1
 _USUAL_PLACE = "its usual section"
 
 
@@ -55,6 +56,13 @@ class Placement:
             for name, section in zip(names, elf.sections, strict=True)
         ]
         self.symbols = collections.defaultdict[str, list[Placed]](list)
+        # If LTO drops a function, and the code generator then makes a call of it, lld
+        # may say nothing and give it this value.
+        self.at_address_zero = {
+            os.fsdecode(elf.symbol_name(symbol))
+            for symbol in elf.symbols
+            if symbol.section == _ABSOLUTE and not (symbol.value or symbol.type)
+        }
         code = collections.Counter[str]()
         for symbol in elf.symbols:
             if not (symbol.size and 0 < symbol.section < len(places)):

@@ -111,6 +111,8 @@ def _interface_changes(own: _Image, new: Interface, may_hide: bool) -> Iterator[
 
 
 def _moves(own: _Image, new: _Image) -> Iterator[Harm]:
+    for name in sorted(new.placement.at_address_zero - own.placement.at_address_zero):
+        yield Harm(f"needs {name}, which its link has left at address 0")
     for name, copies in new.placement.symbols.items():
         before = own.placement.places_of(name)
         if before and (moved := [c for c in copies if c.place not in before]):

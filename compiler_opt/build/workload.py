@@ -12,7 +12,7 @@ import gin
 
 from compiler_opt.base.command import available_cores
 from compiler_opt.base.console import note, warn
-from compiler_opt.base.errors import UserError
+from compiler_opt.base.errors import UserError, counted
 from compiler_opt.build.cache import ResultCache
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.compiler import Compiler
@@ -110,7 +110,7 @@ class Workload:
             corpus = select([load_corpus(examples, edits, True)], self.programs)
         clang = capabilities.clang
         source = corpus if self.data_paths else "the examples"
-        note(f"Corpus: {len(corpus.modules)} modules in {source}")
+        note(f"Corpus: {counted(len(corpus.modules), 'module')} in {source}")
         plugin = self._plugin(clang)
         note(f"Compiler: {clang}, through the {'plugin' if plugin else 'channel'}")
         if corpus.llvm_major not in (None, clang.major):

@@ -97,7 +97,7 @@ class Measurement:
     def verdict(self) -> str:
         what = "estimated linked size" if self.is_estimate else "linked size"
         if not self.is_faithful:
-            return "No saving can be given, since these relinks differ from your build."
+            return "No saving can be given, since our links differ from your build's."
         advice = " It does NOT fit." * (not self.fits)
         if not self.policy:
             return f"The {what} is {self.total.after:,} bytes.{advice}"

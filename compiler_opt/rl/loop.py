@@ -288,7 +288,7 @@ class _Run:
         collector.compiles += expected
         if not self.stop_reason():
             self._begin_rounds()
-            note("Round 1 has begun. Evaluating the start too...")
+            note("Round 1 has begun. Measuring the first policy meanwhile...")
         self._evaluations = self._new_evaluations(branch)
         started = time.monotonic()
         self._evaluations.evaluate_the_best(branch)

@@ -93,5 +93,5 @@ def _warm_start(settings: Settings) -> tuple[Policy | ForeignModel | None, Polic
     rest = recipe.policy.without(problem)
     if rest.networks:
         fate = "left out" if is_portable else "kept as they are"
-        note(f"Of the warm start, these are {fate}: {', '.join(rest.networks)}.")
+        note(f"The warm start's other networks are {fate}: {', '.join(rest.networks)}.")
     return recipe.policy.networks.get(problem), NO_NETWORKS if is_portable else rest

@@ -86,7 +86,7 @@ class Engine:
             raise UserError(
                 f"The start takes {needed} compiles or more. Raise --max_compiles."
             )
-        note(f"Building {len(modules)} modules as they are...")
+        note("Building your programs as they are, to compare with...")
         baseline = build_baseline(builder)
         for caveat in baseline.caveats:
             warn(caveat)
@@ -235,7 +235,9 @@ class Engine:
         if isinstance(built, Failed):
             raise UserError(f"The result does not build from its files: {built}")
         if built.size != self.state.best.size:
-            warn("the result's own files give another size than the search saw.")
+            warn(
+                "a build from the result's files has another size than the search saw."
+            )
             self.state.best = dataclasses.replace(built, recipe=self.state.best.recipe)
             self._save()
 

@@ -73,7 +73,7 @@ class Starter:
         builds = self._build([*earlier, *fresh], founded)
         untuned, kept = builds[len(earlier) + as_given], builds[: len(earlier)]
         if not any(b and b.size.flash <= founded.size.flash for b in builds):
-            note("The policy alone does not help here, so LLVM's heuristic is tried.")
+            note("The policy alone does not help here, so LLVM's inliner is tried.")
             builds += self._build([heuristic], founded)
         if not any(builds):
             raise UserError(
@@ -148,7 +148,7 @@ class Starter:
         builds = self.builder.build_all(recipes, base, record=True, cached=True)
         for built in builds:
             if isinstance(built, Failed):
-                note(f"One start is rejected, since {built}")
+                note(f"One starting point is rejected, since {built}")
         return [built if isinstance(built, Built) else None for built in builds]
 
 

@@ -18,9 +18,9 @@ def show_verdict(
     search, saving = engine.search, engine.search.saving
     what = "estimated linked size" if search.is_estimate else "linked size"
     if engine.promise.doubt and not search.is_estimate:
-        what += " in our relinks"
+        what += " in our copy of your link"
     if not engine.is_faithful:
-        show("No saving can be given, since these relinks differ from your build.")
+        show("No saving can be given, since our links differ from your build's.")
     else:
         show(f"The {what} is {saving.versus(selection.baseline_name)}.")
     untuned = search.untuned_flash_bytes
@@ -28,7 +28,7 @@ def show_verdict(
     show(f"  policy alone: {f'{untuned:11,} bytes' if untuned else 'does not build'}")
     show(f"  now:          {saving.after:11,} bytes")
     if engine.is_faithful and saving.saved_bytes:
-        show("Saved by each lever:")
+        show("Saved by each kind of change:")
         for name, saved in search.shares.items():
             show(f"  {name:19}{_amount(saved, saving.before)}")
     _show_withheld(engine)

@@ -74,8 +74,8 @@ def _run(flags: argparse.Namespace) -> None:
     )
     if INLINING in networks:
         note(
-            f"The model cannot see frames: add -finline-max-stacksize={STACK_BYTES} to "
-            "keep large ones out of their callers."
+            "The model cannot see stack frames: add "
+            f"-finline-max-stacksize={STACK_BYTES} to keep them from growing."
         )
     # Without a path, LLVM's build makes a mock model with its own Python.
     paths = {

@@ -48,6 +48,11 @@ HARMS = {
         ERASE.replace("void", "__attribute__((noinline)) void"),
     ),
     "no longer calls erase in .ramcode": ("lto", CALLS_ERASE, ERASE),
+    "needs __aeabi_memclr4, which its link has left at address 0": (
+        "lto",
+        "void *volatile p; int main() { int table[99] = {}; p = table; }",
+        "void __aeabi_memclr4(volatile char *p, unsigned n) { while (n) p[--n] = 0; }",
+    ),
     "moves table from RAM to flash": (
         "lto",
         PORT + "int table[4] = {3, 1, 4, 7}; int main() { return table[PORT]; }",

@@ -42,7 +42,7 @@ def test_nothing_is_promised_where_the_rebuild_differs_or_may_not_run(tmp_path):
     with (tmp_path / "crowded.c").open("a") as source:
         source.write("int added(int x) { return next(x) * 77; }")
     done = shrink(project)
-    assert PROMISED not in done.stdout and "in our relinks" in done.stdout
+    assert PROMISED not in done.stdout and "in our copy of your link" in done.stdout
     assert "a rebuild by your own commands has" in done.stderr
 
     commands = project.corpus / "commands.json"

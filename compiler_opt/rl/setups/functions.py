@@ -108,10 +108,10 @@ def _cut_shards(
             "Leave out --route=channel, or see what `compiler-opt doctor` asks for."
         )
     if len(selection.modules) > LARGE_CORPUS:
-        note(f"The functions of {_MODULES_IF_LARGE} modules stand for them all.")
+        note(f"The corpus is large, so only {_MODULES_IF_LARGE} modules are used.")
         sample = shuffled(selection.modules)[:_MODULES_IF_LARGE]
         selection = selection.as_estimate({module.name for module in sample})
-    note("Optimising the programs once, to cut their code into shards...")
+    note("Optimising the programs once, and cutting them into small shards...")
     cutter = Builder(selection, collector)
     plain = build_baseline(cutter).built
     built = cutter.build(Recipe(fixed), plain, shards=True, cached=True)

@@ -67,7 +67,7 @@ class StackCheck:
             problem = f"the code of {name} cannot be read, since {error}"
         if self._growth is not None:
             raise UserError(f"--max_stack_growth cannot be kept to: {problem}.")
-        warn(f"{problem}. So only single frames are limited, and not whole chains.")
+        warn(f"{problem}. So the stack is limited only function by function.")
         return None
 
     def _ceilings_of(self, use: StackUse) -> Iterator[tuple[str, _Ceiling]]:

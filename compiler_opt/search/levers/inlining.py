@@ -88,7 +88,7 @@ class InliningLever:
             results = results_of(base, build, trial, namer)
         else:
             if not self._has_shown_failure:
-                note(f"A trial is rejected, as any like it will be, since {build}")
+                note(f"Some inlining moves are rejected, since with them {build}")
             self._has_shown_failure = True
             # The better half gets another chance, among other moves.
             trial = trial[len(trial) // 2 :]

@@ -9,4 +9,6 @@ make -j"$JOBS"
 $CC $SIZE_FLAGS -I targ-include -I source/newlib/libc/include -c "$RECIPES/firmware.c"
 # Debian has no compiler-rt for bare-metal Arm, so soft floating point is libgcc's.
 libgcc=$(ls "$PACKAGES"/usr/lib/gcc/arm-none-eabi/*/thumb/v7-m/nofp/libgcc.a)
-$CC $SIZE_FLAGS $LINK_FLAGS -nostdlib -Wl,-e,reset firmware.o libc.a libm.a "$libgcc" -o firmware
+# LTO drops these two before the code generator calls them, and lld does not complain.
+kept=-Wl,-u,__aeabi_memclr4,-u,__aeabi_memcpy
+$CC $SIZE_FLAGS $LINK_FLAGS -nostdlib -Wl,-e,reset $kept firmware.o libc.a libm.a "$libgcc" -o firmware
