@@ -56,8 +56,8 @@ class Placement:
             for name, section in zip(names, elf.sections, strict=True)
         ]
         self.symbols = collections.defaultdict[str, list[Placed]](list)
-        # If LTO drops a function, and the code generator then makes a call of it, lld
-        # may say nothing and give it this value.
+        # The code generator may call a function that is still bitcode in an archive. It
+        # is then too late to compile that, and lld silently gives it this value.
         self.at_address_zero = {
             os.fsdecode(elf.symbol_name(symbol))
             for symbol in elf.symbols

@@ -48,11 +48,6 @@ HARMS = {
         ERASE.replace("void", "__attribute__((noinline)) void"),
     ),
     "no longer calls erase in .ramcode": ("lto", CALLS_ERASE, ERASE),
-    "needs __aeabi_memclr4, which its link has left at address 0": (
-        "lto",
-        "void *volatile p; int main() { int table[99] = {}; p = table; }",
-        "void __aeabi_memclr4(volatile char *p, unsigned n) { while (n) p[--n] = 0; }",
-    ),
     "moves table from RAM to flash": (
         "lto",
         PORT + "int table[4] = {3, 1, 4, 7}; int main() { return table[PORT]; }",
@@ -74,6 +69,20 @@ def test_evaluate_says_what_differs(tmp_path, harm):
     project = board(tmp_path, *sources).capture()
     result = evaluate(project.corpus, tuned(tmp_path, f"flag {flag}"), status=3)
     assert result["is_harmed"] and any(harm in line for line in result["caveats"])
+
+
+def test_a_call_that_lto_sends_to_address_zero_is_found(tmp_path):
+    """lld takes the archive's member only after LTO, when it is too late to compile."""
+    sources = {
+        "main.c": "void *volatile p; int main() { int table[99] = {}; p = table; }",
+        "clear.c": "void __aeabi_memclr4(volatile char *p, int n) { p[n - 1] = 0; }",
+    }
+    clang = "clang-22 --target=thumbv7m-none-eabi -Oz"
+    steps = f"""{clang} -c main.c clear.c; llvm-ar-22 rc libc.a clear.o
+        {clang} -nostdlib -fuse-ld=lld -Wl,-e,main main.o libc.a -o app"""
+    project = Project(tmp_path, steps, sources).capture()
+    result = evaluate(project.corpus, tuned(tmp_path, "flag lto"), status=3)
+    assert any("needs __aeabi_memclr4, which" in line for line in result["caveats"])
 
 
 def test_a_search_keeps_no_such_result_even_if_it_had_it(tmp_path):
