@@ -74,7 +74,7 @@ def test_evaluate_says_what_differs(tmp_path, harm):
 def test_a_call_that_lto_sends_to_address_zero_is_found(tmp_path):
     """lld takes the archive's member only after LTO, when it is too late to compile."""
     sources = {
-        "main.c": "void *volatile p; int main() { int table[99] = {}; p = table; }",
+        "main.c": "void (*volatile use)(int *); int main() { int t[99] = {}; use(t); }",
         "clear.c": "void __aeabi_memclr4(volatile char *p, int n) { p[n - 1] = 0; }",
     }
     clang = "clang-22 --target=thumbv7m-none-eabi -Oz"
@@ -126,3 +126,10 @@ def test_on_an_untested_target_flags_and_steps_need_leave(tmp_path):
 def test_awkward_programs_are_not_harmed():
     done = run(sys.executable, ROOT / "tools/fuzzing/awkward.py", "--count=20")
     assert "In all: {'same': 20}" in done.stdout
+
+
+def test_inlining_before_a_link_does_not_change_what_it_inlines_into_ram():
+    """In this program, a function in flash would be left with one caller, in RAM."""
+    case = ["--first_seed=2269", "--count=1", "--clang=clang-22", "--target=rv32"]
+    done = run(sys.executable, ROOT / "tools/fuzzing/awkward.py", *case)
+    assert "In all: {'same': 1}" in done.stdout

@@ -70,6 +70,10 @@ struct InliningLimits {
     if (When == Stage::BeforeLink && Stock && Stock->defines(Callee) &&
         isOfferedIfKept(Callee))
       return false;
+    // The link learns what the stock build does with such calls from this
+    // bitcode, so it must be as the stock build has it.
+    if (When == Stage::BeforeLink && Stock && Stock->callsAcrossSections())
+      return Heuristic();
     if (isInterruptHandler(Caller) || !areHardenedAlike(Caller, Callee) ||
         isFromLibrary(Callee) || foldsToConstant(Call) ||
         dependsOnInlining(Callee))

@@ -28,6 +28,8 @@ public:
            Found->second.contains(Call.getCalledFunction()->getName());
   }
 
+  bool callsAcrossSections() const { return !Called.empty(); }
+
 private:
   llvm::StringSet<> Defined;
   /// By the caller's section.
