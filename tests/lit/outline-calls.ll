@@ -23,6 +23,17 @@ define i32 @ccc() minsize optsize nounwind {
   ret i32 3
 }
 
+; A tail call cannot go through a register that the callee must preserve.
+; ASM-LABEL: indirect:
+; ASM: callq *%rbx
+define void @indirect(ptr %f) minsize optsize nounwind {
+  call void %f(i32 5000, i32 6000, i32 7000, i32 8000)
+  call void %f(i32 5000, i32 6000, i32 7000, i32 8000)
+  call void %f(i32 5000, i32 6000, i32 7000, i32 8000)
+  store volatile ptr %f, ptr %f
+  ret void
+}
+
 ; ASM-LABEL: placed:
 ; ASM: $1000
 ; ASM: callq put

@@ -53,8 +53,11 @@ public:
     if (I.isCall() ? jumpFor(I).empty() : I.hasUnmodeledSideEffects())
       return false;
     return all_of(I.operands(), [&](const MachineOperand &Operand) {
+      if (Operand.isReg() && I.isCall())
+        return Operand.isImplicit() || !Operand.getReg() ||
+               mayJumpThrough(Operand.getReg());
       if (Operand.isReg())
-        return (I.isCall() && Operand.isImplicit()) || !Operand.getReg() ||
+        return !Operand.getReg() ||
                !Registers.regsOverlap(Operand.getReg(), StackPointer);
       if (!Operand.isGlobal())
         return Operand.isImm() || Operand.isRegMask() ||
@@ -157,6 +160,13 @@ private:
   /// The low bits of the target's flags give the form of the encoding.
   static bool isPseudo(const llvm::MachineInstr &I) {
     return I.isPseudo() || !(I.getDesc().TSFlags & 127);
+  }
+
+  /// A call that ends a piece becomes a tail call, which takes only these.
+  bool mayJumpThrough(llvm::Register Number) const {
+    return llvm::is_contained<llvm::StringRef>(
+        {"RAX", "RCX", "RDX", "RSI", "RDI", "R8", "R9", "R11", "RIP"},
+        llvm::StringRef(Registers.getName(Number)));
   }
 
   llvm::StringRef jumpFor(const llvm::MachineInstr &Call) const {
