@@ -138,6 +138,10 @@ class _Case:
         flags = self.levers.flags_for(self._tools.plugin, self._folder, build)
         self._build_verified("ours", flags)
         if (ours := self.output_of("ours"))[0] != checksum:
+            # LLVM's own -Oz is sometimes the one that is wrong.
+            self.build("unoptimised", ["-O0"])
+            checksum = self.output_of("unoptimised")[0]
+        if ours[0] != checksum:
             yield f"it prints {ours[0]}, and not {checksum}"
         if self._tools.target.is_wasm:
             return
