@@ -23,6 +23,8 @@ _DROPPED = re.compile(
     + _JOINED_OUTPUT.pattern,
     re.DOTALL,
 )
+# What follows is LLVM's, and may look like one of the linker's, as -outliner-x does.
+_LLVM_OPTION = ("-mllvm", "--mllvm")
 # For GNU's linkers it only strips. lld also exports less.
 _RETAINED_SYMBOLS = re.compile(r"--?retain-symbols-file(=.*)?", re.DOTALL)
 _POLICY = re.compile(r"--?load(-pass-plugin)?=.*/policy-\w+-llvm\d+\.so", re.DOTALL)
@@ -62,7 +64,7 @@ def link_output(arguments: Sequence[str]) -> str | None:
     for before, arg in zip(["", *arguments], arguments, strict=False):
         if before in ("-o", "--output"):
             output = arg
-        elif joined := _JOINED_OUTPUT.fullmatch(arg):
+        elif before not in _LLVM_OPTION and (joined := _JOINED_OUTPUT.fullmatch(arg)):
             output = joined[1]
     # The thin link of distributed ThinLTO writes only indexes.
     asks = {"--version", "--help"} & set(arguments) or any(
@@ -78,13 +80,15 @@ def for_relink(
     kept: list[str] = []
     args = iter(arguments)
     for arg in args:
+        if arg in _LLVM_OPTION:
+            option = next(args, "")
+            is_ours = _POLICY_CACHE_KEY.fullmatch(option) or _POLICY.fullmatch(option)
+            kept += [arg, option] if keeps_policy or not is_ours else []
         # GCC's driver always passes its LTO plugin, which cannot be moved.
-        if _DROPPED_WITH_VALUE.fullmatch(arg) or arg in ("-plugin", "--plugin"):
+        elif _DROPPED_WITH_VALUE.fullmatch(arg) or arg in ("-plugin", "--plugin"):
             next(args, None)
-        elif not keeps_policy and (
-            _POLICY_CACHE_KEY.fullmatch(arg) or _POLICY.fullmatch(arg)
-        ):
-            del kept[len(kept) - (kept[-1:] == ["-mllvm"]) :]
+        elif _POLICY.fullmatch(arg):
+            kept += [arg] * keeps_policy
         elif (retained := _RETAINED_SYMBOLS.fullmatch(arg)) and not is_lld(linker):
             if not retained[1]:
                 next(args, None)
