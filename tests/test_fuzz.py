@@ -55,7 +55,7 @@ def damaged(content, changes):
 def resume_tuning(root):
     folder = TuningFolder(root / "tuned_v1")
     subject = json.loads((DATA / "formats/tuned_v1/search.json").read_text())["subject"]
-    if search := folder.search_to_resume(subject, "", folder.old_tuning()):
+    if search := folder.search_to_resume(lambda _: subject, "", folder.old_tuning()):
         folder.tried(search)
 
 

@@ -132,7 +132,7 @@ def test_a_build_is_taken_as_it_comes(tmp_path, always):
         "two {é}/util.c",
     ]
     for line in (
-        "Captured 4 source files",
+        "Captured 3 source files",
         "Recorded 1 link ",
         "trials",
         "not compiled by clang (main.c)",

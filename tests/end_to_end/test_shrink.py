@@ -22,11 +22,14 @@ from tests.support import (
 SOURCES = {
     "main.c": """#include <stdio.h>
         int start(void); int fast(int); extern volatile int port;
-        /* A step that compares is smaller than this jump table. */
+        #ifdef TABLE /* A step that compares is smaller than this jump table. */
         __attribute__((noinline)) void say(int n) {
           switch (n) { case 0: port = 1; case 1: port = 5; case 2: port = 2;
             case 3: port = 3; }
         }
+        #else
+        #define say(n)
+        #endif
         int main(void) { port = 3; say(port); printf("%d\\n", fast(start())); }""",
     "fast.c": """int unused(int x) { return x * x / 7; }
         int fast(int x) { int sum = 0; for (int i = 0; i < (x & 63); ++i) sum ^= i * x;
@@ -83,7 +86,7 @@ def rebuilt(project, search, version=22):
 def test_one_command_gives_flags_that_give_the_promised_size(
     tmp_path, flags, link, version
 ):
-    project = hosted(tmp_path, flags, link, version=version)
+    project = hosted(tmp_path, f"{flags} -DTABLE", link, version=version)
     done, search = shrink(
         project, compiles=300 if "thin" in flags or not flags else 120
     )
@@ -155,7 +158,7 @@ def test_what_fails_the_check_is_named_and_dropped(tmp_path):
 
 @pytest.mark.parametrize("fault", ["kill -SEGV $$", "exec sleep 99"])
 def test_a_step_that_kills_the_compiler_costs_one_trial(tmp_path, fault):
-    project = hosted(tmp_path, "-flto")
+    project = hosted(tmp_path, "-flto -DTABLE")
     # The compiler dies at the fourth copy of the first trial that has `layout` steps.
     body = f"""case "$*" in *stack-size-section*) grep -qa layout: job.model &&
           mkdir {tmp_path}/once 2>/dev/null &&

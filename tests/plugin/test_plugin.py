@@ -17,10 +17,11 @@ from tests.support import VERSIONS, random_policy, shipped_inliner
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_the_plugin_and_the_channel_make_the_same_episode(corpora, version):
+def test_the_plugin_and_the_channel_make_the_same_decisions(corpora, version):
     selection, plugin = Workload([corpora(version)], route="plugin").open()
     channel = dataclasses.replace(plugin, plugin=None)
-    module = max(selection.modules, key=lambda module: module.bitcode_bytes)
+    # It has no template of its own, whose copy only the plugin would keep.
+    (module,) = (m for m in selection.modules if "stock" in m.name)
     fancy = random_policy(
         channel.features, 1, "tanh", with_sqrt=True, with_z_score=True
     )

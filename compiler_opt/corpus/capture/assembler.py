@@ -162,7 +162,7 @@ class Assembler:
         }
         return Captured(
             modules,
-            len(self._compiles),
+            len({record["source"] for record in self._compiles}),
             programs,
             levels,
             [r["name"] for r in unlinked],
