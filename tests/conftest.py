@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import sys
 
@@ -75,3 +76,22 @@ def always(tmp_path_factory):
 def expected_output(tmp_path_factory):
     program = support.make_project(tmp_path_factory.mktemp("plain") / "build", flags=[])
     return support.run(program).stdout
+
+
+@pytest.fixture
+def browser(tmp_path):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    flags = """headless disable-gpu disable-quic no-first-run disable-sync
+        disable-background-networking disable-component-update""".split()
+    for flag in [
+        *flags,
+        f"user-data-dir={tmp_path}/profile",
+        *["no-sandbox"] * (not os.geteuid()),
+    ]:
+        options.add_argument(f"--{flag}")
+    service = webdriver.ChromeService(shutil.which("chromedriver"))
+    with webdriver.Chrome(options, service) as started:
+        yield started

@@ -3,208 +3,205 @@
 Unlike -fstack-usage, that covers libraries, assembly and what the outliner adds.
 """
 
-import bisect
 import collections
-import dataclasses
 import functools
-import heapq
-import os
+import gc
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
 
+from compiler_opt.binary.code.constants import Constants
+from compiler_opt.binary.code.instruction import SP, State
+from compiler_opt.binary.code.program import Body, Function, Program
+from compiler_opt.binary.code.quick_walk import NotEnough, QuickWalk
+from compiler_opt.binary.code.routine import Doubt, Reason, Routine
+from compiler_opt.binary.code.values import AtEntry, Stack
+from compiler_opt.binary.code.walk import Exit, Walk
 from compiler_opt.binary.elf import ElfFile, is_elf
-from compiler_opt.binary.image import is_hosted, lasting_name
-from compiler_opt.binary.instructions import INSTRUCTION_SETS, Does, Instruction
-from compiler_opt.toolchain.clang import Clang
-from compiler_opt.toolchain.process import ToolError, run
+from compiler_opt.binary.memory_map import is_hosted
+from compiler_opt.binary.recorded_frames import recorded_frames
+from compiler_opt.binary.stack_hints import StackHints
+from compiler_opt.toolchain.process import ToolError
 
-_INDIRECT = "indirect calls"
-_UNKNOWN, _OUTSIDE = "alloca or assembly", "calls of shared or unnamed code"
-_ENDINGS = (Does.JUMPS, Does.SWITCHES, Does.RETURNS)
-_LONGEST_UNSIZED = 4096
-_LABEL = re.compile(r"^([0-9a-f]+) <.*>:$", re.MULTILINE)
-# Addresses, comments, the width of an encoding, padding and literals.
-_PLACEMENT = re.compile(
-    r"^.*\t(nop|int3|trap|\.[a-z]+\t).*\n|^ *[0-9a-f]+:|<.*|\s+[#@/]+ .*"
-    r"|-?0x[0-9a-f]+(?= <|\(%rip)|(?<=\[pc), #.*|(?<=mov[wt]\t).*|\.w\b",
-    re.MULTILINE,
-)
+_OUTLINED = re.compile(r"OUTLINED_FUNCTION_|compiler_opt\.outlined")
+_LONGEST_HELPER = 48  # Instructions.
+# Functions that are walked within each other, before Python's own stack runs out.
+_MOST_OPEN = 12
+_RETURN_ADDRESS = AtEntry("the return address")
 
 
-@dataclasses.dataclass
-class Routine:
-    name: str
-    frame: int = 0
-    # By each callee's address: the bytes of stack that are in use when it starts.
-    calls: dict[int, int] = dataclasses.field(default_factory=dict)
-    # What may make it need more.
-    doubts: set[str] = dataclasses.field(default_factory=set)
-
-
-class _Symbol(NamedTuple):
-    start: int
-    name: str
-    size: int
+class _TooDeep(Exception):
+    pass
 
 
 class CallGraph:
-    def __init__(self, program: Path, clang: Clang) -> None:
-        """Raises ToolError, with the reason, where the code cannot be read."""
-        data = program.read_bytes()
-        if not is_elf(data) or (elf := ElfFile(data)).machine not in INSTRUCTION_SETS:
-            raise ToolError("we follow calls only on x86-64, Arm, AArch64 and RISC-V")
-        self._elf = elf
-        if not (objdump := clang.tool("llvm-objdump")):
-            raise ToolError(f"llvm-objdump is missing (install llvm-{clang.major})")
-        self.isa, self.is_hosted = INSTRUCTION_SETS[elf.machine], is_hosted(elf)
-        self.entry = elf.code_address(elf.entry)
-        self._symbols = sorted(
-            _Symbol(
-                elf.code_address(s.value),
-                lasting_name(os.fsdecode(elf.symbol_name(s))),
-                s.size,
-            )
-            for s in elf.symbols
-            if s.is_function and s.section
-        )
-        self.places = collections.defaultdict[str, list[int]](list)
-        for symbol in self._symbols:
-            self.places[symbol.name].append(symbol.start)
-        self._listing = run([objdump, "-d", "--no-show-raw-insn", str(program)], 3600)
+    def __init__(
+        self,
+        program: bytes,
+        hints: StackHints | None = None,
+        compiled_frames: Mapping[str, int] | None = None,
+        *,
+        wants_mentions: bool = False,
+    ) -> None:
+        """Raises ToolError, with the reason, where the code cannot be read.
+
+        `compiled_frames` are those of -fstack-usage, to check ours against.
+        """
+        if not is_elf(program):
+            raise ToolError("we follow calls only in ELF files")
+        self.program = Program(elf := ElfFile(program))
+        self.constants, self.isa = Constants(self.program), self.program.isa
+        self.is_hosted, self.wants_mentions = is_hosted(elf), wants_mentions
+        self.hints, self._compiled_frames = hints or StackHints(), compiled_frames or {}
+        self.entries = self.program.functions_at(elf.code_address(elf.entry))
+        self.handlers = [
+            function
+            for address in self.constants.vectors
+            for function in self.program.functions_at(address)
+        ]
+        self.named = collections.defaultdict[str, list[Function]](list)
+        for function in {*self.program.functions, *self.entries, *self.handlers}:
+            for name in function.names:
+                self.named[name].append(function)
+        for functions in self.named.values():
+            functions.sort(key=lambda function: (function.start, function.section))
+        self._routines: dict[Function, Routine] = {}
+        self._bodies: dict[Function, Body] = {}
+        # Those that wait for a callee's routine, outermost first.
+        self._open: dict[Function, None] = {}
+        self._most_open = _MOST_OPEN
 
     @functools.cached_property
-    def routines(self) -> dict[int, Routine]:
-        """By address. A call into the middle of a function starts one too."""
-        code = list(self._with_known_callees(self.isa.parse(self._listing)))
-        called = {i.operand for i in code if i.does is Does.CALLS and i.operand}
-        owners = self._owners(called)
-        starts, addresses = list(owners), [each.address for each in code]
-        routines = {}
-        for start, following in zip(starts, [*starts[1:], 1 << 64], strict=False):
-            name, end = owners[start]
-            first, last = (
-                bisect.bisect_left(addresses, a) for a in (start, min(end, following))
-            )
-            body = code[first:last]
-            if following < end and not (body and body[-1].does in _ENDINGS):
-                body.append(Instruction(following, Does.JUMPS, following))
-            routines[start] = _walked(
-                name, body, range(start, min(end, following)), self.isa.call_bytes
-            )
-        for routine in routines.values():
-            calls, routine.calls = routine.calls, {}
-            for target, depth in calls.items():
-                start = starts[bisect.bisect(starts, target) - 1]
-                if start <= target < owners[start][1]:
-                    routine.calls[start] = max(depth, routine.calls.get(start, 0))
-                else:
-                    routine.doubts.add(_OUTSIDE)
-        return routines
+    def routines(self) -> dict[Function, Routine]:
+        """A call into the middle of a function starts one too."""
+        # The collector would look at millions of live objects again and again.
+        gc.disable()
+        try:
+            self._walk_all()
+        finally:
+            gc.enable()
+        return self._routines
 
-    def _with_known_callees(self, code: Iterable[Instruction]) -> Iterator[Instruction]:
-        """Resolves a call through a register that the same function has loaded."""
-        starts = sorted({symbol.start for symbol in self._symbols})
-        loads: dict[str, Instruction] = {}
-        for each in code:
-            if each.does is Does.COPIES:
-                unknown = each._replace(operand=None)
-                loads[each.register] = loads.get(f"r{each.operand}", unknown)
-                continue
-            if each.does is Does.LOADS:
-                loads[each.register] = each
-                continue
-            if (load := loads.get(each.register)) and load.operand:
-                owners = {bisect.bisect(starts, i.address) for i in (load, each)}
-                target = self._elf.code_address(self._elf.word_at(load.operand))
-                if (
-                    len(owners) == 1
-                    and starts[bisect.bisect(starts, target) - 1] == target
-                ):
-                    each = each._replace(operand=target)
-            if each.does is Does.CALLS:
-                loads.pop("r0", None)  # It now holds a result.
-            yield each
-
-    def _owners(self, called: Iterable[int]) -> dict[int, tuple[str, int]]:
-        """Each routine's name, and where its symbol ends."""
-        owners: dict[int, tuple[str, int]] = {}
-        for start, name, size in self._symbols:
-            first, end = owners.get(start, (name, start))
-            owners[start] = first, max(end, start + size)
-        starts = list(owners)
-        for start, following in zip(starts, [*starts[1:], 1 << 64], strict=False):
-            if owners[start][1] == start:  # Assembly often gives no size.
-                owners[start] = (
-                    owners[start][0],
-                    min(following, start + _LONGEST_UNSIZED),
-                )
-        for target in sorted(called) if starts else ():
-            start = starts[bisect.bisect(starts, target) - 1]
-            if start < target < owners[start][1]:
-                owners.setdefault(target, owners[start])
-        return dict(sorted(owners.items()))
+    def _walk_all(self) -> None:
+        for function in (*self.entries, *self.handlers, *self.program.functions):
+            self._open = {} if function in self._routines else {function: None}
+            while self._open:
+                innermost, _ = self._open.popitem()
+                self._most_open = len(self._open) + _MOST_OPEN
+                try:
+                    self.routine_of(innermost)
+                except _TooDeep:
+                    continue
+        self._bodies.clear()
 
     @functools.cached_property
     def frames(self) -> dict[str, int]:
         return {
-            name: max(self.routines[start].frame for start in starts)
-            for name, starts in self.places.items()
+            name: max(self.routines[function].frame for function in functions)
+            for name, functions in self.named.items()
         }
 
-    def instructions_of(self, names: Iterable[str]) -> dict[str, list[str]]:
-        """Each one's code, less all that changes when it or its callees move."""
-        texts = dict(_by_label(self._listing))
+    def routine_of(self, function: Function) -> Routine | None:
+        if function in self._routines or function in self._open:
+            return self._routines.get(function)
+        self._open[function] = None
+        if len(self._open) > self._most_open:
+            raise _TooDeep
+        routine = self._routines[function] = self._walked(function)
+        del self._open[function]
+        if not routine.is_piece:
+            self._bodies.pop(function, None)
+        return routine
+
+    def body_of(self, function: Function) -> Body:
+        if function not in self._bodies:
+            self._bodies[function] = self.program.body_of(function)
+        return self._bodies[function]
+
+    def hinted_callees(self, function: Function) -> Collection[Function] | None:
+        lists = [self.hints.calls[n] for n in function.names if n in self.hints.calls]
+        names = (name for each in lists for name in each)
+        return [f for n in names for f in self.named.get(n, ())] if lists else None
+
+    def _walked(self, function: Function) -> Routine:
+        walk, routine = self._quickly(function) or self._fully(function)
+        # Save routines, helpers for a switch and stubs depend on their callers.
+        is_helper = not routine.calls and walk.num_instructions <= _LONGEST_HELPER
+        is_odd = any(
+            d.reason in (Reason.MOVED, Reason.INDIRECT) for d in routine.doubts
+        )
+        routine.is_piece = bool(_OUTLINED.match(function.name)) or (
+            is_helper and is_odd
+        )
+        for name in self.hints.frames.keys() & function.names:
+            routine.frame, routine.is_piece = self.hints.frames[name], False
+            routine.calls = dict.fromkeys(
+                routine.calls, routine.frame + self.isa.call_bytes
+            )
+            routine.doubts = {d for d in routine.doubts if d.reason is not Reason.MOVED}
+            return routine
+        self._check_frame(function, routine)
+        if self.program.is_stripped:
+            routine.doubts = {Doubt(Reason.STRIPPED, "")}
+        return routine
+
+    def _quickly(self, function: Function) -> tuple[Walk, Routine] | None:
+        if self.wants_mentions:
+            return None
+        walk = QuickWalk(function, self)
+        try:
+            routine, exits = walk.run(dict(self._state_at_entry))
+        except NotEnough:
+            return None
+        routine.returns |= bool(exits)
+        is_sure = all(d.reason is Reason.OUTSIDE for d in routine.doubts)
+        return (
+            (walk, routine) if is_sure and not any(map(self._oddity, exits)) else None
+        )
+
+    def _fully(self, function: Function) -> tuple[Walk, Routine]:
+        walk, saved = Walk(function, self), {r: AtEntry(r) for r in self.isa.saved}
+        routine, exits = walk.run({**self._state_at_entry, **saved})
+        for each in exits:
+            routine.returns = True
+            routine.spoils |= {r for r in saved if each.state.get(r) != saved[r]}
+            if reason := self._oddity(each):
+                routine.doubts.add(Doubt(reason, function.name))
+        return walk, routine
+
+    def _oddity(self, leaving: Exit) -> Reason | None:
+        if leaving.target != _RETURN_ADDRESS:
+            return Reason.INDIRECT
+        return Reason.MOVED if leaving.state[SP].offset != self.isa.call_bytes else None
+
+    def _check_frame(self, function: Function, routine: Routine) -> None:
+        """If the compiler's own figure is larger, then we have missed something."""
+        recorded = self._recorded_frames.get((function.section, function.start), 0)
+        if len(self.named.get(function.name, ())) == 1:
+            recorded = max(recorded, self._compiled_frames.get(function.name, 0))
+        is_whole = not (routine.is_piece or ".cold" in function.name)
+        missed = recorded - routine.frame - self.isa.call_bytes - self.isa.red_zone
+        if is_whole and missed > 0:
+            routine.frame += missed
+            routine.calls = {callee: n + missed for callee, n in routine.calls.items()}
+            routine.doubts.add(Doubt(Reason.RECORDED, function.name))
+
+    @functools.cached_property
+    def _recorded_frames(self) -> dict[tuple[int, int], int]:
+        """The records go by address, so overlays and dropped code are left out."""
+        by_address = collections.defaultdict(list)
+        for function in self.program.functions:
+            by_address[function.start].append(function)
         return {
-            name: [
-                word
-                for start in self.places.get(name, ())
-                for word in _PLACEMENT.sub("", texts.get(start, "")).split()
-            ]
-            for name in names
+            (found[0].section, address): frame
+            for address, frame in recorded_frames(
+                self.program.elf, sorted(by_address)
+            ).items()
+            if address and len(found := by_address[address]) == 1
         }
 
-
-def _by_label(listing: str) -> Iterator[tuple[int, str]]:
-    parts = _LABEL.split(listing)
-    for address, text in zip(parts[1::2], parts[2::2], strict=True):
-        yield int(address, 16), text.partition("\n\n")[0] + "\n"
-
-
-def _walked(
-    name: str, body: Sequence[Instruction], own: range, call_bytes: int
-) -> Routine:
-    """Follows the stack pointer in the order of addresses."""
-    routine, depth, is_reached = Routine(name), 0, True
-    # The depths that branches bring to later addresses, nearest first.
-    ahead: list[tuple[int, int]] = []
-    # For code that only a table or an exception leads to: the depth after the prologue.
-    settled, has_called = 0, False
-    for address, does, operand, _ in body:
-        arriving = []
-        while ahead and ahead[0][0] <= address:
-            arriving.append(heapq.heappop(ahead)[1])
-        if not is_reached:
-            depth, is_reached = max(arriving, default=settled), True
-        if does in (Does.GROWS, Does.SHRINKS):
-            change = (operand or 0) * (1 if does is Does.GROWS else -1)
-            depth = max(depth + change, 0)
-            routine.frame = max(routine.frame, depth)
-        elif does is Does.UNKNOWN:
-            routine.doubts.add(_UNKNOWN)
-        elif does is not Does.RETURNS:
-            is_call = does is Does.CALLS
-            if not (is_call and has_called):  # Later calls may have pushed arguments.
-                settled, has_called = max(settled, depth), has_called or is_call
-            if operand is None:
-                # A jump from within a frame is a switch, since a tail call frees it.
-                if is_call or (does is not Does.SWITCHES and not depth):
-                    routine.doubts.add(_INDIRECT)
-            elif is_call or operand not in own:
-                used = depth + call_bytes * is_call
-                routine.calls[operand] = max(used, routine.calls.get(operand, 0))
-            elif operand > address:
-                heapq.heappush(ahead, (operand, depth))
-        is_reached = does not in _ENDINGS
-    return routine
+    @functools.cached_property
+    def _state_at_entry(self) -> State:
+        state: State = {SP: Stack(0), self.isa.link or Stack(0): _RETURN_ADDRESS}
+        if pointer := self.program.elf.value_of(b"__global_pointer$"):
+            state["gp"] = pointer
+        return state

@@ -26,9 +26,19 @@ class Cursor:
                 return value - (128 << shift if signed and byte & 64 else 0)
         raise ValueError("a number has no end")
 
+    def fixed(self, size: int, *, signed: bool = False) -> int:
+        """With its lowest byte first."""
+        return int.from_bytes(self.take(size), "little", signed=signed)
+
+    def string(self) -> bytes:
+        """Bytes that end with a zero."""
+        return self.take(self._data.index(0, self.offset) + 1 - self.offset)[:-1]
+
     def block(self) -> bytes:
         """Bytes that follow their count."""
-        count = self.number()
+        return self.take(self.number())
+
+    def take(self, count: int) -> bytes:
         self.offset += count
         if self.offset > len(self._data):
             raise IndexError("a block is cut short")

@@ -7,6 +7,7 @@ section headers alone, so the few tables that we need are unpacked here.
 import functools
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,10 +24,14 @@ _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
 _GRP_COMDAT, _STB_WEAK = 1, 2
 _STT_FUNC, STT_FILE, STT_TLS = 2, 4, 6
-SHF_TLS, _PT_LOAD = 0x400, 1
+SHF_TLS, _SHF_COMPRESSED, _PT_LOAD = 0x400, 0x800, 1
+SHN_ABS = 0xFFF1
+# The relocation that adds only the address at which the program is loaded.
+_RELATIVE = {EM_ARM: 23, EM_X86_64: 8, EM_AARCH64: 1027, EM_RISCV: 3}
+_MOST_UNPACKED = 2 << 30
 
 # What reading a cut or damaged file raises.
-DAMAGED = (struct.error, IndexError, ValueError)
+DAMAGED = (struct.error, zlib.error, IndexError, ValueError)
 
 
 class Section(NamedTuple):
@@ -51,8 +56,16 @@ class Section(NamedTuple):
     @property
     def is_data(self) -> bool:
         """Whether llvm-size counts it in the `data` column."""
-        is_stored = self.flags & SHF_ALLOC and self.type != SHT_NOBITS
-        return bool(is_stored) and not self.is_text
+        return self.is_stored and not self.is_text
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the program's image has its bytes."""
+        return bool(self.flags & SHF_ALLOC) and self.type != SHT_NOBITS
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
 
 
 class Symbol(NamedTuple):
@@ -93,6 +106,7 @@ class ElfFile:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.is_wide = data[4] == 2
+        self.word_size = 8 if self.is_wide else 4
         self.byte_order = "<" if data[5] == 1 else ">"
         (self.machine,) = struct.unpack_from(self.byte_order + "H", data, 18)
         layout = self._layout("32xI12xHH", "40xQ12xHH")
@@ -103,6 +117,20 @@ class ElfFile:
         end = table + (count or first.size) * header.size
         self.sections = list(map(Section._make, header.iter_unpack(data[table:end])))
         self._names = self.sections[first.link if names == _SHN_XINDEX else names]
+
+    def check(self) -> None:
+        """Raises one of DAMAGED unless its tables and their contents are there."""
+        if not self._layout("32xI", "40xQ").unpack_from(self._data)[0]:
+            raise ValueError("it lists no sections")
+        for section in self.sections:
+            name = os.fsdecode(self.section_name(section))
+            if (
+                section.type != SHT_NOBITS
+                and len(self.contents(section)) < section.size
+            ):
+                raise ValueError(f"{name} ends after the file does")
+        for symbol in self.symbols:
+            self.symbol_name(symbol)
 
     @staticmethod
     def is_shared(head: bytes) -> bool:
@@ -129,6 +157,20 @@ class ElfFile:
     def contents(self, section: Section) -> bytes:
         return self._data[section.offset : section.offset + section.size]
 
+    def unpacked(self, section: Section) -> bytes:
+        """Debug sections may be compressed. Raises ValueError unless by zlib."""
+        data = self.contents(section)
+        if not section.flags & _SHF_COMPRESSED:
+            return data
+        kind, size = (header := self._layout("II4x", "I4xQ8x")).unpack_from(data)
+        if kind != 1 or size > _MOST_UNPACKED:
+            raise ValueError("it is not compressed by zlib, or is over 2 GB")
+        return zlib.decompressobj().decompress(data[header.size :], max(size, 1))
+
+    def bytes_in(self, section: Section, address: int, size: int) -> bytes:
+        start = section.offset + address - section.address
+        return self._data[start : min(start + size, section.offset + section.size)]
+
     def words(self, section: Section) -> tuple[int, ...]:
         data = self.contents(section)
         return struct.unpack(f"{self.byte_order}{len(data) // 4}I", data)
@@ -139,6 +181,30 @@ class ElfFile:
 
     def section_name(self, section: Section) -> bytes:
         return self._string(self._names, section.name_offset)
+
+    def section_named(self, name: bytes) -> Section | None:
+        return next((s for s in self.sections if self.section_name(s) == name), None)
+
+    def value_of(self, name: bytes) -> int | None:
+        """Of a symbol that has no size."""
+        marks = (s for s in self.symbols if s.section and not s.size)
+        return next((s.value for s in marks if self.symbol_name(s) == name), None)
+
+    @functools.cached_property
+    def relocated_words(self) -> dict[int, int | None]:
+        """What a loader writes, by address. None comes from another file."""
+        words: dict[int, int | None] = {}
+        kind_mask = 0xFFFFFFFF if self.is_wide else 0xFF
+        for table in self.sections:
+            if table.type in (SHT_REL, SHT_RELA) and table.flags & SHF_ALLOC:
+                layouts = ("II", "QQ") if table.type == SHT_REL else ("III", "QQQ")
+                rows = self._layout(*layouts).iter_unpack(self.contents(table))
+                for address, info, *addend in rows:
+                    if info & kind_mask != _RELATIVE.get(self.machine):
+                        words[address] = None
+                    elif addend:
+                        words[address] = addend[0]
+        return words
 
     def _section_of_type(self, kind: int) -> Section | None:
         return next((s for s in self.sections if s.type == kind), None)
@@ -172,14 +238,6 @@ class ElfFile:
     def code_address(self, value: int) -> int:
         """On Arm, the lowest bit only says that the code is Thumb."""
         return value & ~1 if self.machine == EM_ARM else value
-
-    def word_at(self, address: int) -> int:
-        """A literal among the code, or 0."""
-        for section in self.sections:
-            if section.is_text and 0 <= address - section.address <= section.size - 4:
-                offset = section.offset + address - section.address
-                return struct.unpack_from(self.byte_order + "I", self._data, offset)[0]
-        return 0
 
     def load_address(self, section: Section) -> int:
         """Where it is stored, which for a firmware's data is not where it is used."""

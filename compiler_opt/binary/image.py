@@ -4,23 +4,19 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from compiler_opt.base.documents import Count
 from compiler_opt.binary import elf as _elf
-from compiler_opt.binary.regions import Region
-from compiler_opt.binary.wasm import WasmFile, is_wasm
+from compiler_opt.binary.memory_map import LOADER_TABLES, MemoryMap, Span
+from compiler_opt.binary.wasm import WasmFile
 
 Kind = Literal[
     "code", "constants", "data", "unwind tables", "dynamic linking", "padding"
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_UNWIND = re.compile(rb"\.(eh_frame|gcc_except_table|ARM\.ex|sframe)")
-_DYNAMIC = re.compile(
-    rb"\.(interp|dyn(sym|str|amic)|(gnu\.)?hash|gnu\.version|rel[ar]?\.|i?plt|got"
-    rb"|relro_padding)"
-)
+_UNWIND = re.compile(r"\.(eh_frame|gcc_except_table|ARM\.ex|sframe)")
 # What LTO adds to a static's name, and changes with any edit.
 _NUMBERS = re.compile(r"(\.(llvm\.)?\d+)+$")
 
@@ -50,63 +46,39 @@ def lasting_name(symbol: str) -> str:
     return _NUMBERS.sub("", symbol)
 
 
-def is_hosted(elf: _elf.ElfFile) -> bool:
-    """Whether an operating system loads it, and gives it a stack."""
-    return any(
-        s.type == _elf.SHT_DYNAMIC or elf.section_name(s) == b".note.ABI-tag"
-        for s in elf.sections
-    )
-
-
-def _kind(elf: _elf.ElfFile, section: _elf.Section) -> Kind:
-    if _UNWIND.match(name := elf.section_name(section)):
+def _kind(span: Span) -> Kind:
+    if _UNWIND.match(span.name):
         return "unwind tables"
-    if _DYNAMIC.match(name):
+    if LOADER_TABLES.match(span.name):
         return "dynamic linking"
-    if section.flags & _elf.SHF_EXECINSTR:
+    if span.section.flags & _elf.SHF_EXECINSTR:
         return "code"
-    return "constants" if section.is_text else "data"
+    return "constants" if span.section.is_text else "data"
 
 
-def _is_stored(section: _elf.Section) -> bool:
-    return section.is_text or section.is_data
-
-
-def _is_in_ram(elf: _elf.ElfFile, section: _elf.Section) -> bool:
-    """Variables, and code that is copied there. The loader's tables are left out."""
-    if not section.flags & _elf.SHF_ALLOC or _kind(elf, section) == "dynamic linking":
-        return False
-    return not section.is_text or elf.load_address(section) != section.address
-
-
-def ram_bytes(program: bytes) -> int:
-    if is_wasm(program):
-        return WasmFile(program).memory_bytes
-    elf = _elf.parsed(program)
-    return sum(s.size for s in elf.sections if _is_in_ram(elf, s))
-
-
-def items_of(program: bytes, regions: Sequence[Region]) -> list[Item]:
-    """Their flash is text + data, and any gaps between sections in a region."""
-    if is_wasm(program):
-        return _wasm_items(WasmFile(program))
-    elf = _elf.ElfFile(program)
-    extents, items = _extents(elf), list[Item]()
-    for index, section in enumerate(elf.sections):
-        stored, in_ram = _is_stored(section), _is_in_ram(elf, section)
-        title = os.fsdecode(elf.section_name(section))
-        shares = _shares(section, _kind(elf, section), extents[index])
+def items_of(
+    memory: MemoryMap, file_at: Callable[[int], str] = lambda address: ""
+) -> list[Item]:
+    """Free room is left out. `file_at` knows the source files of some addresses."""
+    extents, items = _extents(memory.elf, file_at), list[Item]()
+    for span in memory.spans:
+        used = span.section._replace(size=span.used)
+        stored, in_ram = span.section.is_stored, span.takes_ram
         items += [
-            Item(name, title, kind, size * stored, size * in_ram, file)
-            for name, kind, size, file in shares
+            Item(name, span.name, kind, size * stored, size * in_ram, file)
+            for name, kind, size, file in _shares(
+                used, _kind(span), extents[span.index]
+            )
             if size and (stored or in_ram)
         ]
-    if gaps := _gaps(elf, regions):
-        items.append(Item("", "(padding between sections)", "padding", gaps, 0))
+    if memory.padding:
+        items.append(
+            Item("", "(padding between sections)", "padding", memory.padding, 0)
+        )
     return items
 
 
-def _wasm_items(file: WasmFile) -> list[Item]:
+def wasm_items(file: WasmFile) -> list[Item]:
     items = [
         Item(lasting_name(f.name), "code", "code", f.size, 0) for f in file.functions
     ]
@@ -121,7 +93,9 @@ def _wasm_items(file: WasmFile) -> list[Item]:
     ]
 
 
-def _extents(elf: _elf.ElfFile) -> dict[int, list[_Extent]]:
+def _extents(
+    elf: _elf.ElfFile, file_at: Callable[[int], str]
+) -> dict[int, list[_Extent]]:
     threads = min(
         (s.address for s in elf.sections if s.flags & _elf.SHF_TLS), default=0
     )
@@ -131,13 +105,14 @@ def _extents(elf: _elf.ElfFile) -> dict[int, list[_Extent]]:
             file = os.fsdecode(elf.symbol_name(symbol))
         elif symbol.size:
             start = symbol.value + threads * (symbol.type == _elf.STT_TLS)
+            start = elf.code_address(start) if symbol.is_function else start
             found[symbol.section].append(
                 _Extent(
-                    elf.code_address(start) if symbol.is_function else start,
+                    start,
                     lasting_name(os.fsdecode(elf.symbol_name(symbol))),
                     symbol.size,
                     symbol.is_function,
-                    file if symbol.is_local else "",
+                    file_at(start) or (file if symbol.is_local else ""),
                 )
             )
     return found
@@ -161,17 +136,3 @@ def _shares(
             position = stop
     unnamed[kind if end <= code_end else data_kind] += end - position
     yield from (("", each, size, "") for each, size in unnamed.items())
-
-
-def _gaps(elf: _elf.ElfFile, regions: Sequence[Region]) -> int:
-    """Sections that span more than any region holds must be in different ones."""
-    widest = max((region.used for region in regions), default=0)
-    stored = (s for s in elf.sections if s.size and _is_stored(s))
-    gaps, first, end = 0, None, 0
-    for start, size in sorted((elf.load_address(s), s.size) for s in stored):
-        if first is not None and start + size - first <= widest:
-            gaps += max(start - end, 0)
-        else:
-            first = start
-        end = start + size
-    return gaps

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from compiler_opt.binary import elf as _elf
 from compiler_opt.binary.call_graph import CallGraph
 from compiler_opt.binary.image import lasting_name
+from compiler_opt.binary.memory_map import MemoryMap
 
 _USUAL_SECTION = re.compile(
     r"\.(text(\.(hot|unlikely|startup|exit|split|unknown))?|init|fini|i?plt.*|got.*"
@@ -18,7 +19,6 @@ _USUAL_SECTION = re.compile(
 _STUB = re.compile(r"__\w+?Thunk_(.+)|__(.+)_(?:veneer|from_thumb|from_arm)")
 # The compiler numbers these anew in every build.
 _MADE_UP = re.compile(r"OUTLINED_FUNCTION_|compiler_opt\.outlined|\.L")
-_ABSOLUTE = 0xFFF1
 _USUAL_PLACE = "its usual section"
 
 
@@ -38,9 +38,10 @@ class Crossing(NamedTuple):
 
 
 class Placement:
-    """A place is a section with a name of the user's, or else flash or RAM."""
+    """A place is a section with a name of the user's, or else a memory region."""
 
-    def __init__(self, elf: _elf.ElfFile, has_regions: bool) -> None:
+    def __init__(self, memory: MemoryMap) -> None:
+        elf = memory.elf
         names = [os.fsdecode(elf.section_name(section)) for section in elf.sections]
         sections = dict(zip(names, elf.sections, strict=True))
         self.section_bytes = {
@@ -51,17 +52,20 @@ class Placement:
                 section.flags & _elf.SHF_EXECINSTR or _USUAL_SECTION.fullmatch(name)
             )
         }
-        places = [
-            _place(name, section, has_regions)
-            for name, section in zip(names, elf.sections, strict=True)
-        ]
+        places, declared = list(names), {region.name for region in memory.regions}
+        usual = set[str]()
+        for span in (s for s in memory.spans if _USUAL_SECTION.fullmatch(s.name)):
+            places[span.index] = (
+                span.region if span.region in declared else _USUAL_PLACE
+            )
+            usual |= {places[span.index]} if span.name == ".text" else set()
         self.symbols = collections.defaultdict[str, list[Placed]](list)
         # The code generator may call a function that is still bitcode in an archive. It
         # is then too late to compile that, and lld silently gives it this value.
         self.at_address_zero = {
             os.fsdecode(elf.symbol_name(symbol))
             for symbol in elf.symbols
-            if symbol.section == _ABSOLUTE and not (symbol.value or symbol.type)
+            if symbol.section == _elf.SHN_ABS and not (symbol.value or symbol.type)
         }
         code = collections.Counter[str]()
         for symbol in elf.symbols:
@@ -75,7 +79,7 @@ class Placement:
                 self.symbols[name].append(Placed(place, address, symbol.size, is_code))
         # Where code goes unless the user says otherwise, and where else there is some.
         ranked = [place for place, size in code.most_common() if size]
-        usual = {"flash", _USUAL_PLACE}.intersection(ranked) or set(ranked[:1])
+        usual = {*usual, _USUAL_PLACE}.intersection(ranked) or set(ranked[:1])
         self.special_code_places = set(ranked) - usual
 
     def places_of(self, name: str) -> set[str]:
@@ -88,10 +92,10 @@ class Placement:
             for each in (copy for copy in copies if copy.is_function):
                 at[each.address].add((name, each.place))
         found = collections.defaultdict[Crossing, set[str]](set)
-        for start, routine in graph.routines.items():
-            for target in routine.calls:
-                callees = at.get(target) or self._behind(graph.routines[target].name)
-                for caller, origin in at.get(start, ()):
+        for function, routine in graph.routines.items():
+            for target in routine.named:
+                callees = at.get(target.start) or self._behind(target.name)
+                for caller, origin in at.get(function.start, ()):
                     for callee, place in callees:
                         if place != origin:
                             found[Crossing(origin, callee, place)].add(caller)
@@ -109,11 +113,3 @@ class Placement:
         found = _STUB.fullmatch(stub)
         name = lasting_name(found[1] or found[2]) if found else ""
         return {(name, place) for place in self.places_of(name)}
-
-
-def _place(name: str, section: _elf.Section, has_regions: bool) -> str:
-    if not _USUAL_SECTION.fullmatch(name):
-        return name
-    if not has_regions:
-        return _USUAL_PLACE
-    return "flash" if section.is_text else "RAM"

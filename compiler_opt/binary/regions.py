@@ -1,4 +1,4 @@
-"""A linker script's memory regions, as `--print-memory-usage` reports them."""
+"""How full a linker script's memory region is."""
 
 import dataclasses
 import re
@@ -14,6 +14,9 @@ class Region:
     name: str
     used: int
     size: int
+    origin: int = 0
+    # By where it is: room that a linker counts as used, and that growth would take.
+    free: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @property
     def fits(self) -> bool:
@@ -28,7 +31,7 @@ class Region:
 
 
 def parse_usage(printed: str) -> tuple[Region, ...]:
-    """A linker takes a larger unit only where it is exact."""
+    """Of `--print-memory-usage`. A larger unit is used only where it is exact."""
     return tuple(
         Region(name, int(used) * _UNITS[used_unit], int(size) * _UNITS[size_unit])
         for name, used, used_unit, size, size_unit in _ROW.findall(printed)

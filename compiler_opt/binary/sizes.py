@@ -30,6 +30,9 @@ class Size(NamedTuple):
         """What is stored, and what we minimise."""
         return self.text + self.data
 
+    def less(self, other: "Size") -> "Size":
+        return Size(self.text - other.text, self.data - other.data)
+
     @classmethod
     def total(cls, sizes: Iterable["Size"]) -> "Size":
         return cls(*map(sum, zip(*sizes, strict=True)))

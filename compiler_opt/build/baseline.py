@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from compiler_opt.base.errors import UserError, some_of
+from compiler_opt.binary.sizes import Size
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import COMPILE_ADVICE
@@ -64,7 +65,8 @@ def _differences(built: Built) -> list[str]:
     found = []
     for program in built.programs:
         if (step := program.link) and not step.had_policy:
-            size = built.size_of(program)
+            filler = built.links[program.name].memory.filler
+            size = Size.total([built.size_of(program), filler])
             data = size.data if step.built_data_bytes is None else step.built_data_bytes
             if size != (step.built_bytes, data):
                 found.append(

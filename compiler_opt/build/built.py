@@ -65,7 +65,7 @@ class Built:
 
     @property
     def fits(self) -> bool:
-        return all(r.fits for link in self.links.values() for r in link.regions)
+        return all(r.fits for link in self.links.values() for r in link.memory.regions)
 
     def size_of(self, program: Program) -> Size:
         if program.link:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
-from compiler_opt.binary.regions import Region
 from compiler_opt.binary.sizes import ObjectSize
 from compiler_opt.build.channel_route import ChannelRoute
 from compiler_opt.build.jobs import Failure, Job, JobResult, Unit
@@ -45,7 +44,7 @@ _TRIAL_SECONDS = 60
 class Made(NamedTuple):
     output: Path
     trace: Trace
-    regions: tuple[Region, ...] = ()
+    has_overflowed: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,9 +118,9 @@ class Compiler:
         start = time.monotonic()
         try:
             with tempfile.TemporaryDirectory(dir=temporary) as scratch:
-                output, trace, regions = self.make(job, Path(scratch))
+                output, trace, has_overflowed = self.make(job, Path(scratch))
                 if isinstance(job.unit, Link):
-                    outcome = sized_program(job, output, Path(scratch), regions)
+                    outcome = sized_program(job, output, Path(scratch), has_overflowed)
                 elif job.task and job.task.variants:
                     sizes = trial_sizes(output.read_bytes(), len(job.task.variants))
                     outcome = JobResult(job, ObjectSize(0, 0, {}), finding=sizes)
@@ -156,8 +155,10 @@ class Compiler:
         def run(argv: list[str], cwd: Path) -> str:
             return self._finish(argv, folder, self.timeout * unit.cost, cwd)
 
-        program, regions = self._link(unit, recipe, folder, library, run)
-        return Made(program, read_trace(library) if library else NO_DECISIONS, regions)
+        program, has_overflowed = self._link(unit, recipe, folder, library, run)
+        return Made(
+            program, read_trace(library) if library else NO_DECISIONS, has_overflowed
+        )
 
     def _compile(
         self, job: Job, recipe: Recipe, unit: Module, output: Path, library: Path | None

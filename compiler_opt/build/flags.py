@@ -5,6 +5,7 @@ import argparse
 from compiler_opt.base.command import add_workers_flag, path, positive_float
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.gin_files import add_gin_flags
+from compiler_opt.binary.stack_hints import StackHints, read_stack_hints
 from compiler_opt.build.resources import Resources
 from compiler_opt.build.workload import Workload
 
@@ -70,6 +71,19 @@ def workload_from(flags: argparse.Namespace) -> Workload:
         flags.dask_scheduler,
         flags.trust_corpus,
     )
+
+
+def add_stack_hints_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--stack_hints",
+        type=path,
+        metavar="FILE",
+        help="names the targets of indirect calls, bounds recursion, and lists tasks",
+    )
+
+
+def hints_from(flags: argparse.Namespace) -> StackHints:
+    return read_stack_hints(flags.stack_hints) if flags.stack_hints else StackHints()
 
 
 def forwarded_flags(flags: argparse.Namespace) -> list[str]:

@@ -14,6 +14,7 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.jobs import JobResult
 from compiler_opt.build.kept_symbols import kept_symbols, scripts_of
+from compiler_opt.build.link_memory import memory_map_of
 from compiler_opt.corpus.linker_script import wholly_kept_sections
 from compiler_opt.corpus.relink import Link
 from compiler_opt.toolchain.link_line import is_shared
@@ -74,8 +75,8 @@ class _Image:
 
     @functools.cached_property
     def placement(self) -> Placement:
-        elf = ElfFile(self.outcome.file.path.read_bytes())
-        return Placement(elf, bool(self.outcome.regions))
+        program = self.outcome.file.path.read_bytes()
+        return Placement(memory_map_of(self.link, program, []))
 
     @functools.cached_property
     def crossings(self) -> dict[Crossing, set[str]]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from compiler_opt.binary.regions import Region
 from compiler_opt.binary.sizes import ObjectSize
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.estimate import DynamicTables
+from compiler_opt.build.link_memory import MemoryUse
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link
 from compiler_opt.plugin.listing import Shard
@@ -95,8 +95,7 @@ class JobResult:
     # If its task asks: the functions that reached the steps.
     listing: Sequence[Shard] = ()
     # Of a link.
-    ram: int = 0
-    regions: tuple[Region, ...] = ()
+    memory: MemoryUse = MemoryUse()
     # If it is the user's own: the symbols of LTO's objects that KEEP places.
     kept_by_lto: frozenset[str] = frozenset()
 

@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from compiler_opt.binary.elf import parsed
-from compiler_opt.binary.image import ram_bytes
-from compiler_opt.binary.regions import Region
 from compiler_opt.binary.sizes import FunctionSize, ObjectSize, measure, measure_bytes
 from compiler_opt.build.estimate import dynamic_tables
 from compiler_opt.build.jobs import Job, JobResult, Part
 from compiler_opt.build.kept_symbols import kept_symbols
+from compiler_opt.build.link_memory import memory_use
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import BEFORE_WASM_OPT, Link
 from compiler_opt.toolchain.link_line import is_position_independent
@@ -36,7 +35,7 @@ def sized_object(job: Job, output: Path, llvm_size: str | None) -> JobResult:
 
 
 def sized_program(
-    job: Job, output: Path, folder: Path, regions: tuple[Region, ...]
+    job: Job, output: Path, folder: Path, has_overflowed: bool
 ) -> JobResult:
     """A function's bytes include the unwind tables that it has in LTO's objects."""
     link = job.unit
@@ -46,9 +45,12 @@ def sized_program(
     if link.step.wasm_opt:
         named = measure(folder / BEFORE_WASM_OPT, functions=is_itemized)
         size = dataclasses.replace(size, functions=named.functions)
+    memory = memory_use(link, output.read_bytes(), has_overflowed)
+    text, data_bytes = size.whole.less(memory.filler)
     # A link is exact, where an object's share of one is only expected.
-    size = dataclasses.replace(size, exclusive=size.text, shared={}, shared_data={})
-    ram = ram_bytes(output.read_bytes())
+    size = dataclasses.replace(
+        size, text=text, data=data_bytes, exclusive=text, shared={}, shared_data={}
+    )
     parts: dict[str, Part] = {}
     if link.step.is_wasm and link.step.lto and is_itemized:
         parts[f"{link.name}/merged"] = Part(size)
@@ -71,7 +73,7 @@ def sized_program(
     kept = frozenset[str]()
     if objects and not job.recipe.changes_code:
         kept = kept_symbols(link, ((path.name, path) for path in objects))
-    return JobResult(job, size, parts=slim, ram=ram, regions=regions, kept_by_lto=kept)
+    return JobResult(job, size, parts=slim, memory=memory, kept_by_lto=kept)
 
 
 def merged_functions(objects: Iterable[ObjectSize]) -> dict[str, FunctionSize]:

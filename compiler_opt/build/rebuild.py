@@ -17,6 +17,7 @@ from compiler_opt.binary.sizes import ObjectSize, Size, measure
 from compiler_opt.build.baseline import blind_spots
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.jobs import Job, JobResult, Unit
+from compiler_opt.build.link_memory import memory_use
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.capture.records import first_error
 from compiler_opt.corpus.command_line import without_policy, without_side_outputs
@@ -149,14 +150,17 @@ class Rebuilder:
             compiles = {m.name: made for m, made in zip(modules, objects, strict=True)}
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
+        sizes = []
         for program in (program for stage in self._plan.stages for program in stage):
             link = self._plan.link(program, compiles, links)
             step, more = self._link_step(program, link.step)
             link = dataclasses.replace(link, step=step, is_trusted=True)
             folder = scratch / str(len(links))
             output = relink(link, self._clang, folder, self._run, more).program
-            links[program.name] = _made(link, output, measure(output))
-        return [link.size.whole for link in links.values()]
+            links[program.name] = made = _made(link, output, measure(output))
+            filler = memory_use(link, output.read_bytes()).filler
+            sizes.append(made.size.whole.less(filler))
+        return sizes
 
     def _jobs(self, invocation: Invocation) -> list[list[str]]:
         """What clang's driver runs, given the flags for such a command line."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from compiler_opt.base.files import digest
 from compiler_opt.binary.elf import DAMAGED, ElfFile, is_elf
-from compiler_opt.binary.regions import PRINT_USAGE, Region, parse_usage
 from compiler_opt.corpus.linker_script import (
     rerooted_script,
     script_in,
@@ -43,7 +42,8 @@ Run = Callable[[list[str], Path], str]
 
 class Relinked(NamedTuple):
     program: Path
-    regions: tuple[Region, ...]
+    # It linked only once a full region had been given more room.
+    has_overflowed: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,7 +136,7 @@ def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
         "--no-demangle" if link.step.is_wasm else f"--dependency-file={listing}"
     ]
     listing.touch()
-    regions = tree.run_linker([*arguments, "-o", str(output)])
+    has_overflowed = tree.run_linker([*arguments, "-o", str(output)])
     if not output.exists():
         raise ToolError("the linker wrote no program")
     for path in dependencies(os.fsdecode(listing.read_bytes()), tree.cwd):
@@ -146,7 +146,7 @@ def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
             raise ToolError(f"the linker read {path}, and not the corpus's copy")
     if link.step.wasm_opt:
         _optimize_wasm(tree, link.step.wasm_opt, output)
-    return Relinked(output, regions)
+    return Relinked(output, has_overflowed)
 
 
 def _optimize_wasm(tree: "_Tree", level: str, program: Path) -> None:
@@ -196,24 +196,20 @@ class _Tree:
             )
         return arguments
 
-    def run_linker(self, arguments: list[str]) -> tuple[Region, ...]:
-        """One that overflowed when it was captured gets more room, if it needs it."""
+    def run_linker(self, arguments: list[str]) -> bool:
+        """One that overflowed in its capture may get more room. True if it needs it."""
         linker, full = _tool(self.link, self.clang), self.link.step.full_regions
-        if self.memory_scripts and "gold" not in Path(linker).resolve().name:
-            arguments = [*arguments, PRINT_USAGE]
         try:
-            return parse_usage(self.run(linker, arguments, self.cwd))
+            self.run(linker, arguments, self.cwd)
+            return False
         except ToolError as error:
             if not (full and "region" in str(error)):
                 raise
         for script in self.memory_scripts:
             text = with_room(os.fsdecode(script.read_bytes()), full)
             script.write_bytes(os.fsencode(text))
-        printed = self.run(linker, [*arguments, "--no-check-sections"], self.cwd)
-        return tuple(
-            dataclasses.replace(region, size=full.get(region.name, region.size))
-            for region in parse_usage(printed)
-        )
+        self.run(linker, [*arguments, "--no-check-sections"], self.cwd)
+        return True
 
     def fill(self) -> None:
         step = self.link.step

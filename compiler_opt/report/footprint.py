@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from compiler_opt.binary.call_graph import CallGraph
-from compiler_opt.binary.image import KINDS, Item, items_of
+from compiler_opt.binary.image import KINDS, Item, items_of, wasm_items
+from compiler_opt.binary.memory_map import MemoryMap
 from compiler_opt.binary.regions import Region
-from compiler_opt.binary.stack import Chain, StackUse
+from compiler_opt.binary.stack import Chain
 from compiler_opt.binary.wasm import WasmFile, is_wasm
 from compiler_opt.build.jobs import JobResult
+from compiler_opt.build.link_memory import memory_map_of
 from compiler_opt.build.origins import Origins
 from compiler_opt.corpus.relink import Link
+from compiler_opt.report.stacks import StackOptions, deepest_chains
 from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.process import ToolError
 
@@ -27,14 +29,69 @@ class Use(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
+class Section:
+    name: str
+    size: int
+    # Where it runs. The region is "" under an operating system.
+    address: int
+    region: str
+    # Where it is stored, if it is.
+    load_address: int | None
+    load_region: str
+    # The part of `size` that only fills what others have left.
+    free: int
+
+
+@dataclasses.dataclass(frozen=True)
 class Footprint:
     # Every breakdown sums these, and so adds up.
     symbols: tuple[Item, ...]
     regions: tuple[Region, ...] = ()
-    # By entry point, deepest first.
+    # By entry point. Reset, handlers and tasks come first, and then the deepest.
     stack: dict[str, Chain] = dataclasses.field(default_factory=dict)
     # Of WebAssembly, which is mostly downloaded.
     gzip: int | None = None
+    sections: tuple[Section, ...] = ()
+    # Of a firmware: the length of what `objcopy -O binary` writes.
+    image_bytes: int | None = None
+
+    @classmethod
+    def of(
+        cls, memory: MemoryMap, file_at: Callable[[int], str] = lambda address: ""
+    ) -> "Footprint":
+        sections = tuple(
+            Section(
+                span.name,
+                span.section.size,
+                span.section.address,
+                span.region,
+                span.load_address,
+                span.load_region,
+                span.free,
+            )
+            for span in memory.spans
+            if span.section.size
+        )
+        is_firmware = any(section.region for section in sections)
+        return cls(
+            tuple(items_of(memory, file_at)),
+            memory.regions,
+            sections=sections,
+            image_bytes=memory.image_bytes if is_firmware else None,
+        )
+
+    @classmethod
+    def of_wasm(cls, program: bytes) -> "Footprint":
+        file = WasmFile(program)
+        return cls(tuple(wasm_items(file)), gzip=len(gzip.compress(file.shipped)))
+
+    @property
+    def free_sections(self) -> set[str]:
+        return {each.name for each in self.sections if each.free == each.size}
+
+    def without(self, sections: set[str]) -> "Footprint":
+        kept = (item for item in self.symbols if item.section not in sections)
+        return dataclasses.replace(self, symbols=tuple(kept))
 
     @functools.cached_property
     def total(self) -> Use:
@@ -53,13 +110,10 @@ class Footprint:
         return {name: Use(flash[name], ram[name]) for name in flash}
 
     def to_json(self) -> dict[str, Any]:
-        own = msgspec.to_builtins([self.regions, self.stack, self.symbols])
-        named = zip(("regions", "stack", "symbols"), own, strict=True)
         return {
             **self.total._asdict(),
             "kinds": self.kinds,
-            "gzip": self.gzip,
-            **dict(named),
+            **msgspec.to_builtins(self),
         }
 
 
@@ -116,22 +170,21 @@ class Footprints:
 
 
 def measure_footprints(
-    before: JobResult, after: JobResult, clang: Clang, caveats: list[str]
+    before: JobResult,
+    after: JobResult,
+    clang: Clang,
+    stack: StackOptions,
+    caveats: list[str],
 ) -> Footprints:
     """Of two links that kept their programs. Says in `caveats` what it cannot find."""
     outcomes = [before] if before is after else [before, after]
-    prints = [
-        Footprint(_items(e, clang, caveats), e.regions, gzip=_gzip_bytes(e))
-        for e in outcomes
-    ]
-    try:
-        uses = [StackUse(CallGraph(e.file.path, clang)) for e in outcomes]
-    except ToolError as error:
-        caveats.append(f"The stack is not measured, since {error}.")
+    prints = [_footprint_of(each, clang, caveats) for each in outcomes]
+    found = (stack.use_of(each.file.path.read_bytes(), caveats) for each in outcomes)
+    if not (uses := list(filter(None, found))):
         return Footprints(prints[0], prints[-1])
     entries = uses[0].entry_points()
     prints = [
-        dataclasses.replace(each, stack=_deepest(use, entries))
+        dataclasses.replace(each, stack=deepest_chains(use, entries))
         for each, use in zip(prints, uses, strict=True)
     ]
     old, new = uses[0].graph.frames, uses[-1].graph.frames
@@ -140,22 +193,21 @@ def measure_footprints(
     return Footprints(prints[0], prints[-1], {n: (old[n], new[n]) for n in ranked})
 
 
-def _gzip_bytes(outcome: JobResult) -> int | None:
-    data = outcome.file.path.read_bytes()
-    return len(gzip.compress(WasmFile(data).shipped)) if is_wasm(data) else None
-
-
-def _items(outcome: JobResult, clang: Clang, caveats: list[str]) -> tuple[Item, ...]:
-    items = items_of(outcome.file.path.read_bytes(), outcome.regions)
-    assert isinstance(outcome.unit, Link)
+def _footprint_of(outcome: JobResult, clang: Clang, caveats: list[str]) -> Footprint:
+    link, program = outcome.unit, outcome.file.path.read_bytes()
+    assert isinstance(link, Link)
+    if is_wasm(program):
+        found = Footprint.of_wasm(program)
+    else:
+        found = Footprint.of(memory_map_of(link, program, caveats))
     try:
-        origins = Origins(outcome.unit, clang)
+        source_of: Callable[[Item], str] = Origins(link, clang).of
     except ToolError as error:
         caveats.append(f"Symbols have no source files, since {error}.")
-        return tuple(dataclasses.replace(item, source="") for item in items)
-    return tuple(dataclasses.replace(i, source=origins.of(i)) for i in items)
-
-
-def _deepest(use: StackUse, entries: dict[str, list[str]]) -> dict[str, Chain]:
-    chains = {e: c for e, names in entries.items() if (c := use.chain_from(names))}
-    return dict(sorted(chains.items(), key=lambda item: -item[1].bytes))
+        source_of = lambda item: ""  # noqa: E731
+    items = (
+        dataclasses.replace(item, source=source_of(item)) for item in found.symbols
+    )
+    return dataclasses.replace(
+        found, symbols=tuple(items), regions=outcome.memory.regions
+    )

@@ -24,38 +24,51 @@ class _Program:
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class _Stored:
     compiler: str
     programs: list[_Program]
 
-    @property
-    def footprints(self) -> dict[str, Footprint]:
-        return {p.name: p.footprint.policy for p in self.programs if p.footprint}
+
+@dataclasses.dataclass(frozen=True)
+class Earlier:
+    """What a measurement is compared with."""
+
+    compiler: str
+    footprints: Mapping[str, Footprint]
 
 
-def read_stored(path: Path) -> Stored:
-    stored = EVALUATION_FORMAT.read(path, Stored, _FIX, limit_mb=512)
-    if not stored.footprints:
+def read_stored(path: Path) -> Earlier:
+    stored = EVALUATION_FORMAT.read(path, _Stored, _FIX, limit_mb=512)
+    footprints = {p.name: p.footprint.policy for p in stored.programs if p.footprint}
+    if not footprints:
         raise UserError(
             f"{path} has no flash or RAM, as it is an estimate or an earlier "
             f"release's. {_FIX}"
         )
-    return stored
+    return Earlier(stored.compiler, footprints)
 
 
-def against(measurement: Measurement, stored: Stored) -> dict[str, Footprints]:
-    """Each program, from the stored result to this one. A new one grows from zero."""
-    old, new = stored.footprints, measurement.footprints
+def against(measurement: Measurement, earlier: Earlier) -> dict[str, Footprints]:
+    """Each program, from the earlier result to this one. A new one grows from zero."""
+    old, new = earlier.footprints, measurement.footprints
+    if len(old) == len(new) == 1 and not measurement.is_relinked:
+        old = dict(zip(new, old.values(), strict=True))  # Its file may be renamed.
     if old.keys().isdisjoint(new):
         raise UserError(
-            f"--against has {some_of(old)}, and this corpus {some_of(new)}. Store a "
-            "result of the same build."
+            f"--against has {some_of(old)}, and not {some_of(new)}. Store a result of "
+            "the same build."
         )
-    if stored.compiler != measurement.compiler:
-        measurement.caveats.append(f"The stored result is from {stored.compiler}.")
+    if earlier.compiler != measurement.compiler:
+        measurement.caveats.append(f"The stored result is from {earlier.compiler}.")
     if gone := sorted(old.keys() - new.keys()):
         measurement.caveats.append(f"Only the stored result has {some_of(gone)}.")
-    return {n: Footprints(old.get(n, Footprint(())), f.after) for n, f in new.items()}
+    return {n: _compared(old.get(n, Footprint(())), f.after) for n, f in new.items()}
+
+
+def _compared(old: Footprint, new: Footprint) -> Footprints:
+    """A heap that only one side knew to be free room must not hide any growth."""
+    free = old.free_sections | new.free_sections
+    return Footprints(old.without(free), new.without(free))
 
 
 def failures(

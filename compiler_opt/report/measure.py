@@ -25,6 +25,7 @@ from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.report.footprint import Footprints, measure_footprints
 from compiler_opt.report.measurement import Measurement, ProgramSizes, TuningUse
+from compiler_opt.report.stacks import StackOptions
 from compiler_opt.report.treatment import treatments_in
 from compiler_opt.toolchain.demangle import demangled, short_names
 from compiler_opt.toolchain.link_line import is_lld
@@ -38,6 +39,7 @@ def measure_recipe(
     *,
     explains: bool = False,
     other_symbols: Iterable[str] = (),
+    stack: StackOptions | None = None,
 ) -> Measurement:
     """`output_dir` gets the relinked programs, under baseline/ and policy/.
 
@@ -62,7 +64,7 @@ def measure_recipe(
         write_programs(builder, before, output_dir / "baseline")
         write_programs(builder, after, output_dir / "policy")
     clang = collector.compiler.capabilities.clang
-    check = ImageCheck(before, lambda file: CallGraph(file.path, clang))
+    check = ImageCheck(before, lambda file: CallGraph(file.path.read_bytes()))
     harms = [f"With the policy, {harm.reason}." for harm in check.harms(after)]
     caveats = [*baseline.caveats, *_unreached(builder, recipe), *harms]
     rows = [(program, before, after, True) for program in after.programs]
@@ -77,8 +79,10 @@ def measure_recipe(
         if tuning.lines and not tuning.applied:
             caveats.append("No line of the tuning applies. Is it another program's?")
     changed = _changed_functions(before, after)
+    programs = (link.file.path.read_bytes() for link in before.links.values())
+    stack = (stack or StackOptions()).for_programs(programs, clang)
     footprints = {
-        name: measure_footprints(before.links[name], link, clang, caveats)
+        name: measure_footprints(before.links[name], link, clang, stack, caveats)
         for name, link in after.links.items()
     }
     sides = (side for each in footprints.values() for side in (each.before, each.after))
@@ -105,6 +109,17 @@ def measure_recipe(
         takes_link_flags=not recipe.selects_lld
         or all(is_lld(p.link.linker) for p in after.programs if p.link),
     )
+
+
+def linked_programs(
+    selection: Selection, collector: Collector, recipe: Recipe
+) -> dict[str, bytes]:
+    built = Builder(selection, collector, keeps_programs=True).build(
+        recipe, cached=True
+    )
+    if isinstance(built, Failed):
+        raise UserError(f"The programs do not build. {built}")
+    return {name: link.file.path.read_bytes() for name, link in built.links.items()}
 
 
 def _hash_of(recipe: Recipe) -> str:

@@ -61,6 +61,8 @@ class Measurement:
     # False where the programs have another linker, which `flags --link` would replace.
     takes_link_flags: bool = True
     is_rust: bool = False
+    # False for files that the user has linked.
+    is_relinked: bool = True
     # Symbols as the source names them, and without parameters or template arguments.
     names: dict[str, str] = dataclasses.field(default_factory=dict)
     short_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -111,7 +113,9 @@ class Measurement:
         parts = ["A size is text + data, as llvm-size gives them."]
         if any(each.after.gzip for each in self.footprints.values()):
             parts = ["A size is the file's, without its names and debug sections."]
-        if relinked:
+        if any(s.free for f in self.footprints.values() for s in f.after.sections):
+            parts.append("What only fills the rest of a region is left out.")
+        if relinked and self.is_relinked:
             parts.append(f"Relinked {relinked} of {len(self._counted)} programs.")
         if self.is_estimate:
             parts.append(
@@ -157,7 +161,7 @@ class Measurement:
                 {
                     "name": program.name,
                     **program.size.fields(),
-                    "relinked": bool(program.linked),
+                    "relinked": bool(program.linked) and self.is_relinked,
                     "counted": program.counted,
                     "estimate": program.estimate.fields(),
                     "objects": program.objects.fields(),

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import jinja2
 
 from compiler_opt.base.files import write_atomically
+from compiler_opt.binary.sources import parts_of
 from compiler_opt.build.comparison import Comparison
 from compiler_opt.report.footprint import Footprint, Footprints, symbol_or_rest
 from compiler_opt.report.measurement import Measurement
@@ -95,7 +96,17 @@ def _explored(measurement: Measurement) -> dict[str, Any]:
         symbol(name): [[verb, symbol(other), n] for (verb, other), n in done.items()]
         for name, done in measurement.treatments.items()
     }
-    return {"programs": programs, "treatments": treatments, "texts": list(numbers)}
+    sides = (
+        s for each in measurement.footprints.values() for s in (each.before, each.after)
+    )
+    sources = sorted({item.source for side in sides for item in side.symbols})
+    return {
+        "hasPolicy": bool(measurement.policy),
+        "programs": programs,
+        "treatments": treatments,
+        "folders": {number(s): list(map(number, parts_of(s))) for s in sources},
+        "texts": list(numbers),
+    }
 
 
 def render_page(path: Path, template: str, **values: object) -> None:

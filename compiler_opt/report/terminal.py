@@ -8,11 +8,15 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from compiler_opt.base.console import printable
+from compiler_opt.base.errors import counted
+from compiler_opt.binary.image import Item
+from compiler_opt.binary.sources import parts_of
+from compiler_opt.binary.stack import Chain
 from compiler_opt.build.comparison import Comparison
-from compiler_opt.report.footprint import Footprints, symbol_or_rest
+from compiler_opt.report.footprint import Footprint, Footprints, symbol_or_rest
 from compiler_opt.report.measurement import Measurement
 
-_ROWS = 5
+_ROWS, _ENTRY_POINTS, _LONGEST_CHAIN = 5, 20, 40
 _NAME_LIMIT = 160
 _SAVED = ("without", "with policy", "saved")
 
@@ -80,20 +84,56 @@ def _footprint(
     add("RAM", before.total.ram, after.total.ram)
     for was, now in zip(before.regions, after.regions, strict=True):
         add(f"region {now.name}, of {now.size:,}", was.used, now.used)
-    chains = list(prints.chains())[:_ROWS]
+        for place, room in now.free.items():
+            add(f"  and free room {place}", was.free.get(place, 0), room)
+    if before.image_bytes and after.image_bytes not in (None, after.total.flash):
+        add("as one file, with its gaps", before.image_bytes, after.image_bytes or 0)
+    chains = list(prints.chains())[:_ENTRY_POINTS]
     for entry, earlier, chain in chains:
-        label = f"stack from {measurement.name_of(entry)}" + ", at least" * bool(
-            chain.doubts
+        label = f"stack from {measurement.name_of(entry)}"
+        add(
+            label + ", at least" * bool(chain.doubts),
+            (earlier or chain).bytes,
+            chain.bytes,
         )
-        add(label, (earlier or chain).bytes, chain.bytes)
     for function, sizes in itertools.islice(prints.grown_frames.items(), _ROWS):
         add(f"  frame of {measurement.name_of(function)}", *sizes)
     yield table
-    for _, _, chain in chains[:1]:
-        names = (measurement.name_of(f).partition("(")[0] for f in chain.functions)
-        yield f"The deepest chain is {' > '.join(map(_short, names))}."
-    if doubts := sorted({doubt for *_, chain in chains for doubt in chain.doubts}):
-        yield f"More stack may be needed, because of {', '.join(doubts)}."
+    for entry, _, chain in chains:
+        yield from _chain(entry, chain, measurement)
+    if rest := len(after.stack) - len(chains):
+        yield f"--html and --json have {counted(rest, 'more entry point')}."
+    if not has_policy:
+        yield from _largest(after, measurement)
+
+
+def _chain(entry: str, chain: Chain, measurement: Measurement) -> Iterator[str]:
+    def name_of(symbol: str) -> str:
+        return _short(measurement.name_of(symbol).partition("(")[0] or symbol)
+
+    names = list(map(name_of, chain.functions))
+    if len(names) > _LONGEST_CHAIN:
+        names[_LONGEST_CHAIN - 5 : -5] = [f"({len(names) - _LONGEST_CHAIN:,} more)"]
+    if len(names) > 1 or chain.doubts:
+        yield f"The deepest chain from {name_of(entry)} is {' > '.join(names)}."
+    if chain.doubts:
+        yield f"  It may need more, because of {chain.reasons(name_of)}."
+
+
+def _largest(footprint: Footprint, measurement: Measurement) -> Iterator[Table]:
+    def origin(item: Item) -> str:
+        return parts_of(item.source)[0] or "(no source file)"
+
+    for subject, key in (
+        ("folders, files and libraries", origin),
+        ("symbols", symbol_or_rest),
+    ):
+        table, uses = _table(f"largest {subject}", "flash", "RAM"), footprint.by(key)
+        for name in sorted(uses, key=lambda name: -max(uses[name]))[: 2 * _ROWS]:
+            cells = (f"{count:,}" for count in uses[name])
+            table.add_row(_short(measurement.name_of(name)), *cells)
+        if len(uses) > 1:
+            yield table
 
 
 def _changes(name: str, prints: Footprints, measurement: Measurement) -> Table:
@@ -101,6 +141,10 @@ def _changes(name: str, prints: Footprints, measurement: Measurement) -> Table:
     for change in [prints.total, *prints.changes(symbol_or_rest)[: 2 * _ROWS]]:
         label = f"  {measurement.name_of(change.name)}" if change.name else "in all"
         table.add_row(_short(label), *(f"{count:+,}" for count in change.growth))
+    for entry, earlier, chain in list(prints.chains())[:_ENTRY_POINTS]:
+        if earlier and (growth := chain.bytes - earlier.bytes):
+            label = f"the stack of {measurement.name_of(entry)}"
+            table.add_row(_short(label), "", f"{growth:+,}")
     return table
 
 

@@ -33,7 +33,7 @@ def show_verdict(
             show(f"  {name:19}{_amount(saved, saving.before)}")
     _show_withheld(engine)
     for name, outcome in engine.result.links.items():
-        for region in outcome.regions:
+        for region in outcome.memory.regions:
             show(f"In {name}, {region}.")
     if not engine.result.fits:
         show("It does NOT fit yet. Search for longer, or --allow more.")

@@ -1,6 +1,7 @@
-"""Measures a corpus's linked programs, under a policy or against a stored result."""
+"""Measures the flash, RAM and stack of linked files, or what a policy saves."""
 
 import argparse
+import dataclasses
 import json
 import math
 from collections.abc import Sequence
@@ -12,21 +13,37 @@ from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import check_writable
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.base.scratch import private_scratch
-from compiler_opt.build.flags import add_workload_flags, workload_from
+from compiler_opt.binary.recorded_frames import read_su_files
+from compiler_opt.build.flags import (
+    add_stack_hints_flag,
+    add_workload_flags,
+    hints_from,
+    workload_from,
+)
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.report.gate import against, failures, read_stored
+from compiler_opt.report.binaries import (
+    Binary,
+    is_program,
+    measure_binaries,
+    open_binaries,
+)
+from compiler_opt.report.gate import Earlier, against, failures, read_stored
 from compiler_opt.report.markdown import markdown
-from compiler_opt.report.measure import measure_recipe
+from compiler_opt.report.measure import linked_programs, measure_recipe
 from compiler_opt.report.measurement import Measurement
 from compiler_opt.report.page import write_page
+from compiler_opt.report.stacks import StackOptions
 from compiler_opt.report.terminal import show_measurement
+from compiler_opt.report.why import explain
 from compiler_opt.rl.tf.saved_model import find_saved_model
 from compiler_opt.search.folder import read_search
 
 _NO_POLICY = "none"
-_FOR_LINKS = ("output_dir", "against", "max_bytes", "markdown")
+_FOR_LINKS = ("output_dir", "against", "max_bytes", "markdown", "why")
+_FOR_A_CORPUS = ("data_path", "program", "policy_path", "min_saving", "output_dir")
+_FOR_BINARIES = ("linker_script", "linker_map")
 _GATES = ("min_saving", "max_growth", "max_bytes")
 
 
@@ -40,7 +57,7 @@ def _percentage(text: str) -> float:
 
 
 def _given(flags: argparse.Namespace, names: Sequence[str]) -> list[str]:
-    return [f"--{name}" for name in names if getattr(flags, name) is not None]
+    return [f"--{name}" for name in names if getattr(flags, name) not in (None, [])]
 
 
 def _recipe(flags: argparse.Namespace) -> Recipe:
@@ -71,8 +88,6 @@ def _check_flags(flags: argparse.Namespace, selection: Selection) -> None:
             f"{flag} cannot judge {some_of(missed)}, whose link was not captured. Name "
             "the other programs with --program."
         )
-    if flags.html:
-        check_writable(flags.html)
     if flags.output_dir:
         flags.output_dir.mkdir(parents=True, exist_ok=True)
 
@@ -83,28 +98,94 @@ def _levers(flags: argparse.Namespace, measurement: Measurement) -> dict[str, in
     return search.shares if search and search.saving == measurement.total else {}
 
 
+def _binaries(flags: argparse.Namespace, paths: Sequence[Path]) -> list[Binary]:
+    return open_binaries(paths, flags.linker_script, flags.linker_map)
+
+
+def _earlier(flags: argparse.Namespace, stack: StackOptions) -> Earlier | None:
+    if not flags.against:
+        return None
+    if not all(map(is_program, flags.against)):
+        if len(flags.against) > 1:
+            raise UserError("--against takes one JSON file, or one image for each.")
+        return read_stored(flags.against[0])
+    # An earlier image may have had another script, so this one's map does not apply.
+    binaries = open_binaries(flags.against, flags.linker_script, ())
+    found = measure_binaries(binaries, dataclasses.replace(stack, compiled_frames={}))
+    prints = {name: each.after for name, each in found.footprints.items()}
+    if len(flags.against) == len(flags.binary):
+        names = (binary.name for binary in _binaries(flags, flags.binary))
+        prints = dict(zip(names, prints.values(), strict=False))
+    return Earlier(found.compiler, prints)
+
+
+def _symbols_of(earlier: Earlier | None) -> list[str]:
+    prints = earlier.footprints.values() if earlier else ()
+    return [item.name for each in prints for item in each.symbols]
+
+
+def _from_binaries(
+    flags: argparse.Namespace, stack: StackOptions
+) -> tuple[Measurement, Earlier | None] | list[str]:
+    for flag in _given(flags, _FOR_A_CORPUS):
+        raise UserError(f"{flag} needs a corpus, and --binary reads a file as it is.")
+    binaries = _binaries(flags, flags.binary)
+    if flags.why:
+        return explain({each.name: each.content for each in binaries}, flags.why)
+    stack = stack.for_programs((each.content for each in binaries), None)
+    earlier = _earlier(flags, stack)
+    return measure_binaries(binaries, stack, _symbols_of(earlier)), earlier
+
+
+def _from_corpus(
+    flags: argparse.Namespace, stack: StackOptions
+) -> tuple[Measurement, Earlier | None] | list[str]:
+    for flag in _given(flags, _FOR_BINARIES):
+        raise UserError(f"{flag} goes with --binary. A corpus has its own links.")
+    recipe, earlier = _recipe(flags), _earlier(flags, StackOptions())
+    parse_gin(flags.gin_files, flags.gin_bindings)
+    workload = workload_from(flags)
+    selection, compiler = workload.open()
+    _check_flags(flags, selection)
+    with workload.collector(compiler) as collector:
+        if flags.why:
+            return explain(linked_programs(selection, collector, recipe), flags.why)
+        return measure_recipe(
+            selection,
+            collector,
+            recipe,
+            flags.output_dir,
+            explains=bool(flags.html),
+            other_symbols=_symbols_of(earlier),
+            stack=stack,
+        ), earlier
+
+
 @private_scratch()
 def _run(flags: argparse.Namespace) -> int:
     if flags.max_growth is not None and not flags.against:
         raise UserError(
             "--max_growth needs a stored result, as in --against=main.json."
         )
-    recipe, stored = _recipe(flags), flags.against and read_stored(flags.against)
-    parse_gin(flags.gin_files, flags.gin_bindings)
-    workload = workload_from(flags)
-    selection, compiler = workload.open()
-    _check_flags(flags, selection)
-    earlier = stored.footprints.values() if stored else ()
-    with workload.collector(compiler) as collector:
-        measurement = measure_recipe(
-            selection,
-            collector,
-            recipe,
-            flags.output_dir,
-            explains=bool(flags.html),
-            other_symbols=(item.name for each in earlier for item in each.symbols),
+    for flag in _given(flags, (*_GATES, "against", "html")) if flags.why else ():
+        raise UserError(
+            f"--why prints only its chains. Give {flag} in another command."
         )
-    changes = against(measurement, stored) if stored else {}
+    if flags.html:
+        check_writable(flags.html)
+    frames = read_su_files(flags.su_dir) if flags.su_dir else {}
+    measure = _from_binaries if flags.binary else _from_corpus
+    found = measure(flags, StackOptions(hints_from(flags), frames))
+    if isinstance(found, list):
+        print("\n".join(found))
+        return 0
+    return _report(flags, *found)
+
+
+def _report(
+    flags: argparse.Namespace, measurement: Measurement, earlier: Earlier | None
+) -> int:
+    changes = against(measurement, earlier) if earlier else {}
     failed = list(failures(measurement, changes, flags.max_growth, flags.max_bytes))
     saved = measurement.total.saved_percent
     if flags.min_saving is not None and saved < flags.min_saving:
@@ -140,6 +221,27 @@ def main(argv: Sequence[str], prog: str) -> int:
         "--policy_path",
         help="a policy's, a run's or a search's folder, 'builtin', or 'none' (default)",
     )
+    for name, meaning in (
+        ("binary", "a linked ELF or WebAssembly file, in place of a corpus"),
+        ("linker_script", "gives that file's regions and their limits"),
+        ("linker_map", "from -Wl,-Map: gives its regions and its objects"),
+        ("against", "compare with what --json printed, or with an earlier file"),
+    ):
+        parser.add_argument(
+            f"--{name}",
+            type=path,
+            action="append",
+            default=[],
+            metavar="FILE",
+            help=f"{meaning}; may be repeated",
+        )
+    add_stack_hints_flag(parser)
+    parser.add_argument(
+        "--su_dir",
+        type=path,
+        metavar="FOLDER",
+        help="check each frame against the .su files of -fstack-usage there",
+    )
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print one JSON object")
     forms.add_argument(
@@ -148,15 +250,18 @@ def main(argv: Sequence[str], prog: str) -> int:
         const=True,
         help="print the difference, for a comment on a pull request",
     )
-    parser.add_argument("--html", type=path, metavar="FILE", help="also write a page")
-    parser.add_argument(
-        "--against", type=path, metavar="FILE", help="compare with what --json printed"
+    forms.add_argument(
+        "--why",
+        action="append",
+        metavar="SYMBOL",
+        help="print the chain of references that keeps this symbol; may be a glob",
     )
+    parser.add_argument("--html", type=path, metavar="FILE", help="also write a page")
     parser.add_argument(
         "--max_growth",
         type=byte_count,
         metavar="BYTES",
-        help="the most that a program's flash, or its RAM, may grow against that",
+        help="the most that a program's flash, or its RAM, may grow, with --against",
     )
     parser.add_argument(
         "--max_bytes", type=byte_count, metavar="BYTES", help="a program's most flash"

@@ -14,7 +14,12 @@ from compiler_opt.base.command import (
 from compiler_opt.base.errors import UserError, check_number
 from compiler_opt.base.gin_files import parse_gin
 from compiler_opt.build.budget import Limits
-from compiler_opt.build.flags import add_workload_flags, workload_from
+from compiler_opt.build.flags import (
+    add_stack_hints_flag,
+    add_workload_flags,
+    hints_from,
+    workload_from,
+)
 from compiler_opt.build.workload import Workload
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.checks.hot_code import HotCode
@@ -49,6 +54,7 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
         help=f"for the deepest chain of calls from each entry point (default: "
         f"{STACK_GROWTH}, or {HOSTED_STACK_GROWTH} under an operating system)",
     )
+    add_stack_hints_flag(parser)
     parser.add_argument(
         "--max_ram_growth", type=byte_count, metavar="BYTES", help="default: 0"
     )
@@ -72,6 +78,7 @@ def searched_workload(flags: argparse.Namespace) -> Workload:
     check_number("--seed", flags.seed, 0)
     if flags.leave_profile and not flags.leave_profile.is_file():
         raise UserError(f"--leave_profile: there is no file {flags.leave_profile}.")
+    hints_from(flags)  # So that a bad file is refused before the build.
     if flags.route == "channel":
         raise UserError(
             "A search needs the plugin, since the channel names no functions."
@@ -99,7 +106,7 @@ def run_search(
         math.inf if flags.max_compiles else _DEFAULT_MINUTES
     )
     limits = Limits(minutes, flags.max_compiles or math.inf)
-    growth = Growth(flags.max_stack_growth, flags.max_ram_growth)
+    growth = Growth(flags.max_stack_growth, flags.max_ram_growth, hints_from(flags))
     hot_code = HotCode(flags.leave, flags.leave_profile)
     asked = SearchOptions(limits, flags.seed, scope, check, growth, hot_code)
     engine = None

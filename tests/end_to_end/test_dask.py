@@ -46,9 +46,10 @@ class Cluster:
         self._flags += [f"--scheduler-file={folder}/scheduler.json"]
         self.scheduler = self._start("scheduler", "scheduler", "--port=0")
         self._wait_for("scheduler", "Scheduler at")
-        while not (folder / "scheduler.json").exists():
+        written = folder / "scheduler.json"
+        while not (written.exists() and written.read_text().rstrip().endswith("\n}")):
             time.sleep(0.1)
-        self.address = json.loads((folder / "scheduler.json").read_text())["address"]
+        self.address = json.loads(written.read_text())["address"]
 
     def _start(self, name, *argv, **environment):
         log = self._stack.enter_context((self._folder / f"{name}.log").open("w"))

@@ -1,12 +1,10 @@
 """The example firmware: it overflows its flash, is made to fit, and runs under QEMU."""
 
 import json
-import os
 import re
 import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
@@ -54,7 +52,9 @@ def test_it_fits_runs_and_is_measured_as_other_tools_do(shrunk, tmp_path):
 
     (program,) = evaluate(shrunk / "small/corpus", shrunk / "small")["programs"]
     before, after = (program["footprint"][side] for side in ("baseline", "policy"))
-    assert after["regions"] == list(map(vars, regions)) and len(regions) == 2
+    assert [(r["used"], r["size"]) for r in after["regions"]] == [
+        (r.used, r.size) for r in regions
+    ]
     assert before["regions"][0]["used"] > regions[0].size
     assert after["ram"] == before["ram"] == regions[1].used
     for folder, sizes, high_water in [
@@ -78,23 +78,6 @@ def test_as_it_is_it_does_not_fit(shrunk):
         status=3,
     )
     assert "does NOT fit" in done.stdout and re.search(r"\d+ OVER", done.stderr)
-
-
-@pytest.fixture
-def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = """headless disable-gpu disable-quic no-first-run disable-sync
-        disable-background-networking disable-component-update""".split()
-    for flag in [
-        *flags,
-        f"user-data-dir={tmp_path}/profile",
-        *["no-sandbox"] * (not os.geteuid()),
-    ]:
-        options.add_argument(f"--{flag}")
-    service = webdriver.ChromeService(shutil.which("chromedriver"))
-    with webdriver.Chrome(options, service) as started:
-        yield started
 
 
 def test_the_page_sorts_and_drills_down_in_chromium(shrunk, tmp_path, browser):
@@ -131,7 +114,7 @@ def test_the_page_sorts_and_drills_down_in_chromium(shrunk, tmp_path, browser):
     assert markup in found("body")[0].text and not found("img")
     assert any("stock flags" in table.text for table in found("table"))
     total = stored["programs"][0]["footprint"]["policy"]["flash"]
-    for view in ("symbol", "kind and section", "source file"):
+    for view in ("symbol", "kind and section", "folder and library"):
         Select(found("#view")[0]).select_by_visible_text(view)
         sizes = [int(text.replace(",", "")) for text in column(2)]
         assert sum(sizes) == total and sizes == sorted(sizes, reverse=True)

@@ -205,3 +205,28 @@ def test_messages_go_through_absl(project):
     assert printed == (project.folder / "logs/compiler_opt.INFO").read_text()
     assert "workload.py:" in printed.partition("] Corpus: ")[0]
     assert not project.cli("evaluate", "--policy_path=builtin", "--verbosity=-1").stderr
+
+
+def test_a_checksum_or_a_filler_at_the_end_of_flash_hides_nothing(tmp_path, always):
+    project, end = (
+        firmware(tmp_path, link="-T flash.ld"),
+        "ORIGIN(FLASH) + LENGTH(FLASH)",
+    )
+    fill_flash(project, 0)
+    size, plain = project.size().flash, (tmp_path / "flash.ld").read_text()
+
+    def measured(length, section, status):
+        script = plain.replace(f"LENGTH = {size}", f"LENGTH = {length}")
+        (tmp_path / "flash.ld").write_text(
+            script.replace("/DIS", f"{section} > FLASH /DIS")
+        )
+        shutil.rmtree(project.corpus)
+        command = ["--output_dir=corpus", "--", "sh", "-ec", project.steps]
+        cli("capture", *command, cwd=tmp_path, status=None)
+        return evaluate(project.corpus, "none", status=status)
+
+    over = measured(size - 40, f".crc {end} - 4 : {{ LONG(1) }}", 3)
+    (region, _) = over["programs"][0]["footprint"]["policy"]["regions"]
+    assert region["used"] - region["size"] == 44
+    filled = measured(8192, f".fill : {{ . = {end} - 1; BYTE(7) }}", 0)
+    assert size <= filled["policy_flash_bytes"] <= size + 4

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from compiler_opt.binary import elf as _elf
 from compiler_opt.binary.bitcode import is_bitcode
-from compiler_opt.binary.image import is_hosted
+from compiler_opt.binary.memory_map import is_hosted
 from compiler_opt.corpus.capture.lineage import Lineage, Record
 from compiler_opt.corpus.capture.records import Records
 from compiler_opt.toolchain.clang import Clang

@@ -1,11 +1,12 @@
 // The treemap and its table, and what was done to a function. page.py makes the data.
 // Names only ever become text nodes.
-const { programs, treatments, texts } = JSON.parse(byId("explored").textContent);
+const { hasPolicy, programs, treatments, folders, texts } = JSON.parse(byId("explored").textContent);
 const [KIND, SECTION, SOURCE, TEMPLATE, SYMBOL, FLASH] = [0, 1, 2, 3, 4, 5];
+// The groups that a row is in, from the outermost. The last two are its names.
 const VIEWS = [
-  [KIND, SECTION, TEMPLATE, SYMBOL],
-  [SOURCE, TEMPLATE, SYMBOL],
-  [TEMPLATE, SYMBOL],
+  (row) => [...folders[row[SOURCE]], row[TEMPLATE], row[SYMBOL]],
+  (row) => [row[KIND], row[SECTION], row[TEMPLATE], row[SYMBOL]],
+  (row) => [row[TEMPLATE], row[SYMBOL]],
 ];
 const MOST_ROWS = 300, MOST_TILES = 120;
 // The group that was chosen at each level of the view.
@@ -13,7 +14,7 @@ let path = [];
 
 function byId(id) { return document.getElementById(id); }
 function chosen(id) { return byId(id).selectedIndex; }
-function label(text) { return texts[text] || "(no source file: strings, tables, outlined code)"; }
+function label(text) { return texts[text] || "(no source file is known: strings, tables, assembly)"; }
 function counted(number) { return number.toLocaleString("en"); }
 
 function element(tag, ...children) {
@@ -33,14 +34,15 @@ function cell(value, text = counted(value)) {
 }
 
 function groupsHere() {
-  const levels = VIEWS[chosen("view")], amount = FLASH + chosen("memory");
+  const levelsOf = VIEWS[chosen("view")], amount = FLASH + chosen("memory");
   const wanted = byId("filter").value.toLowerCase(), groups = new Map();
   for (const side of ["before", "after"])
     for (const row of programs[chosen("program")][side]) {
-      if (!row[amount] || path.some((text, level) => row[levels[level]] !== text)) continue;
+      const levels = levelsOf(row);
+      if (!row[amount] || path.some((text, level) => levels[level] !== text)) continue;
       if (wanted && !texts[row[SYMBOL]].toLowerCase().includes(wanted)) continue;
-      const text = row[levels[path.length]];
-      if (!groups.has(text)) groups.set(text, { text, before: 0, after: 0, count: 0 });
+      const text = levels[path.length], isName = path.length >= levels.length - 2;
+      if (!groups.has(text)) groups.set(text, { text, isName, before: 0, after: 0, count: 0 });
       const group = groups.get(text);
       group[side] += row[amount];
       group.count += side === "after";
@@ -50,7 +52,7 @@ function groupsHere() {
 }
 
 function choose(group) {
-  if (group.symbol >= 0 && VIEWS[chosen("view")][path.length] >= TEMPLATE) return explain(group.symbol);
+  if (group.symbol >= 0 && group.isName) return explain(group.symbol);
   path.push(group.text);
   show();
 }
@@ -124,12 +126,12 @@ function explain(symbol) {
     const [before, after] = [program.before, program.after].map((rows) => rows.filter((row) => row[SYMBOL] === symbol));
     const bytes = (rows) => counted(rows.reduce((sum, row) => sum + Math.max(...row.slice(FLASH)), 0));
     const [row] = [...after, ...before], frame = program.frames[symbol];
-    if (row) facts.push([`In ${program.name}, it went from ${bytes(before)} to ${bytes(after)} bytes of ${texts[row[KIND]]}. ${texts[row[SOURCE]] && `It is from ${texts[row[SOURCE]]}.`}`]);
+    if (row) facts.push([`In ${program.name}, it ${hasPolicy ? `went from ${bytes(before)} to` : "has"} ${bytes(after)} bytes of ${texts[row[KIND]]}. ${texts[row[SOURCE]] && `It is from ${texts[row[SOURCE]]}.`}`]);
     if (frame) facts.push([`Its frame grew from ${frame[0]} to ${frame[1]} bytes.`]);
   }
   for (const [verb, other, times] of treatments[symbol] ?? [])
     facts.push([`It ${verb} `, treatments[other] ? link(texts[other], () => explain(other)) : element("code", texts[other]), times > 1 ? ` (${times} calls)` : ""]);
-  if (!treatments[symbol]) facts.push(["No inlining decision differs from LLVM's here, and no line of a tuning names it."]);
+  if (!treatments[symbol] && hasPolicy) facts.push(["No inlining decision differs from LLVM's here, and no line of a tuning names it."]);
   byId("function").replaceChildren(element("h3", element("code", texts[symbol])), element("ul", ...facts.map((parts) => element("li", ...parts))));
   byId("function").scrollIntoView({ block: "center" });
 }

@@ -31,10 +31,12 @@ class Checks:
                 "Stack and RAM are measured on links. This corpus has none."
             )
         clang = builder.collector.compiler.capabilities.clang
+        programs = (link.file.path.read_bytes() for link in baseline.links.values())
+        hints = growth.hints.for_programs(programs, clang)
 
         @functools.lru_cache(2 * len(baseline.links))
         def stack_use(program: Blob) -> StackUse:
-            return StackUse(CallGraph(program.path, clang))
+            return StackUse(CallGraph(program.path.read_bytes(), hints))
 
         def calls(program: Blob) -> CallGraph:
             return stack_use(program).graph
@@ -42,7 +44,7 @@ class Checks:
         self._tests = test_command and UserTests(test_command, builder, baseline)
         self._image = ImageCheck(baseline, calls)
         self._ram = RamCheck(baseline, growth.ram)
-        self._hot_code = HotCodeCheck(baseline, hot, calls)
+        self._hot_code = HotCodeCheck(baseline, hot, clang)
         self._stack = StackCheck(baseline, growth.stack, stack_use)
 
     def accept(self, earlier: Built) -> None:

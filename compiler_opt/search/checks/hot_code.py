@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import fnmatch
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -10,12 +9,13 @@ from pathlib import Path
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError, did_you_mean, some_of
 from compiler_opt.binary.image import lasting_name
+from compiler_opt.binary.listing import instructions_of
 from compiler_opt.build.built import Built
-from compiler_opt.build.image_check import Harm, ReadCalls
+from compiler_opt.build.image_check import Harm
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.recipe.trace import plain_name
 from compiler_opt.toolchain.clang import Clang
-from compiler_opt.toolchain.demangle import short_names
+from compiler_opt.toolchain.demangle import names_to_match, symbols_matching
 from compiler_opt.toolchain.process import ToolError, run
 
 # The hottest functions that together have this share of a profile's counts.
@@ -51,23 +51,16 @@ class HotCode:
         return named & kept
 
     def _named(self, known: Sequence[str], clang: Clang) -> set[str]:
-        shorts = [name.replace("<>", "") for name in short_names(known, clang)]
-        found = set[str]()
+        names, found = names_to_match(known, clang), set[str]()
         for pattern in self.patterns:
-            matches = {
-                symbol
-                for symbol, short in zip(known, shorts, strict=True)
-                if pattern == short
-                or fnmatch.fnmatchcase(symbol, pattern)
-                or fnmatch.fnmatchcase(short, pattern)
-            }
+            matches = symbols_matching(pattern, names)
             if not matches:
                 raise UserError(
                     f"No function matches --leave={pattern}."
-                    f"{did_you_mean(pattern, shorts)} Leave out its parameters. If it "
-                    "is inlined everywhere, name its callers."
+                    f"{did_you_mean(pattern, names.values())} Leave out its "
+                    "parameters. If it is inlined everywhere, name its callers."
                 )
-            found |= matches
+            found.update(matches)
         return found
 
     def _profiled(self, known: Sequence[str], clang: Clang) -> set[str]:
@@ -93,13 +86,11 @@ class HotCode:
 class HotCodeCheck:
     """The hot functions must keep their instructions."""
 
-    def __init__(
-        self, baseline: Built, hot: Collection[str], read_calls: ReadCalls
-    ) -> None:
-        self._read_calls = read_calls
+    def __init__(self, baseline: Built, hot: Collection[str], clang: Clang) -> None:
+        self._clang = clang
         try:
             self._own = {
-                name: read_calls(link.file).instructions_of(hot)
+                name: instructions_of(link.file.path, hot, clang)
                 for name, link in (baseline.links.items() if hot else ())
             }
         except ToolError as error:
@@ -107,7 +98,7 @@ class HotCodeCheck:
 
     def harms(self, built: Built) -> Iterator[Harm]:
         for name, before in self._own.items():
-            now = self._read_calls(built.links[name].file).instructions_of(before)
+            now = instructions_of(built.links[name].file.path, before, self._clang)
             if changed := sorted(f for f in before if now[f] != before[f]):
                 reason = f"it changes {some_of(changed)}, which you asked to leave"
                 yield Harm(reason, changed)

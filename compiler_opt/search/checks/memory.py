@@ -7,6 +7,7 @@ from typing import NamedTuple
 from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.binary.stack import StackUse
+from compiler_opt.binary.stack_hints import StackHints
 from compiler_opt.build.built import Built
 from compiler_opt.build.cache import Blob
 from compiler_opt.build.image_check import Harm
@@ -22,21 +23,24 @@ class Growth:
 
     stack: int | None = None
     ram: int | None = None
+    hints: StackHints = dataclasses.field(default_factory=StackHints)
 
 
 class RamCheck:
     def __init__(self, baseline: Built, growth: int | None) -> None:
         self._growth = growth
-        self._most = {n: link.ram + (growth or 0) for n, link in baseline.links.items()}
+        self._most = {
+            n: link.memory.ram + (growth or 0) for n, link in baseline.links.items()
+        }
 
     def accept(self, earlier: Built) -> None:
         """A result that the user already has stands, unless a flag sets a limit."""
         for name, link in earlier.links.items() if self._growth is None else ():
-            self._most[name] = max(self._most[name], link.ram)
+            self._most[name] = max(self._most[name], link.memory.ram)
 
     def harms(self, built: Built) -> Iterator[Harm]:
         for name, link in built.links.items():
-            if (excess := link.ram - self._most[name]) > 0:
+            if (excess := link.memory.ram - self._most[name]) > 0:
                 yield Harm(f"{name} is {excess:,} bytes over --max_ram_growth")
 
 
@@ -44,6 +48,8 @@ class _Ceiling(NamedTuple):
     functions: list[str]
     before: int
     most: int
+    # An exact figure must stay exact, or growth could hide behind a doubt.
+    is_exact: bool
 
 
 class StackCheck:
@@ -73,9 +79,10 @@ class StackCheck:
     def _ceilings_of(self, use: StackUse) -> Iterator[tuple[str, _Ceiling]]:
         default = HOSTED_STACK_GROWTH if use.graph.is_hosted else STACK_GROWTH
         allowed = default if self._growth is None else self._growth
-        for entry, functions in use.entry_points().items():
+        for entry, functions in use.entry_points(with_tables=True).items():
             if chain := use.chain_from(functions):
-                yield entry, _Ceiling(functions, chain.bytes, chain.bytes + allowed)
+                most = chain.bytes + allowed
+                yield entry, _Ceiling(functions, chain.bytes, most, not chain.doubts)
 
     def accept(self, earlier: Built) -> None:
         """A result that the user already has stands, unless a flag sets a limit."""
@@ -84,7 +91,9 @@ class StackCheck:
             for entry, ceiling in ceilings.items():
                 if chain := use.chain_from(ceiling.functions):
                     most = max(ceiling.most, chain.bytes)
-                    ceilings[entry] = ceiling._replace(most=most)
+                    ceilings[entry] = ceiling._replace(
+                        most=most, is_exact=ceiling.is_exact and not chain.doubts
+                    )
 
     def harms(self, built: Built) -> Iterator[Harm]:
         for name, ceilings in self._ceilings.items():
@@ -96,6 +105,12 @@ class StackCheck:
                         f"{entry} needs {chain.bytes - ceiling.before:,} bytes more "
                         "stack, which is over --max_stack_growth",
                         self._most_grown(name, use, chain.functions, excess),
+                    )
+                elif chain and chain.doubts and ceiling.is_exact:
+                    yield Harm(
+                        f"the stack from {entry} can no longer be measured, because of "
+                        f"{chain.reasons()}",
+                        [name for each in chain.doubted.values() for name in each],
                     )
 
     def _most_grown(
