@@ -159,11 +159,14 @@ class CallGraph:
         )
 
     def _fully(self, function: Function) -> tuple[Walk, Routine]:
-        walk, saved = Walk(function, self), {r: AtEntry(r) for r in self.isa.saved}
+        saved: State = {name: AtEntry(name) for name in self.isa.saved}
+        walk = Walk(function, self)
         routine, exits = walk.run({**self._state_at_entry, **saved})
         for each in exits:
             routine.returns = True
-            routine.spoils |= {r for r in saved if each.state.get(r) != saved[r]}
+            routine.spoils |= {
+                r for r in self.isa.saved if each.state.get(r) != saved[r]
+            }
             if reason := self._oddity(each):
                 routine.doubts.add(Doubt(reason, function.name))
         return walk, routine

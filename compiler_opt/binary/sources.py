@@ -1,5 +1,6 @@
 """Names the source files of a program, with its libraries apart from the user's own."""
 
+import collections
 import dataclasses
 import os
 import re
@@ -22,6 +23,11 @@ _INSTALLED = ("/usr/", "/opt/", "/lib/")
 def with_short_sources(items: Sequence[Item]) -> list[Item]:
     """A library's file becomes `libc(printf.c)`. Others lose their shared folder."""
     names = {item.source: _as_member(item.source) for item in items}
+    # A symbol that debug information misses may still have its file's last name.
+    by_last = collections.defaultdict(set)
+    for source in filter(os.path.dirname, names):
+        by_last[os.path.basename(source)].add(names[source])
+    names |= {n: min(by_last[n]) for n in names if len(by_last.get(n, ())) == 1}
     folders = [os.path.dirname(name) for name in names.values() if os.path.isabs(name)]
     root = os.path.commonpath(folders).rstrip("/") + "/" if folders else ""
     return [

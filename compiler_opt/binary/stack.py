@@ -30,6 +30,8 @@ class Chain:
     doubted: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     # The bytes that each of `functions` adds.
     frames: tuple[int, ...] = ()
+    # It is an entry point only since nothing is seen to call it, as with a callback.
+    is_guessed: bool = False
 
     def reasons(self, name_of: Callable[[str], str] = str) -> str:
         """Its doubts, in words."""

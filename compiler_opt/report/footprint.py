@@ -89,6 +89,18 @@ class Footprint:
     def free_sections(self) -> set[str]:
         return {each.name for each in self.sections if each.free == each.size}
 
+    def stack_warnings(self, program: str) -> Iterator[str]:
+        """A script's section may be only the least stack, so this fails no gate."""
+        own = [s for s in self.sections if "stack" in s.name and s.load_address is None]
+        for entry, chain in list(self.stack.items())[:1] if own else ():
+            if not chain.is_guessed and chain.bytes > (
+                room := sum(s.size for s in own)
+            ):
+                yield (
+                    f"In {program}, {entry} needs {chain.bytes:,} bytes of stack, and "
+                    f"{own[0].name} has only {room:,}."
+                )
+
     def without(self, sections: set[str]) -> "Footprint":
         kept = (item for item in self.symbols if item.section not in sections)
         return dataclasses.replace(self, symbols=tuple(kept))

@@ -97,9 +97,7 @@ def measure_recipe(
         modules=_by_saving({n: c for row in rows for n, c in _module_sizes(*row[:3])}),
         functions={names[symbol]: size for symbol, size in changed.items()},
         names=names,
-        short_names=dict(zip(symbols, short_names(symbols, clang), strict=True))
-        if explains
-        else {},
+        short_names=dict(zip(symbols, short_names(symbols, clang), strict=True)),
         treatments=treatments,
         caveats=list(dict.fromkeys(caveats)),
         tuning=tuning,

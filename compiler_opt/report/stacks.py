@@ -32,7 +32,8 @@ class StackOptions:
 def deepest_chains(use: StackUse, entries: Mapping[str, list[str]]) -> dict[str, Chain]:
     chains = {e: c for e, names in entries.items() if (c := use.chain_from(names))}
     known = {function.name for function in use.known_entries} | {"main"}
-    ranked = sorted(
-        chains, key=lambda entry: (entry not in known, -chains[entry].bytes)
-    )
-    return {entry: chains[entry] for entry in ranked}
+    marked = {
+        entry: dataclasses.replace(chain, is_guessed=entry not in known)
+        for entry, chain in chains.items()
+    }
+    return dict(sorted(marked.items(), key=lambda e: (e[1].is_guessed, -e[1].bytes)))

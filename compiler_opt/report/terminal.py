@@ -16,7 +16,7 @@ from compiler_opt.build.comparison import Comparison
 from compiler_opt.report.footprint import Footprint, Footprints, symbol_or_rest
 from compiler_opt.report.measurement import Measurement
 
-_ROWS, _ENTRY_POINTS, _LONGEST_CHAIN = 5, 20, 40
+_ROWS, _LONGEST_CHAIN = 5, 40
 _NAME_LIMIT = 160
 _SAVED = ("without", "with policy", "saved")
 
@@ -88,7 +88,8 @@ def _footprint(
             add(f"  and free room {place}", was.free.get(place, 0), room)
     if before.image_bytes and after.image_bytes not in (None, after.total.flash):
         add("as one file, with its gaps", before.image_bytes, after.image_bytes or 0)
-    chains = list(prints.chains())[:_ENTRY_POINTS]
+    num_known = sum(not chain.is_guessed for chain in after.stack.values())
+    chains = list(prints.chains())[: num_known + _ROWS]
     for entry, earlier, chain in chains:
         label = f"stack from {measurement.name_of(entry)}"
         add(
@@ -109,7 +110,7 @@ def _footprint(
 
 def _chain(entry: str, chain: Chain, measurement: Measurement) -> Iterator[str]:
     def name_of(symbol: str) -> str:
-        return _short(measurement.name_of(symbol).partition("(")[0] or symbol)
+        return _short(measurement.short_names.get(symbol, symbol))
 
     names = list(map(name_of, chain.functions))
     if len(names) > _LONGEST_CHAIN:
@@ -141,8 +142,8 @@ def _changes(name: str, prints: Footprints, measurement: Measurement) -> Table:
     for change in [prints.total, *prints.changes(symbol_or_rest)[: 2 * _ROWS]]:
         label = f"  {measurement.name_of(change.name)}" if change.name else "in all"
         table.add_row(_short(label), *(f"{count:+,}" for count in change.growth))
-    for entry, earlier, chain in list(prints.chains())[:_ENTRY_POINTS]:
-        if earlier and (growth := chain.bytes - earlier.bytes):
+    for entry, earlier, chain in prints.chains():
+        if earlier and not chain.is_guessed and (growth := chain.bytes - earlier.bytes):
             label = f"the stack of {measurement.name_of(entry)}"
             table.add_row(_short(label), "", f"{growth:+,}")
     return table

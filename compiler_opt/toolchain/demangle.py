@@ -23,8 +23,7 @@ def _filtered(symbols: Sequence[str], clang: Clang | None, *flags: str) -> list[
     if not any(symbol.startswith(("_Z", "_R")) for symbol in symbols):
         return list(symbols)
     tools = (clang.tool(name) if clang else shutil.which(name) for name in _TOOLS)
-    tool, names = next(filter(None, tools), None), list[str]()
-    if tool:
+    for tool in filter(None, tools):  # An old llvm-cxxfilt lacks a flag.
         names = subprocess.run(
             [tool, *flags],
             input="".join(" ".join(symbol.splitlines()) + "\n" for symbol in symbols),
@@ -33,12 +32,10 @@ def _filtered(symbols: Sequence[str], clang: Clang | None, *flags: str) -> list[
             errors="replace",
             timeout=600,
         ).stdout.splitlines()
-    if len(names) != len(symbols):
-        warn(
-            "function names stay mangled. Install llvm-cxxfilt, or c++filt of binutils."
-        )
-        return list(symbols)
-    return names
+        if len(names) == len(symbols):
+            return names
+    warn("function names stay mangled. Install llvm-cxxfilt, or c++filt of binutils.")
+    return list(symbols)
 
 
 def demangled(symbols: Sequence[str], clang: Clang | None = None) -> list[str]:

@@ -185,6 +185,8 @@ def _run(flags: argparse.Namespace) -> int:
 def _report(
     flags: argparse.Namespace, measurement: Measurement, earlier: Earlier | None
 ) -> int:
+    for name, each in measurement.footprints.items():
+        measurement.caveats.extend(each.after.stack_warnings(name))
     changes = against(measurement, earlier) if earlier else {}
     failed = list(failures(measurement, changes, flags.max_growth, flags.max_bytes))
     saved = measurement.total.saved_percent

@@ -164,3 +164,15 @@ def test_the_page_opens_on_folders_and_libraries(folder, browser):
     rows()[f"{MARKUP}.c"].click()
     assert next(iter(rows())) == "curve"
     assert not (browser.find_elements(By.TAG_NAME, "img") or browser.get_log("browser"))
+
+
+def test_a_stack_section_that_is_too_small_gets_a_warning(folder):
+    script = FILES["board.ld"].replace(
+        ".heap", ".stack (NOLOAD) : { . += 512; } > RAM .heap"
+    )
+    (folder / "stack.ld").write_text(script)
+    run(
+        "sh", "-c", f"{GCC.replace('board', 'stack')} -DSIZE=4 -o stack.elf", cwd=folder
+    )
+    done = cli("evaluate", "--binary=stack.elf", "--linker_script=stack.ld", cwd=folder)
+    assert "reset needs 616 bytes of stack, and .stack has only 512" in done.stderr

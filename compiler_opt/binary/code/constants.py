@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from compiler_opt.binary import elf as _elf
 from compiler_opt.binary.code.program import Function, Program
 from compiler_opt.binary.code.values import Entry, Indexed
+from compiler_opt.binary.memory_map import MemoryMap
 
 # Writable only so that a loader can fill in addresses.
-_FIXED_AT_START = re.compile(
-    rb"\.(data\.rel\.ro|got$|(pre)?(init|fini)_array|[cd]tors)"
-)
+_FIXED_AT_START = re.compile(r"\.(data\.rel\.ro|got$|(pre)?(init|fini)_array|[cd]tors)")
 # A linker puts a pair of such symbols around a list that many files add to.
 _LIST_ENDS = (("_start", "_end"), ("__start_", "__stop_"), ("_begin", "_end"))
 _MOST_ENTRIES = 1 << 16
@@ -23,12 +22,18 @@ class Constants:
     def __init__(self, program: Program) -> None:
         self._program, self._elf = program, program.elf
         self.math = program.isa.math
+        spans = MemoryMap(self._elf).spans
+        # A section beside the code in flash is constant, whatever its flags say.
+        flash = {s.region for s in spans if s.section.is_text and not s.is_in_ram} - {
+            ""
+        }
         self._sections = [
-            section
-            for section in self._elf.sections
-            if section.is_stored
-            if not section.flags & _elf.SHF_WRITE
-            or _FIXED_AT_START.match(self._elf.section_name(section))
+            span.section
+            for span in spans
+            if span.section.is_stored
+            if not span.section.flags & _elf.SHF_WRITE
+            or span.region in flash
+            or _FIXED_AT_START.match(span.name)
         ]
         objects = {
             (symbol.value, symbol.value + symbol.size)
