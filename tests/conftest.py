@@ -7,7 +7,9 @@ import hypothesis
 import pytest
 
 from compiler_opt.build.workload import Workload
+from compiler_opt.plugin.library import plugin_for
 from compiler_opt.recipe.storage import save_policy
+from compiler_opt.toolchain.clang import identify
 from tests import support
 
 # A background job starts with Ctrl-C ignored, and the commands that we test would
@@ -27,6 +29,14 @@ def private_cache(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plugins(request, private_cache):
+    """In a whole run, each worker builds another plugin, so that neither waits."""
+    if len(request.session.items) > 500:
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+        plugin_for(identify(f"clang-{support.VERSIONS[worker % 2]}"))
 
 
 @pytest.fixture(scope="session")

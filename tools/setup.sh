@@ -47,8 +47,7 @@ install_llvm() { install g++ "clang-$1" "lld-$1" "llvm-$1" "llvm-$1-dev"; }
 set_up_toolchain() {
   local version
   if [ -n "$extra" ]; then
-    install_llvm 19
-    install_llvm 22
+    install g++ {clang,lld,llvm}-{19,22} llvm-{19,22}-dev
     install binaryen binutils-arm-none-eabi ccache llvm-{19,22}-tools chromium chromium-driver \
       clang-format-22 cmake csmith libcsmith-dev libc++-22-dev-wasm32 \
       {libc6,libgcc-12}-dev-{arm64,armhf,i386,riscv64}-cross libclang-rt-22-dev-wasm32 \
@@ -87,11 +86,7 @@ create_venv() {
   rm -rf "$scratch"
 }
 
-set_up_python() {
-  local stamp=$venv/installed$extra wanted
-  wanted="$root $(cat "$root/setup.cfg" "$root/tools/constraints.txt" | sha256sum)"
-  [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
-  "$venv/bin/pip" --version >/dev/null 2>&1 || create_venv
+install_python_packages() {
   echo "Installing the Python packages into $venv..." >&2
   "$venv/bin/pip" install -q --disable-pip-version-check \
     -c "$root/tools/constraints.txt" -e "$root$extra" >&2
@@ -100,5 +95,14 @@ set_up_python() {
 
 [ "${1---dev}" = --dev ] || fail "usage: $0 [--dev]"
 exec 9<"$0" && flock 9 # Two set-ups at once would break each other.
+stamp=$venv/installed$extra
+wanted="$root $(cat "$root/setup.cfg" "$root/tools/constraints.txt" | sha256sum)"
+if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+  "$venv/bin/pip" --version >/dev/null 2>&1 || create_venv
+  # pip and apt each keep one core busy. Neither is left running if the other fails.
+  install_python_packages &
+  pip=$!
+  trap 'wait $pip' EXIT
+fi
 set_up_toolchain
-set_up_python
+[ -z "${pip-}" ] || { trap - EXIT && wait $pip; }

@@ -1,4 +1,4 @@
-"""Keeps two commands from working in one output folder."""
+"""Keeps two commands from working in one folder."""
 
 import contextlib
 import fcntl
@@ -9,6 +9,15 @@ from pathlib import Path
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.scratch import watching_disk
+
+
+@contextlib.contextmanager
+def taking_turns(lock: Path) -> Iterator[None]:
+    """Waits until no other process is in such a block."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from compiler_opt.base.claims import taking_turns
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import (
@@ -138,13 +139,19 @@ def link_flags(library: Path, is_wasm: bool = False) -> list[str]:
 def plugin_for(clang: Clang) -> Plugin:
     """The plugin for `clang`, which is built and tried on first use."""
     sources = [path.read_bytes() for path in sorted(_SOURCE_DIR.rglob("*.*"))]
-    prefix = clang.prefix
-    host = str(prefix), platform.machine()
+    host = str(clang.prefix), platform.machine()
     key = digest(clang.identity, *host, *_FLAGS, *sources)[:16]
     plugin = Plugin(cache_dir("plugins") / key, f"advisor-{key}.so", clang.major)
-    if plugin.folder.exists():
-        return plugin
-    headers = prefix / "include"
+    if not plugin.folder.exists():
+        # A parallel build asks many times at once. One builds it, and the rest wait.
+        with taking_turns(plugin.folder.with_suffix(".lock")):
+            if not plugin.folder.exists():
+                _create(clang, plugin)
+    return plugin
+
+
+def _create(clang: Clang, plugin: Plugin) -> None:
+    headers = clang.prefix / "include"
     if not (headers / "llvm/Analysis/MLInlineAdvisor.h").exists():
         raise PluginUnavailable(
             f"The plugin needs LLVM's headers, and {headers} lacks them. Install them "
@@ -164,7 +171,6 @@ def plugin_for(clang: Clang) -> Plugin:
                 f"The plugin does not work with {clang}:\n{details}"
             ) from None
         (staged / _FEATURES).write_text("\n".join(features) + "\n")
-    return plugin
 
 
 def _build(clang: Clang, headers: Path, plugin: Plugin) -> None:

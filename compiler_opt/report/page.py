@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-import jinja2
-
 from compiler_opt.base.files import write_atomically
 from compiler_opt.binary.sources import parts_of
 from compiler_opt.build.comparison import Comparison
@@ -110,6 +108,8 @@ def _explored(measurement: Measurement) -> dict[str, Any]:
 
 
 def render_page(path: Path, template: str, **values: object) -> None:
+    import jinja2  # Most commands write no page, and it is slow to import.
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,

@@ -60,6 +60,7 @@ DETOURS = {
 }
 
 
+@pytest.mark.slow
 def test_detours_relink_to_the_size_of_a_real_rebuild(tmp_path, always):
     steps = "\n".join([f"rm -f *.a; {CC} -c main.c", *DETOURS.values()])
     project = Project(tmp_path, steps, FILES)
@@ -178,6 +179,7 @@ def test_names_do_not_steer_the_terminal(tmp_path):
     assert "a\\x1b[2J" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_heuristic_finishes_a_function_with_very_many_calls(tmp_path):
     calls = "".join(
         f"if (sink(get(s)) > {n}) s[1] = sink(s[2] + s[3] * {n});" for n in range(1000)

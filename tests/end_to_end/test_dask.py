@@ -146,6 +146,7 @@ def test_a_worker_gets_each_thing_once_and_no_tensorflow(opened, cluster):
         assert list(client.run(facts).values()) == [(6, False)]
 
 
+@pytest.mark.slow
 def test_a_worker_answers_the_register_allocator_as_this_machine_does(
     cluster, tmp_path
 ):
@@ -163,6 +164,7 @@ def test_a_worker_answers_the_register_allocator_as_this_machine_does(
             assert here.rewards.any() and (here.rewards == there.rewards).all()
 
 
+@pytest.mark.slow
 def test_evaluate_and_tune_agree_with_local_runs_and_refuse_another_clang(
     cluster, always, tmp_path
 ):
@@ -224,6 +226,7 @@ def test_a_scheduler_of_another_release_is_named(corpus, tmp_path):
     assert f"pip install distributed=={distributed.__version__}" in error
 
 
+@pytest.mark.slow
 def test_tls_works_through_dasks_own_settings(corpus, always, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test".split()

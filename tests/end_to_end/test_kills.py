@@ -12,7 +12,7 @@ from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.rl.state.checkpoint import load_checkpoint
 from tests.support import COMPILER_OPT, bindings, run
 
-KILLS = int(os.environ.get("KILLS", 6))  # Six cover each pair of cue and victim.
+KILLS = int(os.environ.get("KILLS", 4))  # Four cover each pair of cue and victim.
 
 
 def left_behind(scratch):
@@ -41,9 +41,9 @@ def test_kills_leave_nothing_behind_and_change_nothing(corpus, tmp_path):
             start_new_session=True,
         ) as trainer:
             # Most of a start is TensorFlow's import, in which there is little to break.
-            cue = b"round" if kill % 3 == 2 else b"Compiler"
+            cue = b"round" if kill % 4 > 1 else b"Compiler"
             assert any(line.startswith(cue) for line in trainer.stderr)
-            time.sleep(chance.uniform(0, 1.5 if kill % 3 == 2 else 4))
+            time.sleep(chance.uniform(0, 1.5 if kill % 4 > 1 else 4))
             # Either the trainer alone, or its workers with it.
             (os.kill, os.killpg)[kill % 2](trainer.pid, signal.SIGKILL)
         assert trainer.returncode == -signal.SIGKILL

@@ -78,6 +78,7 @@ def test_both_lists_of_flags_give_the_reported_size(
 
 
 @pytest.mark.parametrize("lto", ["-flto=thin", "-flto=full"])
+@pytest.mark.slow
 def test_each_choice_of_what_acts_before_the_link_is_measured(tmp_path, always, lto):
     project = firmware(tmp_path, lto, "-Wl,--gc-sections").capture()
     folder, objects = shutil.copytree(always, tmp_path / "policy"), set()

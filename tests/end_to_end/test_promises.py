@@ -98,6 +98,7 @@ def test_a_failed_copy_blames_the_disk_that_it_wrote_to():
     assert "The disk that holds /out/a is full" in str(out_of_space(error, None))
 
 
+@pytest.mark.slow
 def test_a_trial_that_never_ends_does_not_hold_up_the_search(tmp_path):
     project = crowded(tmp_path).capture()
     stall = 'case "$*" in *-O2\\ *|*-disable-lsr*) exec sleep 500;; esac; exec "$@"'

@@ -138,6 +138,7 @@ def test_a_stopped_search_resumes_to_the_same_result(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     project = hosted(tmp_path, " ".join(SIZE_FLAGS))
     start = f"--policy_path={shipped_inliner()}"
@@ -157,6 +158,7 @@ def test_what_fails_the_check_is_named_and_dropped(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["kill -SEGV $$", "exec sleep 99"])
+@pytest.mark.slow
 def test_a_step_that_kills_the_compiler_costs_one_trial(tmp_path, fault):
     project = hosted(tmp_path, "-flto -DTABLE")
     # The compiler dies at the fourth copy of the first trial that has `layout` steps.

@@ -42,6 +42,7 @@ def shrunk(project, *flags):
 
 
 @pytest.mark.parametrize("processor", ["aarch64", "riscv64"])
+@pytest.mark.slow
 def test_another_processor(tmp_path, processor):
     triple = f"{processor}-linux-gnu"
     steps = f"clang-22 --target={triple} {BUILD} -fuse-ld=lld"
@@ -151,6 +152,7 @@ CRATE = {
 }
 
 
+@pytest.mark.slow
 def test_rust(tmp_path):
     Project(tmp_path, "", CRATE)
     run("cargo", "build", "--release", "--target-dir=own", cwd=tmp_path)
@@ -165,6 +167,7 @@ def test_rust(tmp_path):
 
 
 @pytest.mark.parametrize("system", ["Make", "CMake", "Meson"])
+@pytest.mark.slow
 def test_the_recipe_for_a_build_system(tmp_path, system):
     builds = {
         "Makefile": "app: sum.o main.o\n\t$(CC) $(LDFLAGS) $^ -o $@\n",

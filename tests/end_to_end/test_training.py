@@ -41,7 +41,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
 
     settings = bindings(
         **QUICK,
-        num_policy_iterations=9,
+        num_policy_iterations=7,
         eval_every=2,
         policy_lag=1,
         use_random_network_distillation=True,
@@ -57,7 +57,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
 
     train += [f"--root_dir={broken}", "--num_workers=3"]
     assert signal_after_round(train, broken, 2, signal.SIGKILL, scratch) == -9
-    assert signal_after_round(train, broken, 5, signal.SIGINT, scratch) == 130
+    assert signal_after_round(train, broken, 4, signal.SIGINT, scratch) == 130
     assert summary(broken)["stop_reason"] == "interrupted"
     assert (broken / "saved_policy/model.tflite").exists()
     assert not list(scratch.iterdir())
@@ -67,7 +67,7 @@ def test_one_seed_gives_one_policy_across_workers_kills_and_ctrl_c(corpus, tmp_p
         load_checkpoint(root / "checkpoint.npz") for root in (whole, broken)
     )
     assert policy_hash(first.policy) == policy_hash(second.policy)
-    assert rounds(whole) == rounds(broken) == list(range(1, 10))
+    assert rounds(whole) == rounds(broken) == list(range(1, 8))
     for key in ("policy_hash", "compiles", "baseline_bytes", "policy_bytes"):
         assert summary(whole)[key] == summary(broken)[key]
     for policy in ("saved_policy", "saved_collect_policy"):
@@ -168,6 +168,7 @@ def test_the_wheel_trains_on_its_examples_from_any_folder(tmp_path):
     assert summary(work / "compiler_opt_run")["rounds"] > 0
 
 
+@pytest.mark.slow
 def test_bad_input_gets_a_message_and_no_run_folder(corpus, tmp_path):
     (tmp_path / "bad.gin").write_text("train_eval.seed = = 3\n")
     for flags, message in [

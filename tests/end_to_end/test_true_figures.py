@@ -84,6 +84,7 @@ def test_a_build_that_already_has_a_policy_is_captured_without_it(tmp_path, alwa
 
 
 @pytest.mark.parametrize("lto", ["", "-flto=thin"])
+@pytest.mark.slow
 def test_an_overflow_is_an_error_to_evaluate_and_a_rejected_start_to_tune(
     tmp_path, always, lto
 ):
@@ -97,6 +98,7 @@ def test_an_overflow_is_an_error_to_evaluate_and_a_rejected_start_to_tune(
     assert sizes_in(search, "policy") == project.rebuild(tmp_path / "tuned")
 
 
+@pytest.mark.slow
 def test_a_search_starts_afresh_when_only_the_link_has_changed(project):
     tune(project, "builtin", "--max_compiles=12")
     project = firmware(project.folder, "-Os", "-Wl,--gc-sections").capture()

@@ -136,6 +136,7 @@ def test_a_killed_search_resumes_to_the_same_tuning(tuned, tmp_path):
         assert (tmp_path / name).read_text() == (tuned / "tuned" / name).read_text()
 
 
+@pytest.mark.slow
 def test_after_an_edit_stale_lines_are_counted_and_tuning_carries_on(tuned, tmp_path):
     build, folder = copy_project(tmp_path / "build"), tmp_path / "tuned"
     shutil.copytree(tuned / "tuned", folder)
@@ -185,6 +186,7 @@ def test_a_policy_that_hurts_gives_way_to_the_heuristic(corpus, tmp_path):
     assert result["policy_bytes"] == result["baseline_bytes"]
 
 
+@pytest.mark.slow
 def test_a_thinlto_program_can_be_tuned(tmp_path):
     build, flags = copy_project(tmp_path / "build"), [*SIZE_FLAGS, "-flto=thin"]
     cli(

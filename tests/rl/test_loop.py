@@ -361,6 +361,7 @@ class BetterLearner(ScriptedLearner):
         self.policies = [policy, NEVER]
 
 
+@pytest.mark.slow
 def test_a_compile_that_never_ends_does_not_hold_up_a_run(corpus, tmp_path):
     stalls = tmp_path / "stalls"
     launcher = script(

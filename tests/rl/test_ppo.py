@@ -87,6 +87,7 @@ def test_every_decision_is_in_a_trained_position(count, size, length, at_least):
     assert set(np.stack(batches)[..., :-1].flat) == set(range(count))
 
 
+@pytest.mark.slow
 def test_a_restored_learner_continues_exactly_with_every_option_on():
     options = [
         "PPOAgent.normalize_observations=True",
@@ -108,6 +109,7 @@ def test_a_restored_learner_continues_exactly_with_every_option_on():
     assert policy_hash(second.policy()) == policy_hash(first.policy())
 
 
+@pytest.mark.slow
 def test_microbatches_give_the_update_of_the_whole_batch():
     options = [
         # Unlike Adam, plain descent does not hide a gradient's scale.
@@ -128,6 +130,7 @@ def test_microbatches_give_the_update_of_the_whole_batch():
     assert np.allclose(*updates, atol=3e-7)
 
 
+@pytest.mark.slow
 def test_a_warm_start_is_copied_or_else_distilled():
     teacher = started().policy()
     assert policy_hash(started(warm_start=teacher).policy()) == policy_hash(teacher)

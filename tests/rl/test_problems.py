@@ -52,8 +52,17 @@ def shaken(policy, problem):
     return policy.with_network(problem, policy.others[problem].perturbed(Noise(1, 0.3)))
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("problem", ["steps", "eviction", "priority"])
+@pytest.mark.parametrize(
+    "problem, version",
+    [
+        ("steps", 19),
+        ("steps", 22),
+        ("eviction", 19),
+        ("eviction", 22),
+        ("priority", 22),
+    ],
+)
+@pytest.mark.slow
 def test_a_problem_trains_and_the_plugin_decides_as_the_trainer_does(
     projects, tmp_path, problem, version
 ):

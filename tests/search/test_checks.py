@@ -75,6 +75,7 @@ def test_ram_grows_only_when_that_is_asked_for(tmp_path, always):
 
 
 @pytest.mark.parametrize("way", ["--leave=sta*", "--leave_profile=run.prof"])
+@pytest.mark.slow
 def test_hot_code_stays_as_it_is(tmp_path, always, way):
     project = firmware(
         tmp_path, "-flto", "-Wl,--gc-sections,-u,pick,-u,checksum"
@@ -99,6 +100,7 @@ def test_hot_code_stays_as_it_is(tmp_path, always, way):
     assert code() == plain
 
 
+@pytest.mark.slow
 def test_an_instrumented_profile_is_read_and_wrong_names_are_refused(tmp_path, always):
     project = firmware(tmp_path).capture()
     (tmp_path / "run.proftext").write_text(
