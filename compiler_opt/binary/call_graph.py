@@ -125,7 +125,10 @@ class CallGraph:
     def _walked(self, function: Function) -> Routine:
         walk, routine = self._quickly(function) or self._fully(function)
         # Save routines, helpers for a switch and stubs depend on their callers.
-        is_helper = not routine.calls and walk.num_instructions <= _LONGEST_HELPER
+        is_helper = (
+            not (routine.calls or walk.has_called)
+            and walk.num_instructions <= _LONGEST_HELPER
+        )
         is_odd = any(
             d.reason in (Reason.MOVED, Reason.INDIRECT) for d in routine.doubts
         )

@@ -19,6 +19,9 @@ class Cursor:
 
     def number(self, *, signed: bool = False) -> int:
         """In LEB128."""
+        if not signed and (value := self._data[self.offset]) < 128:
+            self.offset += 1
+            return value
         value = 0
         for shift in range(0, _MOST_BITS, 7):
             value |= ((byte := self.byte()) & 127) << shift

@@ -5,8 +5,9 @@ This skips over all but the few attributes that it needs.
 """
 
 import bisect
+import functools
 import os
-from collections.abc import Iterator
+import re
 from typing import NamedTuple
 
 from compiler_opt.binary.cursor import Cursor
@@ -34,6 +35,13 @@ _STRING_TABLES = {0x0E: b".debug_str", 0x1F: b".debug_line_str"}
 _STRING_INDICES, _ADDRESS_INDICES = (
     (0x1A, *range(0x25, 0x29)),
     (0x1B, *range(0x29, 0x2D)),
+)
+
+
+# Its code, and then its tag, whether it has children, and its pairs of numbers.
+_ABBREVIATION = re.compile(
+    rb"(?!\0)(N)(N.(?:(?!\0)N(?:\x21N|N))*+\0\0)".replace(b"N", rb"[\x80-\xff]*+."),
+    re.DOTALL,
 )
 
 
@@ -93,8 +101,8 @@ class DebugInfo:
             kind, word, table = cursor.byte(), cursor.byte(), cursor.fixed(4)
         else:
             kind, table, word = 1, cursor.fixed(4), cursor.byte()
-        sizes = _FIXED | {_ADDRESS: word} | ({_REFERENCE: word} if version == 2 else {})
-        shapes = dict(self._shapes(table, sizes)) if kind in (1, 3) else {}
+        sizes = _sizes(word, version)
+        shapes = self._shapes(table, word, version) if kind in (1, 3) else {}
         unit: dict[int, tuple[int, int | bytes]] = {}
         while shapes and cursor.offset < end:
             entry = cursor.offset
@@ -115,24 +123,12 @@ class DebugInfo:
                 self._entries[address] = int(origin) if is_elsewhere else entry
         cursor.offset = end
 
-    def _shapes(
-        self, table: int, sizes: dict[int, int]
-    ) -> Iterator[tuple[int, _Shape]]:
-        cursor = Cursor(self._table(b".debug_abbrev"))
-        cursor.offset = table
-        while code := cursor.number():
-            tag, _, fields = cursor.number(), cursor.byte(), []
-            while (field := (cursor.number(), cursor.number())) != (0, 0):
-                fields.append(field)
-                if field[1] == _IMPLICIT:
-                    cursor.number()
-            wanted = {_FUNCTION: _LOW_PC, _VARIABLE: _LOCATION}.get(tag)
-            is_read = tag in _UNIT_TAGS or any(
-                form not in sizes or (attribute == wanted and tag == _FUNCTION)
-                for attribute, form in fields
-            )
-            length = None if is_read else sum(sizes[form] for _, form in fields)
-            yield code, _Shape(tag, fields, length)
+    def _shapes(self, table: int, word: int, version: int) -> dict[int, _Shape]:
+        data, shapes = self._table(b".debug_abbrev"), {}
+        while found := _ABBREVIATION.match(data, table):
+            code = found[1][0] if len(found[1]) == 1 else Cursor(found[1]).number()
+            shapes[code], table = _shape(found[2], word, version), found.end()
+        return shapes
 
     def _unit(self, start: int, fields: "_Fields", word: int) -> _Unit:
         name, folder = (self._text(fields, each) for each in (_NAME, _FOLDER))
@@ -188,6 +184,26 @@ class DebugInfo:
 
 # By attribute: its form, and its value.
 _Fields = dict[int, tuple[int, int | bytes]]
+
+
+def _sizes(word: int, version: int) -> dict[int, int]:
+    return _FIXED | {_ADDRESS: word} | ({_REFERENCE: word} if version == 2 else {})
+
+
+@functools.lru_cache(1 << 14)
+def _shape(abbreviation: bytes, word: int, version: int) -> _Shape:
+    """Most units have the same few."""
+    cursor, sizes = Cursor(abbreviation), _sizes(word, version)
+    tag, _, fields = cursor.number(), cursor.byte(), []
+    while (field := (cursor.number(), cursor.number())) != (0, 0):
+        fields.append(field)
+        if field[1] == _IMPLICIT:
+            cursor.number()
+    is_read = tag in _UNIT_TAGS or any(
+        form not in sizes or (tag, attribute) == (_FUNCTION, _LOW_PC)
+        for attribute, form in fields
+    )
+    return _Shape(tag, fields, None if is_read else sum(sizes[f] for _, f in fields))
 
 
 def _value(cursor: Cursor, form: int, sizes: dict[int, int]) -> int | bytes:

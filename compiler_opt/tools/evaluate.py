@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import json
 import math
 from collections.abc import Sequence
@@ -129,6 +130,7 @@ def _from_binaries(
 ) -> tuple[Measurement, Earlier | None] | list[str]:
     for flag in _given(flags, _FOR_A_CORPUS):
         raise UserError(f"{flag} needs a corpus, and --binary reads a file as it is.")
+    gc.set_threshold(200_000)  # It makes many small objects, and keeps most of them.
     binaries = _binaries(flags, flags.binary)
     if flags.why:
         return explain({each.name: each.content for each in binaries}, flags.why)

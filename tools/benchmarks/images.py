@@ -54,7 +54,9 @@ def _run(flags: argparse.Namespace) -> None:
 
 def main() -> int:
     parser = new_parser(None, __doc__)
-    parser.add_argument("--copies", type=int, default=14, help="in the smaller image")
+    parser.add_argument(
+        "--copies", type=int, default=3, help="in the smaller image, of 36 kB each"
+    )
     return run_command(parser, None, _run)
 
 

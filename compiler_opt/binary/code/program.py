@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from compiler_opt.binary import elf as _elf
 from compiler_opt.binary.code.aarch64 import AArch64
 from compiler_opt.binary.code.arm import Arm
-from compiler_opt.binary.code.instruction import Flow, Instruction
+from compiler_opt.binary.code.instruction import SP, Flow, Instruction
 from compiler_opt.binary.code.instruction_set import InstructionSet
 from compiler_opt.binary.code.riscv import RiscV
 from compiler_opt.binary.code.x86 import X86
@@ -48,6 +48,9 @@ class Body:
         self.index = {row[0]: number for number, row in enumerate(rows)}
         distinct, jump = {row[2] for row in rows}, Flow.JUMP
         self.jump_targets = {each.target for each in distinct if each.flow is jump}
+        self.compares_stack = any(
+            SP in each.compares for each in distinct if each.compares
+        )
         self.written = {name for each in distinct for name in each.writes}
         self.restored = {
             name for each in distinct if each.restores for name in each.writes

@@ -37,9 +37,10 @@ class QuickWalk(Walk):
             self._roles[first:row] = [Role.LEAD] * (row - first)
         self._seen: dict[int, State] = {}
         # The address after the latest instruction, and those with no other way in.
-        self._follows, self._whole = 0, set[int]()
+        self._follows = 0
+        self._whole: set[int] = set()
         self._waiting: list[tuple[int, State]] = []
-        self._pieces = list[Body]()
+        self._pieces: list[Body] = []
         self._is_reached = bytearray(len(rows))
         self._go_to(self._function.start, state)
         while self._waiting:

@@ -4,7 +4,8 @@ from compiler_opt.binary.code.constants import Constants
 from compiler_opt.binary.code.instruction import LOCALS, SP, Source, State
 from compiler_opt.binary.code.values import AtEntry, Indexed, Stack, Value
 
-_SWAPPED = {"lo": "hi", "hi": "lo", "ls": "hs", "hs": "ls"}
+# The conditions that can bound an index, each with its operands swapped.
+UNSIGNED = {"lo": "hi", "hi": "lo", "ls": "hs", "hs": "ls"}
 _OPPOSITES = "eq ne hs lo mi pl vs vc hi ls ge lt gt le".split()
 OPPOSITE = {name: _OPPOSITES[n ^ 1] for n, name in enumerate(_OPPOSITES)}
 
@@ -46,7 +47,7 @@ def _either(a: Value, b: Value, constants: Constants) -> Value:
 def bound(state: State, a: Source, b: Source, condition: str) -> None:
     """Notes the limit of an index, given that the comparison of `a` with `b` holds."""
     if condition in ("hi", "hs"):
-        a, b, condition = b, a, _SWAPPED[condition]
+        a, b, condition = b, a, UNSIGNED[condition]
     limit = b if isinstance(b, int) else state.get(b)
     if (
         condition not in ("lo", "ls")

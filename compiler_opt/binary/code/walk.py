@@ -24,7 +24,7 @@ from compiler_opt.binary.code.instruction import (
 )
 from compiler_opt.binary.code.program import Body, Function, Program
 from compiler_opt.binary.code.routine import Doubt, Reason, Routine
-from compiler_opt.binary.code.states import OPPOSITE, bound, depth_of, merged
+from compiler_opt.binary.code.states import OPPOSITE, UNSIGNED, bound, depth_of, merged
 from compiler_opt.binary.code.switches import COLD_PART, cases_of
 from compiler_opt.binary.code.values import (
     AtEntry,
@@ -85,10 +85,10 @@ class Walk:
         self._program, self._isa = analysis.program, analysis.program.isa
         self._outers: list[Walk] = [outer, *outer._outers] if outer else []
         self._body = analysis.body_of(function)
-        self._blocks = collections.defaultdict[int, Block](Block)
-        self._probe_loops = set[int]()
+        self._blocks: dict[int, Block] = collections.defaultdict(Block)
+        self._probe_loops: set[int] = set()
         self._has_switch = False
-        self.num_instructions = 0
+        self.num_instructions, self.has_called = 0, False
 
     def run(self, state: State) -> tuple[Routine, list[Exit]]:
         start = self._function.start
@@ -101,8 +101,8 @@ class Walk:
             self._block = block = self._blocks[start]
             if (known := self._known_at(start, block)) is None:
                 continue
-            self._found = block.found = Routine(depth_of(known))
-            self._leaving = collections.defaultdict[int, list](list)
+            self._found = block.found = Routine(-known[SP].offset)
+            self._leaving: dict[int, list[tuple[State, bool]]] = {}
             block.state, block.exits = known, []
             self._run_block(start, dict(known))
             for target, states in self._leaving.items():
@@ -112,10 +112,10 @@ class Walk:
 
     def _known_at(self, start: int, block: Block) -> State | None:
         """None if a run of the block would find nothing new."""
-        if len(block.arrivals) == 1 and block.state is None:
-            (states,) = block.arrivals.values()
-            if len(states) == 1:
-                return states[0][0]
+        if len(block.arrivals) == 1:
+            ((source, states),) = block.arrivals.items()
+            if len(states) == 1 and source < start:
+                return None if states[0][0] == block.state else states[0][0]
         arrivals = [
             (source >= start, state, is_sure)
             for source, states in sorted(block.arrivals.items())
@@ -201,7 +201,8 @@ class Walk:
         ):
             last += 1
         self._block.end = rows[last][1]
-        compared = self._compared_before(first)
+        is_telling = condition in UNSIGNED or self._body.compares_stack
+        compared = self._compared_before(first) if is_telling else None
         if compared and SP in compared:
             self._skip_probes(rows[first][0], compared, state)
         for holding, own in zip(related, (dict(state), state), strict=True):
@@ -217,7 +218,7 @@ class Walk:
 
     def _compared_before(self, row: int) -> tuple[Source, Source] | None:
         """What a branch's flags are from, if those registers have not changed since."""
-        written = set[Source]()
+        written: set[Source] = set()
         for address, _, earlier in reversed(self._body.rows[max(row - 3, 0) : row + 1]):
             if earlier.compares:
                 return (
@@ -266,7 +267,7 @@ class Walk:
         for name in _TEMPORARIES:
             if name in state:
                 del state[name]
-        self._leaving[address].append((state, is_sure))
+        self._leaving.setdefault(address, []).append((state, is_sure))
 
     def _resume(self, address: int, state: State, is_sure: bool) -> None:
         """After a call. If nothing but data follows, its compiler knew that it ends."""
@@ -279,6 +280,7 @@ class Walk:
     def _call(
         self, target: Value, instruction: Instruction, following: int, state: State
     ) -> None:
+        self.has_called = True
         back = ReturnAddress(following | self._isa.return_bit)
         if instruction.link:
             state[instruction.link] = back
