@@ -55,6 +55,9 @@ class Body:
         self.restored = {
             name for each in distinct if each.restores for name in each.writes
         }
+        # Thumb-1 restores its high registers by way of low ones.
+        moves = (each for each in distinct if each.reads[1:] == (0,))
+        self.restored |= {e.writes[0] for e in moves if e.reads[0] in self.restored}
 
 
 # They are kept, since most of what one build decodes is in the next too.

@@ -320,7 +320,7 @@ class Walk:
                 for case in cases:
                     self._jump(case, dict(state))
                 return None
-            if self._outers and self._outers[0]._cases(target):
+            if any(outer._cases(target) for outer in self._outers):
                 return self._block.exits.append(Exit(target, state))
         return self._enter_any(target, state)
 
