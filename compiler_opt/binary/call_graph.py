@@ -9,13 +9,14 @@ import gc
 import re
 from collections.abc import Collection, Mapping
 
+from compiler_opt.binary.code.block import Exit
 from compiler_opt.binary.code.constants import Constants
 from compiler_opt.binary.code.instruction import SP, State
 from compiler_opt.binary.code.program import Body, Function, Program
 from compiler_opt.binary.code.quick_walk import NotEnough, QuickWalk
 from compiler_opt.binary.code.routine import Doubt, Reason, Routine
 from compiler_opt.binary.code.values import AtEntry, Stack
-from compiler_opt.binary.code.walk import Exit, Walk
+from compiler_opt.binary.code.walk import Walk
 from compiler_opt.binary.elf import ElfFile, is_elf
 from compiler_opt.binary.memory_map import is_hosted
 from compiler_opt.binary.recorded_frames import recorded_frames

@@ -52,7 +52,8 @@ class StackUse:
     def __init__(self, graph: CallGraph) -> None:
         self.graph = graph
         tasks = (f for name in graph.hints.tasks for f in graph.named.get(name, ()))
-        self.known_entries = {*graph.entries, *graph.handlers, *tasks}
+        handlers = (f for f in graph.program.functions if graph.routines[f].is_handler)
+        self.known_entries = {*graph.entries, *graph.handlers, *handlers, *tasks}
         self._needs: dict[Function, _Need] = {}
         self._doubts: dict[Function, frozenset[Doubt]] = {}
         for group in _callees_first({f: r.calls for f, r in graph.routines.items()}):

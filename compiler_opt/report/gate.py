@@ -36,6 +36,10 @@ class Earlier:
     compiler: str
     footprints: Mapping[str, Footprint]
 
+    @property
+    def symbols(self) -> list[str]:
+        return [item.name for each in self.footprints.values() for item in each.symbols]
+
 
 def read_stored(path: Path) -> Earlier:
     stored = EVALUATION_FORMAT.read(path, _Stored, _FIX, limit_mb=512)

@@ -1,11 +1,10 @@
 """Measures the flash, RAM and stack of linked files, or what a policy saves."""
 
 import argparse
-import dataclasses
 import gc
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.base.command import TOO_BIG, byte_count, new_parser, path, run_command
@@ -25,7 +24,6 @@ from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.report.binaries import (
-    Binary,
     is_program,
     measure_binaries,
     open_binaries,
@@ -99,49 +97,40 @@ def _levers(flags: argparse.Namespace, measurement: Measurement) -> dict[str, in
     return search.shares if search and search.saving == measurement.total else {}
 
 
-def _binaries(flags: argparse.Namespace, paths: Sequence[Path]) -> list[Binary]:
-    return open_binaries(paths, flags.linker_script, flags.linker_map)
-
-
-def _earlier(flags: argparse.Namespace, stack: StackOptions) -> Earlier | None:
+def _earlier(
+    flags: argparse.Namespace, stack: StackOptions, names: Sequence[str] = ()
+) -> Earlier | None:
+    """Earlier images take `names`, in order, if there are as many."""
     if not flags.against:
         return None
     if not all(map(is_program, flags.against)):
         if len(flags.against) > 1:
             raise UserError("--against takes one JSON file, or one image for each.")
         return read_stored(flags.against[0])
-    # An earlier image may have had another script, so this one's map does not apply.
+    # The map and the .su files are of the new image alone.
     binaries = open_binaries(flags.against, flags.linker_script, ())
-    found = measure_binaries(binaries, dataclasses.replace(stack, compiled_frames={}))
+    found = measure_binaries(binaries, StackOptions(stack.hints))
     prints = {name: each.after for name, each in found.footprints.items()}
-    if len(flags.against) == len(flags.binary):
-        names = (binary.name for binary in _binaries(flags, flags.binary))
-        prints = dict(zip(names, prints.values(), strict=False))
+    if len(names) == len(prints):
+        prints = dict(zip(names, prints.values(), strict=True))
     return Earlier(found.compiler, prints)
 
 
-def _symbols_of(earlier: Earlier | None) -> list[str]:
-    prints = earlier.footprints.values() if earlier else ()
-    return [item.name for each in prints for item in each.symbols]
-
-
-def _from_binaries(
-    flags: argparse.Namespace, stack: StackOptions
-) -> tuple[Measurement, Earlier | None] | list[str]:
+def _evaluate_binaries(flags: argparse.Namespace, stack: StackOptions) -> int:
     for flag in _given(flags, _FOR_A_CORPUS):
         raise UserError(f"{flag} needs a corpus, and --binary reads a file as it is.")
     gc.set_threshold(200_000)  # It makes many small objects, and keeps most of them.
-    binaries = _binaries(flags, flags.binary)
+    binaries = open_binaries(flags.binary, flags.linker_script, flags.linker_map)
+    programs = {each.name: each.content for each in binaries}
     if flags.why:
-        return explain({each.name: each.content for each in binaries}, flags.why)
-    stack = stack.for_programs((each.content for each in binaries), None)
-    earlier = _earlier(flags, stack)
-    return measure_binaries(binaries, stack, _symbols_of(earlier)), earlier
+        return _explain(programs, flags.why)
+    stack = stack.for_programs(programs.values(), None)
+    earlier = _earlier(flags, stack, list(programs))
+    measurement = measure_binaries(binaries, stack, earlier.symbols if earlier else ())
+    return _report(flags, measurement, earlier)
 
 
-def _from_corpus(
-    flags: argparse.Namespace, stack: StackOptions
-) -> tuple[Measurement, Earlier | None] | list[str]:
+def _evaluate_corpus(flags: argparse.Namespace, stack: StackOptions) -> int:
     for flag in _given(flags, _FOR_BINARIES):
         raise UserError(f"{flag} goes with --binary. A corpus has its own links.")
     recipe, earlier = _recipe(flags), _earlier(flags, StackOptions())
@@ -151,16 +140,22 @@ def _from_corpus(
     _check_flags(flags, selection)
     with workload.collector(compiler) as collector:
         if flags.why:
-            return explain(linked_programs(selection, collector, recipe), flags.why)
-        return measure_recipe(
+            return _explain(linked_programs(selection, collector, recipe), flags.why)
+        measurement = measure_recipe(
             selection,
             collector,
             recipe,
             flags.output_dir,
             explains=bool(flags.html),
-            other_symbols=_symbols_of(earlier),
+            other_symbols=earlier.symbols if earlier else (),
             stack=stack,
-        ), earlier
+        )
+    return _report(flags, measurement, earlier)
+
+
+def _explain(programs: Mapping[str, bytes], patterns: Sequence[str]) -> int:
+    print("\n".join(explain(programs, patterns)))
+    return 0
 
 
 @private_scratch()
@@ -170,18 +165,12 @@ def _run(flags: argparse.Namespace) -> int:
             "--max_growth needs a stored result, as in --against=main.json."
         )
     for flag in _given(flags, (*_GATES, "against", "html")) if flags.why else ():
-        raise UserError(
-            f"--why prints only its chains. Give {flag} in another command."
-        )
+        raise UserError(f"--why prints only its chains. Leave out {flag}.")
     if flags.html:
         check_writable(flags.html)
     frames = read_su_files(flags.su_dir) if flags.su_dir else {}
-    measure = _from_binaries if flags.binary else _from_corpus
-    found = measure(flags, StackOptions(hints_from(flags), frames))
-    if isinstance(found, list):
-        print("\n".join(found))
-        return 0
-    return _report(flags, *found)
+    evaluate = _evaluate_binaries if flags.binary else _evaluate_corpus
+    return evaluate(flags, StackOptions(hints_from(flags), frames))
 
 
 def _report(

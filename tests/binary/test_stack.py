@@ -2,6 +2,7 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -16,6 +17,7 @@ from compiler_opt.binary.code.x86 import X86
 from compiler_opt.binary.recorded_frames import read_su_files, recorded_frames
 from compiler_opt.binary.stack import StackUse
 from compiler_opt.binary.stack_hints import StackHints, read_stack_hints
+from compiler_opt.search.checks.memory import StackCheck
 from tests.support import ROOT, run
 
 COMPILERS = {
@@ -299,3 +301,41 @@ def test_any_bytes_decode(code, decoder):
     rows = list(decoder.decode(code, 0x1000))
     assert [row[0] for row in rows[1:]] == [row[1] for row in rows[:-1]]
     assert rows[-1][1] > 0x1000 + len(code) - 4
+
+
+def test_a_function_that_returns_from_an_interrupt_is_an_entry_point(tmp_path):
+    source = (
+        HEAD
+        + "void start(void) {} __attribute__((interrupt)) void tick(void) { leaf(); }"
+    )
+    use = use_of(linked(tmp_path, "GCC RV32", source))
+    assert {function.name for function in use.known_entries} == {"start", "tick"}
+    assert use.chain_from(["tick"]).frames[0] == 64
+
+
+def test_overlays_at_one_address_each_have_their_own_frame(tmp_path):
+    stage = """__attribute__((section(".ov{0}"))) APART void stage{0}(void)
+        {{ char b[{1}]; fill(b); }}"""
+    source = HEAD + stage.format(1, 16) + stage.format(2, 400)
+    (tmp_path / "a.ld").write_text(
+        """SECTIONS { .text : { *(.text*) } .bss : { *(.bss*) }
+        OVERLAY 0x8000 : AT(0x4000) { .ov1 { *(.ov1) } .ov2 { *(.ov2) } } }"""
+    )
+    source += "void start(void) { stage2(); port = 0; }"
+    use = use_of(linked(tmp_path, "GCC Thumb-2", source, "-Wl,-T,a.ld"))
+    assert use.graph.frames["stage1"] < 32 and use.chain_from(["start"]).bytes > 400
+
+
+def test_a_search_keeps_a_large_frame_from_growing_or_hiding(tmp_path):
+    def built(body):
+        source = (
+            HEAD + f"void start(void) {{ char b[2048]; fill(b); {body} port = 0; }}"
+        )
+        program = linked(tmp_path, "Thumb-1", source)
+        return SimpleNamespace(links={"app": SimpleNamespace(file=program)})
+
+    check = StackCheck(built(""), None, use_of)
+    assert not list(check.harms(built("port = 1;")))
+    (grown,) = check.harms(built("leaf();"))
+    (hidden,) = check.harms(built("((void (*)(void))port)();"))
+    assert "more stack" in grown.reason and "no longer be measured" in hidden.reason

@@ -48,7 +48,7 @@ class AArch64(InstructionSet):
         elif name.startswith("ret"):
             made.goes(Flow.JUMP, self.register(operands[0]) if operands else self.link)
         elif name in ("brk", "udf", "eret"):
-            made.flow = Flow.END
+            made.flow = Flow.ENDS_INTERRUPT if name == "eret" else Flow.END
         elif name in ("svc", "hvc", "smc", "hlt"):
             made.forget(["x0", "x1", "x2", "x3"])
             made.flow = Flow.MAY_END

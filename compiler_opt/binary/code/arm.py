@@ -57,7 +57,7 @@ class Arm(InstructionSet):
             is_rounded = verb.startswith(("ld", "adr")) or "#" in operands[-1]
             made.pc = self._pc_ahead, 3 * (is_rounded and verb != "tbh")
         if (parts[2] and operands[0] == PC) or "^" in "".join(operands):
-            made.flow = Flow.END if PC in "".join(operands) else Flow.NEXT
+            made.flow = Flow.ENDS_INTERRUPT if PC in "".join(operands) else Flow.NEXT
         elif verb.endswith(("push", "pop")):
             kind = "stmdb" if verb.endswith("push") else "ldm"
             self._transfer_many(made, kind, "sp!", operands[0])
@@ -86,7 +86,7 @@ class Arm(InstructionSet):
             made.forget(["r0", "r1"])
             made.flow = Flow.MAY_END
         elif verb.startswith(("udf", "trap", "rfe", "eret")):
-            made.flow = Flow.END
+            made.flow = Flow.END if verb in ("udf", "trap") else Flow.ENDS_INTERRUPT
         elif verb == "msr":
             made.sets_flags = True
             if operands[0] in ("msp", "psp"):
@@ -102,9 +102,11 @@ class Arm(InstructionSet):
     ) -> None:
         math = self.math
         if verb in ("mov", "movw"):
-            made.move(target, source := self._source(made, rest))
+            source = self._source(made, rest)
             made.makes_number = isinstance(source, int)
-            made.is_padding = source == target
+            made.is_padding = source == target  # Thumb-1's nop.
+            if source != target:
+                made.move(target, source)
         elif verb == "mvn":
             made.assign(target, math.subtract, -1, self._source(made, rest))
             made.makes_number = True

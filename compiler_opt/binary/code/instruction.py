@@ -42,8 +42,9 @@ class Flow(enum.Enum):
     NEXT = enum.auto()
     JUMP = enum.auto()
     CALL = enum.auto()
-    # A trap, or the return from an interrupt.
+    # A trap.
     END = enum.auto()
+    ENDS_INTERRUPT = enum.auto()
     # A breakpoint, which is either a call of the debugger or a trap.
     MAY_END = enum.auto()
     UNDECODED = enum.auto()

@@ -5,11 +5,12 @@ address. It skips the instructions that touch none of those, apart from the few 
 jump through a register. At the first doubt it gives up, and the full walk decides.
 """
 
+from compiler_opt.binary.code.block import Block, Exit
 from compiler_opt.binary.code.instruction import LOCALS, SP, Flow, Role, State
 from compiler_opt.binary.code.program import Body, Function
 from compiler_opt.binary.code.routine import Reason, Routine
 from compiler_opt.binary.code.values import AtEntry, Stack
-from compiler_opt.binary.code.walk import Block, Exit, Walk
+from compiler_opt.binary.code.walk import Walk
 
 # How many instructions it takes to work out a jump's target, or a large frame.
 _LEAD = 12

@@ -57,7 +57,7 @@ class RiscV(InstructionSet):
             made.condition = _UNSIGNED.get(name, "?")
             made.goes(Flow.JUMP, number(operands[2]))
         elif name in ("mret", "sret", "unimp", "c.unimp"):
-            made.flow = Flow.END
+            made.flow = Flow.ENDS_INTERRUPT if "ret" in name else Flow.END
         elif name in ("ecall", "ebreak"):
             made.forget(["a0", "a1"])
             made.flow = Flow.MAY_END

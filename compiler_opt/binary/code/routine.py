@@ -35,6 +35,7 @@ class Routine:
     # The addresses that it uses, if those were asked for.
     mentions: set[int] = dataclasses.field(default_factory=set)
     returns: bool = False
+    is_handler: bool = False
     # The registers that it may change. GCC keeps values in all others across a call.
     spoils: frozenset[str] = frozenset()
     # It makes sense only as a part of its caller, as an outlined prologue does.
@@ -46,6 +47,7 @@ class Routine:
     def absorb(self, part: "Routine") -> None:
         self.frame = max(self.frame, part.frame)
         self.returns |= part.returns
+        self.is_handler |= part.is_handler
         self.spoils |= part.spoils
         self.named |= part.named
         self.doubts |= part.doubts

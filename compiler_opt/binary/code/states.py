@@ -25,7 +25,7 @@ def merged(old: State, new: State, constants: Constants, is_loop: bool) -> State
         elif b is None:
             continue
         elif key == LOCALS:
-            both[key] = dict(a.items() & b.items())
+            both[key] = merged(a, b, constants, is_loop)
         elif key == SP:
             both[key] = Stack(min(a.offset, b.offset))
         elif (value := _either(a, b, constants)) is not None:

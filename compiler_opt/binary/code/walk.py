@@ -7,8 +7,9 @@ stack pointer, or jumps, in a way that is not understood leaves a `Doubt`.
 import collections
 import heapq
 from collections.abc import Collection, Iterable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from compiler_opt.binary.code.block import Block, Exit
 from compiler_opt.binary.code.constants import Constants
 from compiler_opt.binary.code.instruction import (
     ADDRESS,
@@ -22,9 +23,10 @@ from compiler_opt.binary.code.instruction import (
     Source,
     State,
 )
+from compiler_opt.binary.code.loads import Loads
 from compiler_opt.binary.code.program import Body, Function, Program
 from compiler_opt.binary.code.routine import Doubt, Reason, Routine
-from compiler_opt.binary.code.states import OPPOSITE, UNSIGNED, bound, depth_of, merged
+from compiler_opt.binary.code.states import OPPOSITE, UNSIGNED, bound, depth_of
 from compiler_opt.binary.code.switches import COLD_PART, cases_of
 from compiler_opt.binary.code.values import (
     AtEntry,
@@ -37,7 +39,7 @@ from compiler_opt.binary.code.values import (
 
 _TEMPORARIES = (ADDRESS, OPERAND, TARGET, PC)
 SAVE_ROUTINES = ("__riscv_save_", "__riscv_restore_")
-_MOST_NESTED_PIECES, _MOST_DEPTHS, _MOST_VISITS = 8, 3, 100
+_MOST_NESTED_PIECES, _PIECES_FOR_AN_INSTRUCTION = 8, 50
 # In bytes: the longest loop of stack probes, and its step.
 _PROBE_LOOP, _PAGE = 32, 4096
 
@@ -55,27 +57,6 @@ class Analysis(Protocol):
     def hinted_callees(self, function: Function) -> Collection[Function] | None: ...
 
 
-class Exit(NamedTuple):
-    """A jump back to whoever started the walk."""
-
-    target: Value
-    state: State
-
-
-class Block:
-    """What the latest run of a block found."""
-
-    __slots__ = ("arrivals", "end", "exits", "found", "state", "turns", "visits")
-
-    def __init__(self) -> None:
-        # By the block that they come from.
-        self.arrivals: dict[int, list[tuple[State, bool]]] = {}
-        self.state: State | None = None
-        self.exits: list[Exit] = []
-        self.end = self.turns = self.visits = 0
-        self.found: Routine
-
-
 class Walk:
     def __init__(
         self, function: Function, analysis: Analysis, outer: "Walk | None" = None
@@ -87,6 +68,8 @@ class Walk:
         self._body = analysis.body_of(function)
         self._blocks: dict[int, Block] = collections.defaultdict(Block)
         self._probe_loops: set[int] = set()
+        self._loads = Loads(function, analysis.constants, self._isa.word)
+        self._pieces_left = _PIECES_FOR_AN_INSTRUCTION * len(self._body.rows)
         self._has_switch = False
         self.num_instructions, self.has_called = 0, False
 
@@ -99,7 +82,10 @@ class Walk:
             if waiting and waiting[0] == start:
                 continue
             self._block = block = self._blocks[start]
-            if (known := self._known_at(start, block)) is None:
+            known = block.next_state(start, self._analysis.constants)
+            if isinstance(known, Reason):
+                block.found.doubts.add(Doubt(known, self._function.name))
+            if not isinstance(known, dict):
                 continue
             self._found = block.found = Routine(-known[SP].offset)
             self._leaving: dict[int, list[tuple[State, bool]]] = {}
@@ -109,41 +95,6 @@ class Walk:
                 self._blocks[target].arrivals[start] = states
                 heapq.heappush(waiting, target)
         return self._summed(), [e for b in self._blocks.values() for e in b.exits]
-
-    def _known_at(self, start: int, block: Block) -> State | None:
-        """None if a run of the block would find nothing new."""
-        if len(block.arrivals) == 1:
-            ((source, states),) = block.arrivals.items()
-            if len(states) == 1 and source < start:
-                return None if states[0][0] == block.state else states[0][0]
-        arrivals = [
-            (source >= start, state, is_sure)
-            for source, states in sorted(block.arrivals.items())
-            for state, is_sure in states
-        ]
-        # A call of unknown code may never return, and then other code follows it.
-        depths = {depth_of(state) for _, state, is_sure in arrivals if is_sure}
-        known: State | None = None
-        has_loop, constants = False, self._analysis.constants
-        for is_back, state, is_sure in arrivals:
-            if not is_sure and depths and depth_of(state) not in depths:
-                continue
-            has_loop |= is_back
-            known = state if known is None else merged(known, state, constants, False)
-        assert known is not None
-        if block.state is not None and has_loop:
-            if known[SP] == block.state[SP]:
-                known = merged(block.state, known, constants, True)
-            else:
-                block.turns += 1
-        block.visits += 1
-        if known == block.state:
-            return None
-        if block.turns > _MOST_DEPTHS or block.visits > _MOST_VISITS + len(arrivals):
-            self._found = block.found
-            self._doubt(Reason.MOVED if block.turns else Reason.UNDECODED)
-            return None
-        return known
 
     def _run_block(self, start: int, state: State) -> None:
         rows, stops = self._body.rows, self._body.jump_targets
@@ -161,7 +112,7 @@ class Walk:
                 self._execute(row, state)
             else:
                 for effect in instruction.effects:
-                    effect(state, self)
+                    effect(state, self._loads)
             if instruction.flow is not goes_on:
                 return self._leave(row, state)
         self._jump(self._block.end, state)  # Assembly may run on into the next symbol.
@@ -172,10 +123,10 @@ class Walk:
         if instruction.pc:
             state[PC] = address + instruction.pc[0] & ~instruction.pc[1]
         for effect in instruction.effects:
-            effect(state, self)
+            effect(state, self._loads)
         if self._analysis.wants_mentions and not instruction.makes_number:
             for register in instruction.writes:
-                self.mention(state.get(register))
+                self._loads.mention(state.get(register))
         if not instruction.moves_stack:
             return
         if type(after := state.get(SP)) is not Stack:
@@ -256,6 +207,8 @@ class Walk:
             self._resume(following, state, is_sure=True)
         elif flow is Flow.NEXT:
             self._jump(following, state)
+        elif flow is Flow.ENDS_INTERRUPT:
+            self._found.is_handler = True
         elif flow is not Flow.END:
             self._found.returns = True
             self._doubt(Reason.UNDECODED)
@@ -291,8 +244,7 @@ class Walk:
             address = self._program.elf.code_address(target)
             is_own = address in self._function.extent[1:]
             if is_own and address not in self._program.starts:
-                # Thumb-1 has no other jump that goes far. Assembly calls its own
-                # labels too.
+                # Thumb-1 jumps far by a call, and assembly calls its own labels.
                 return self._go_to(address, state)
         self._enter_any(target, state)
 
@@ -381,7 +333,9 @@ class Walk:
         return None
 
     def _walk_piece(self, piece: Function, state: State) -> None:
-        if len(self._outers) == _MOST_NESTED_PIECES:
+        outermost = self._outers[-1] if self._outers else self
+        outermost._pieces_left -= 1
+        if len(self._outers) == _MOST_NESTED_PIECES or outermost._pieces_left < 0:
             self._found.returns = True
             return self._doubt(Reason.UNDECODED)
         found, exits = Walk(piece, self._analysis, self).run(state)
@@ -424,6 +378,8 @@ class Walk:
 
     def _completed(self, total: Routine, is_reached: bytearray) -> Routine:
         self.num_instructions = is_reached.count(1)
+        if self._analysis.wants_mentions:
+            total.mentions |= self._loads.mentions
         total.spoils = (total.spoils | self._body.written) & self._isa.scratch
         if not self._outers and (self._has_switch or self._program.has_exceptions):
             self._found = total
@@ -445,34 +401,3 @@ class Walk:
                 is_piece = routine and routine.is_piece
                 for each in routine.calls if routine and is_piece else [callee]:
                     self._found.add_call(each, self._found.frame + self._isa.call_bytes)
-
-    def load(self, address: Value, size: int, is_signed: bool) -> Value:
-        constants = self._analysis.constants
-        self.mention(address)
-        if isinstance(address, int):
-            return constants.read(address, size, is_signed, self._function)
-        if type(address) is Entry and address.scale > 1:
-            address = Indexed(
-                address.addend, address.scale
-            )  # One table indexes another.
-        if type(address) is Indexed:
-            return Entry(address, size, is_signed) if address.stride >= size else None
-        if size != self._isa.word:
-            return None
-        if type(address) is Entry and address.size == size:
-            address = self._loaded_pointers(address)
-        if not isinstance(address, frozenset):
-            return None
-        words = [constants.read(each, size, False) for each in address]
-        return None if None in words else frozenset(filter(None, words))
-
-    def _loaded_pointers(self, entry: Entry) -> frozenset[int] | None:
-        found = self._analysis.constants.pointers(entry)
-        return found and found - {entry.addend}  # Less the null ones.
-
-    def mention(self, address: Value) -> None:
-        if self._analysis.wants_mentions:
-            if type(address) is Indexed and address.base:
-                address = address.base
-            if isinstance(address, int) and type(address) is not ReturnAddress:
-                self._found.mentions.add(address)

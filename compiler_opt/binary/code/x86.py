@@ -64,7 +64,7 @@ class X86(InstructionSet):
             made.load(["rbp" if name == "leave" else target], SP, 0, 8)
             made.add(SP, SP, 8)
         elif name in ("ud2", "int3", "iretq", "sysretq"):
-            made.flow = Flow.END
+            made.flow = Flow.ENDS_INTERRUPT if "ret" in name else Flow.END
         elif name in ("syscall", "int", "hlt"):
             made.forget(["rax", "rcx", "r11"])
             made.flow = Flow.MAY_END
