@@ -42,13 +42,13 @@ def tuned(folder, *lines):
 
 
 HARMS = {
-    "moves erase from .ramcode to flash": (
+    "moves erase from .ramcode to FLASH": (
         "lto",
         CALLS_ERASE,
         ERASE.replace("void", "__attribute__((noinline)) void"),
     ),
     "no longer calls erase in .ramcode": ("lto", CALLS_ERASE, ERASE),
-    "moves table from RAM to flash": (
+    "moves table from RAM to FLASH": (
         "lto",
         PORT + "int table[4] = {3, 1, 4, 7}; int main() { return table[PORT]; }",
     ),

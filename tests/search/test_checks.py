@@ -63,7 +63,7 @@ def test_the_deepest_chain_grows_only_as_far_as_is_allowed(tmp_path, always):
 def test_ram_grows_only_when_that_is_asked_for(tmp_path, always):
     """This script gives more RAM to a program with less code."""
     (tmp_path / "odd.ld").write_text(
-        """SECTIONS { .text : { *(.text*) } .data : { *(.data*) }
+        """SECTIONS { .text : { *(.text*) } .data 0x20000000 : { *(.data*) }
         .bss : { *(.bss*) . += 4096 - SIZEOF(.text); } }"""
     )
     project = firmware(tmp_path, "", "-Wl,-T,odd.ld,--gc-sections").capture()
