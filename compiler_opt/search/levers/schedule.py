@@ -21,7 +21,8 @@ def ranked(levers: Sequence[Lever], state: SearchState) -> list[Lever]:
     if search.rates.get("inlining", math.inf) > _steps_rate(state):
         order.insert(0, "inlining")
     has_room = search.spent.get("flags", 0) < _FLAGS_SHARE * budget.whole
-    if has_room and budget.share_left > 0.5:
+    # The first flags save the most of anything, however long the start has taken.
+    if has_room and (budget.share_left > 0.5 or not search.tried_flags):
         order.insert(0, "flags")
     alive = (lever for lever in levers if not lever.is_exhausted)
     return sorted(alive, key=lambda lever: order.index(lever.name))
