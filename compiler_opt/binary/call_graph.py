@@ -6,13 +6,12 @@ Unlike -fstack-usage, that covers libraries, assembly and what the outliner adds
 import collections
 import functools
 import gc
-import re
 from collections.abc import Collection, Mapping
 
 from compiler_opt.binary.code.block import Exit
 from compiler_opt.binary.code.constants import Constants
 from compiler_opt.binary.code.instruction import SP, State
-from compiler_opt.binary.code.program import Body, Function, Program
+from compiler_opt.binary.code.program import OUTLINED, Body, Function, Program
 from compiler_opt.binary.code.quick_walk import NotEnough, QuickWalk
 from compiler_opt.binary.code.routine import Doubt, Reason, Routine
 from compiler_opt.binary.code.values import AtEntry, Stack
@@ -23,7 +22,6 @@ from compiler_opt.binary.recorded_frames import recorded_frames
 from compiler_opt.binary.stack_hints import StackHints
 from compiler_opt.toolchain.process import ToolError
 
-_OUTLINED = re.compile(r"OUTLINED_FUNCTION_|compiler_opt\.outlined")
 _LONGEST_HELPER = 48  # Instructions.
 # Functions that are walked within each other, before Python's own stack runs out.
 _MOST_OPEN = 12
@@ -66,7 +64,8 @@ class CallGraph:
         for functions in self.named.values():
             functions.sort(key=lambda function: (function.start, function.section))
         self._routines: dict[Function, Routine] = {}
-        self._bodies: dict[Function, Body] = {}
+        # By section and extent, which the ways into one symbol share.
+        self._bodies: dict[tuple[int, range], Body] = {}
         # Those that wait for a callee's routine, outermost first.
         self._open: dict[Function, None] = {}
         self._most_open = _MOST_OPEN
@@ -109,14 +108,14 @@ class CallGraph:
             raise _TooDeep
         routine = self._routines[function] = self._walked(function)
         del self._open[function]
-        if not routine.is_piece:
-            self._bodies.pop(function, None)
+        if not routine.is_piece and function.start == function.extent.start:
+            self._bodies.pop((function.section, function.extent), None)
         return routine
 
     def body_of(self, function: Function) -> Body:
-        if function not in self._bodies:
-            self._bodies[function] = self.program.body_of(function)
-        return self._bodies[function]
+        if (key := (function.section, function.extent)) not in self._bodies:
+            self._bodies[key] = self.program.body_of(function)
+        return self._bodies[key]
 
     def hinted_callees(self, function: Function) -> Collection[Function] | None:
         lists = [self.hints.calls[n] for n in function.names if n in self.hints.calls]
@@ -133,9 +132,7 @@ class CallGraph:
         is_odd = any(
             d.reason in (Reason.MOVED, Reason.INDIRECT) for d in routine.doubts
         )
-        routine.is_piece = bool(_OUTLINED.match(function.name)) or (
-            is_helper and is_odd
-        )
+        routine.is_piece = bool(OUTLINED.match(function.name)) or (is_helper and is_odd)
         for name in self.hints.frames.keys() & function.names:
             routine.frame, routine.is_piece = self.hints.frames[name], False
             routine.calls = dict.fromkeys(

@@ -339,3 +339,15 @@ def test_a_search_keeps_a_large_frame_from_growing_or_hiding(tmp_path):
     (grown,) = check.harms(built("leaf();"))
     (hidden,) = check.harms(built("((void (*)(void))port)();"))
     assert "more stack" in grown.reason and "no longer be measured" in hidden.reason
+
+
+def test_pieces_that_share_a_symbol_are_each_read_once(tmp_path):
+    calls = "".join(f"call .Lpiece{n}\n" for n in range(500))
+    pieces = "".join(f".Lpiece{n}: mov ${n}, %edi; jmp leaf\n" for n in range(500))
+    code = f""".globl start; .type start, @function; start: push %rax; {calls} ud2
+        .type leaf, @function; leaf: push %rax; pop %rax; ret
+        .type compiler_opt.outlined, @function; compiler_opt.outlined: {pieces}"""
+    use = use_of(linked(tmp_path, "x86-64", code, suffix="s"))
+    chain = use.chain_from(["start"])
+    assert (chain.bytes, chain.doubts) == (24 + 128, ())
+    assert sum(len(function.extent) for function in use.graph.routines) < 20_000

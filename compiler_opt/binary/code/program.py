@@ -21,6 +21,7 @@ from compiler_opt.toolchain.process import ToolError
 
 # These say whether Arm code, Thumb code, other code or data starts at their address.
 _MAPPING_SYMBOL = re.compile(r"\$(?:([atd])(?:\..*)?|(x).*)")
+OUTLINED = re.compile(r"OUTLINED_FUNCTION_|compiler_opt\.outlined")
 _STUBS_FOR_LIBRARIES = re.compile(rb"\.i?plt")
 _MICROCONTROLLER_PROFILE = b"\x07M"
 _HANDLERS_OF_EXCEPTIONS = ("__gxx_personality", "rust_eh_personality")
@@ -156,6 +157,8 @@ class Program:
             before = self._symbols[section][position - 1] if position else None
             if before and address in before.extent:
                 name, extent = before.name, before.extent
+                if OUTLINED.match(name):  # Our outliner's pieces share one symbol.
+                    extent = self._straight_run(section, range(address, extent.stop))
             else:
                 end = [*starts[position : position + 1], self.elf.sections[section].end]
                 name, extent = hex(address), range(address, end[0])
@@ -164,6 +167,14 @@ class Program:
                 [name], address, extent, section
             )
         return self._by_start[section, address]
+
+    def _straight_run(self, section: int, most: range) -> range:
+        """Up to the first jump that has no condition."""
+        for length in (64, 1024, len(most)):
+            for _, end, each in self._decoded(section, most[:length]):
+                if each.flow is Flow.JUMP and not each.condition:
+                    return range(most.start, end)
+        return most
 
     def body_of(self, function: Function) -> Body:
         return Body(list(self._decoded(function.section, function.extent)))

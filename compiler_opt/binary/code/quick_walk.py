@@ -41,7 +41,7 @@ class QuickWalk(Walk):
         self._follows = 0
         self._whole: set[int] = set()
         self._waiting: list[tuple[int, State]] = []
-        self._pieces: list[Body] = []
+        self._pieces: set[Body] = set()
         self._is_reached = bytearray(len(rows))
         self._go_to(self._function.start, state)
         while self._waiting:
@@ -137,7 +137,7 @@ class QuickWalk(Walk):
         return kept
 
     def _walk_piece(self, piece: Function, state: State) -> None:
-        self._pieces.append(self._analysis.body_of(piece))
+        self._pieces.add(self._analysis.body_of(piece))
         super()._walk_piece(piece, state)
 
     def _doubt(self, reason: Reason) -> None:
