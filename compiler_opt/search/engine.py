@@ -109,8 +109,11 @@ class Engine:
             self._start(given, earlier)
         self.promise = Promise(selection, clang, available_cores())
         linking = sum(link.seconds for link in self.state.best.links.values())
+        # After a slow start, the first rounds are worth more than a promise is.
+        whole = 60 * options.limits.max_minutes
+        available = whole if self.search.rounds else self._budget.seconds_left
         self._budget.reserve(
-            self.promise.seconds_to_reserve(linking, 60 * options.limits.max_minutes)
+            self.promise.seconds_to_reserve(linking, available)
             if self.promise.can_rebuild
             else self._budget.build_seconds
         )

@@ -8,7 +8,7 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.process import OutOfTime
 
-# Of a search's time, the most that is kept back for the rebuild.
+# Of the time that is available, the most that is kept back for the rebuild.
 _LARGEST_SHARE = 0.4
 # The machine's pace varies, and our flags add a little.
 _MARGIN = 1.1
@@ -27,11 +27,11 @@ class Promise:
         except CannotRebuild as reason:
             self.doubt = str(reason)
 
-    def seconds_to_reserve(self, link_seconds: float, whole_seconds: float) -> float:
+    def seconds_to_reserve(self, link_seconds: float, available: float) -> float:
         if not self._rebuilder:
             return 0
         seconds = _MARGIN * self._rebuilder.expected_seconds(link_seconds)
-        if seconds > _LARGEST_SHARE * whole_seconds:
+        if seconds > _LARGEST_SHARE * available:
             return 0
         return seconds
 
