@@ -14,6 +14,7 @@ from compiler_opt.binary.code.instruction import SP, State
 from compiler_opt.binary.code.program import OUTLINED, Body, Function, Program
 from compiler_opt.binary.code.quick_walk import NotEnough, QuickWalk
 from compiler_opt.binary.code.routine import Doubt, Reason, Routine
+from compiler_opt.binary.code.switches import COLD_PART
 from compiler_opt.binary.code.values import AtEntry, Stack
 from compiler_opt.binary.code.walk import Walk
 from compiler_opt.binary.elf import ElfFile, is_elf
@@ -182,7 +183,7 @@ class CallGraph:
         recorded = self._recorded_frames.get((function.section, function.start), 0)
         if len(self.named.get(function.name, ())) == 1:
             recorded = max(recorded, self._compiled_frames.get(function.name, 0))
-        is_whole = not (routine.is_piece or ".cold" in function.name)
+        is_whole = not (routine.is_piece or COLD_PART in function.name)
         missed = recorded - routine.frame - self.isa.call_bytes - self.isa.red_zone
         if is_whole and missed > 0:
             routine.frame += missed
