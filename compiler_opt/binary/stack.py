@@ -49,8 +49,9 @@ class _Need(NamedTuple):
 
 
 class StackUse:
-    def __init__(self, graph: CallGraph) -> None:
-        self.graph = graph
+    def __init__(self, graph: CallGraph, less: Mapping[str, int] | None = None) -> None:
+        """`less` asks what would be needed if these frames were so much smaller."""
+        self.graph, self._less = graph, less or {}
         tasks = (f for name in graph.hints.tasks for f in graph.named.get(name, ()))
         handlers = (f for f in graph.program.functions if graph.routines[f].is_handler)
         self.known_entries = {*graph.entries, *graph.handlers, *handlers, *tasks}
@@ -64,11 +65,13 @@ class StackUse:
         routines, red_zone = self.graph.routines, self.graph.isa.red_zone
         doubts = set[Doubt]()
         # What each needs if it calls nothing in the group, and its calls within that.
-        alone = {f: _Need(routines[f].frame + red_zone, f) for f in group}
+        less = {f: self._less.get(f.name, 0) for f in group}
+        alone = {f: _Need(routines[f].frame + red_zone - less[f], f) for f in group}
         within: dict[Function, dict[Function, int]] = {f: {} for f in group}
         for function in group:
             doubts |= routines[function].doubts
-            for callee, depth in routines[function].calls.items():
+            for callee, whole_depth in routines[function].calls.items():
+                depth = max(whole_depth - less[function], 0)
                 if callee in within:
                     within[function][callee] = depth
                     continue
@@ -104,6 +107,12 @@ class StackUse:
                         need = _deeper(need, depth, rest)
                 needs[function] = need
         return needs | {function: fewer[function] for function in bounds}
+
+    def depth_at(self, caller: str, callee: str | None) -> int:
+        """What `caller` holds at that call, or else its whole frame, or 0."""
+        routines = [self.graph.routines[f] for f in self.graph.named.get(caller, ())]
+        depths = [n for r in routines for f, n in r.calls.items() if callee in f.names]
+        return max(depths or [routine.frame for routine in routines], default=0)
 
     def entry_points(self, *, with_tables: bool = False) -> dict[str, list[str]]:
         """Each one's names, by its label. A hosted program's many are taken as one.

@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.built import Built, Failed
+from compiler_opt.build.cache import Blob
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Failure, Job, JobResult, Unit
 from compiler_opt.build.plan import Plan
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.links import Program
+from compiler_opt.corpus.relink import Link
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.plugin.flags import check_release
 from compiler_opt.plugin.model_file import StepsTask
-from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.recipe import LtoFlag, Recipe
 from compiler_opt.recipe.trace import Trace, plain_name
 
 
@@ -35,6 +37,7 @@ class _Jobs:
     record: bool
     shards: bool
     keeps_programs: bool
+    keeps_optimized: bool
 
     def compile(self, build: _Progress, module: Module) -> Job:
         recipe, keeps = build.recipe, module.name in build.plan.linked_names
@@ -50,7 +53,11 @@ class _Jobs:
         link = build.plan.link(program, build.compiles, build.links)
         keeps = self.keeps_programs or program.name in build.plan.libraries
         if link.step.lto:
-            return self._deciding(link, build.recipe, keeps)
+            job = self._deciding(link, build.recipe, keeps)
+            is_full = self.record and build.plan.lto_kind(program) == "full"
+            return dataclasses.replace(
+                job, keep_optimized=self.keeps_optimized and is_full
+            )
         return Job(link, build.recipe.for_plain_link, itemize=True, keep_output=keeps)
 
     def _deciding(self, unit: Unit, recipe: Recipe, keeps: bool) -> Job:
@@ -82,7 +89,7 @@ class Builder:
         self.selection, self.collector = selection, collector
         major = collector.compiler.capabilities.clang.major
         self.plan = Plan(selection, major)
-        self._plans = {(False, False): self.plan}
+        self._plans: dict[tuple[LtoFlag, bool], Plan] = {(None, False): self.plan}
         self._keeps_programs = keeps_programs
         if not (self.plan.modules or self.plan.lto_programs):
             raise UserError("No module of a captured program can be used.")
@@ -114,8 +121,8 @@ class Builder:
 
     def plan_for(self, recipe: Recipe) -> Plan:
         """A recipe may bring LTO, or reach the code that was built for speed."""
-        reaches = recipe.adds_lto or recipe.compile_arguments or recipe.protections
-        key = recipe.adds_lto, bool(reaches) or "for-size" in recipe.passes
+        reaches = recipe.lto_flag or recipe.compile_arguments or recipe.protections
+        key = recipe.lto_flag, bool(reaches) or "for-size" in recipe.passes
         if key not in self._plans:
             self._plans[key] = Plan(self.selection, self.plan.llvm_major, *key)
         return self._plans[key]
@@ -133,15 +140,17 @@ class Builder:
         record: bool = False,
         shards: bool = False,
         cached: bool = False,
+        optimized: bool = False,
     ) -> list[Built | Failed]:
         """Builds side by side, and takes from `base` what a recipe does not change.
 
         `record` keeps the decisions, and `shards` the bitcode that reaches code
-        generation. `cached` is for builds that later commands repeat.
+        generation. `cached` is for builds that later commands repeat. `optimized`
+        keeps what lets a build on this base skip the optimiser of a full-LTO link.
         """
         builds = [_Progress(r, self.plan_for(r), {}) for r in recipes]
 
-        jobs = _Jobs(record, shards, self._keeps_programs)
+        jobs = _Jobs(record, shards, self._keeps_programs, optimized)
         wanted = [
             (b.compiles, b, m.name, jobs.compile(b, m))
             for b in builds
@@ -171,13 +180,32 @@ class Builder:
             if name in done and not _is_stale(done[name], job):
                 into[name] = done[name]
             else:
-                stale.append((into, build, name, job))
+                stale.append((into, build, name, _resumed(job, done.get(name))))
         results = self.collector.attempt([job for *_, job in stale], cached=cached)
-        for (into, build, name, _), result in zip(stale, results, strict=True):
+        for (into, build, name, job), result in zip(stale, results, strict=True):
             if isinstance(result, Failure):
                 build.failures.append(result)
+            elif isinstance(job.unit, Link) and job.unit.optimized:
+                into[name] = dataclasses.replace(
+                    result, trace=done[name].trace, optimized=done[name].optimized
+                )
             else:
                 into[name] = result
+
+
+def _resumed(job: Job, done: JobResult | None) -> Job:
+    """A link that differs from `done` only after the optimiser starts from there."""
+    if not (
+        done
+        and isinstance(done.optimized, Blob)
+        and isinstance(job.unit, Link)
+        and job.record
+        and job.unit.digest == done.unit.digest
+        and job.recipe.for_optimizer == done.job.recipe.for_optimizer
+    ):
+        return job
+    link = dataclasses.replace(job.unit, optimized=done.optimized.path)
+    return dataclasses.replace(job, unit=link, keep_optimized=False)
 
 
 def _in_order(build: _Progress) -> dict[str, JobResult]:

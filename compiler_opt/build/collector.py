@@ -144,6 +144,9 @@ def _taken_in(result: JobResult | Failure, job: Job) -> JobResult | Failure:
             shard._replace(bitcode=Blob(shard.bitcode)) for shard in result.listing
         ]
         result = dataclasses.replace(result, listing=listing)
+    if isinstance(result, JobResult) and result.optimized:
+        assert isinstance(result.optimized, bytes)
+        result = dataclasses.replace(result, optimized=Blob(result.optimized))
     if isinstance(result, JobResult) and job.keep_output:
         assert isinstance(result.output, bytes)
         return dataclasses.replace(result, job=job, output=Blob(result.output))

@@ -22,6 +22,7 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.relink import Link, Relinked, Run, relink
 from compiler_opt.plugin.launcher import stack_flags
 from compiler_opt.plugin.library import (
+    OPTIMIZED_FILE,
     STAGED_LIBRARY,
     Plugin,
     compile_flags,
@@ -110,6 +111,7 @@ class Compiler:
             *job.recipe.flags,
             job.recipe.foreign.digest if job.recipe.foreign else "",
             repr((unit.name, unit.digest, job.record, job.itemize, job.keep_output)),
+            repr((job.keep_optimized, isinstance(unit, Link) and bool(unit.optimized))),
             *tools,
             *contents,
         )
@@ -128,6 +130,10 @@ class Compiler:
                     outcome = sized_object(job, output, self.llvm_size)
                 listing = read_listing(Path(scratch, STAGED_LIBRARY))
                 content = output.read_bytes() if job.keep_output else b""
+                saved = Path(scratch, OPTIMIZED_FILE)
+                optimized = (
+                    saved.read_bytes() if job.keep_optimized and saved.exists() else b""
+                )
         except ToolError as error:
             return Failure(job, str(error), time.monotonic() - start)
         outcome = dataclasses.replace(
@@ -135,6 +141,7 @@ class Compiler:
             trace=trace if job.record or job.consultant else NO_DECISIONS,
             output=content,
             listing=listing,
+            optimized=optimized,
         )
         if job.analysis:
             size = outcome.size
@@ -244,7 +251,9 @@ class Compiler:
         plugin = self._plugin_for(job.unit)
         if not (plugin and (recipe.needs_plugin or logs or job.task)):
             return None
-        return plugin.stage(folder, recipe, job.seed, logs, job.task)
+        given = job.unit.optimized if isinstance(job.unit, Link) else None
+        optimized = given or job.keep_optimized
+        return plugin.stage(folder, recipe, job.seed, logs, job.task, optimized)
 
     def _link(
         self, link: Link, recipe: Recipe, folder: Path, library: Path | None, run: Run

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from compiler_opt.base.errors import some_of
 from compiler_opt.binary.call_graph import CallGraph
 from compiler_opt.binary.elf import ElfFile, is_elf
+from compiler_opt.binary.global_pointer import doubt_about_gp
 from compiler_opt.binary.interface import Interface, interface_of
 from compiler_opt.binary.placement import Crossing, Placement
 from compiler_opt.build.built import Built
@@ -35,6 +36,8 @@ class Harm(NamedTuple):
     reason: str
     # The functions that may end it, if they are left to LLVM.
     culprits: Collection[str] = ()
+    # Or else those that now need too much stack.
+    deepened: Collection[str] = ()
 
 
 class ImageCheck:
@@ -53,7 +56,9 @@ class ImageCheck:
             found = [*_interface_changes(own, new.interface, may_hide)]
             if not own.link.step.is_wasm:
                 found += [*_moves(own, new), *_losses(own, new), *_new_paths(own, new)]
-            yield from (Harm(f"{name} {reason}", names) for reason, names in found)
+            if "--relax-gp" in built.recipe.link_arguments(lto=False):
+                found += _gp_doubts(new)
+            yield from (Harm(f"{name} {h.reason}", h.culprits) for h in found)
 
 
 class _Image:
@@ -78,10 +83,14 @@ class _Image:
         program = self.outcome.file.path.read_bytes()
         return Placement(memory_map_of(self.link, program, []))
 
+    @property
+    def calls(self) -> CallGraph:
+        return self._read_calls(self.outcome.file)
+
     @functools.cached_property
     def crossings(self) -> dict[Crossing, set[str]]:
         try:
-            return self.placement.crossings(self._read_calls(self.outcome.file))
+            return self.placement.crossings(self.calls)
         except ToolError:
             return {}  # The user is told so where the stack is measured.
 
@@ -117,7 +126,19 @@ def _moves(own: _Image, new: _Image) -> Iterator[Harm]:
     for name, copies in new.placement.symbols.items():
         before = own.placement.places_of(name)
         if before and (moved := [c for c in copies if c.place not in before]):
-            yield Harm(f"moves {name} from {min(before)} to {moved[0].place}")
+            yield Harm(
+                f"moves {name} from {min(before)} to {moved[0].place}",
+                [name] * moved[0].is_function,
+            )
+
+
+def _gp_doubts(new: _Image) -> Iterator[Harm]:
+    try:
+        doubt = doubt_about_gp(new.calls)
+    except ToolError as error:
+        doubt = f"cannot be read for its use of gp, since {error}"
+    if doubt:
+        yield Harm(doubt)
 
 
 def _losses(own: _Image, new: _Image) -> Iterator[Harm]:

@@ -48,6 +48,8 @@ class Job:
     record: bool = False
     itemize: bool = False
     keep_output: bool = False
+    # For a full-LTO link: whether to return its optimised module.
+    keep_optimized: bool = False
     variation: Variation | None = None
     task: StepsTask | None = None
     consultant: Consultant | None = None
@@ -91,6 +93,7 @@ class JobResult:
     parts: Mapping[str, Part] = dataclasses.field(default_factory=dict)
     # A worker returns bytes, which the collector moves to disk.
     output: bytes | Blob = b""
+    optimized: bytes | Blob = b""
     finding: Any = None
     # If its task asks: the functions that reached the steps.
     listing: Sequence[Shard] = ()

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from compiler_opt.base.errors import UserError, some_of
 from compiler_opt.base.files import digest
+from compiler_opt.binary.bitcode import is_bitcode
 from compiler_opt.build.jobs import JobResult
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.corpus.links import KEPT_DIR, LINKS_FILE, LinkStep, Piece, Program
 from compiler_opt.corpus.relink import Link
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.catalogue import LtoKind
+from compiler_opt.recipe.recipe import LtoFlag
 from compiler_opt.toolchain.link_line import is_lld
 
 WITHOUT_LINKS = (
@@ -29,9 +31,9 @@ class Plan:
 
     selection: Selection
     llvm_major: int
-    # Whether a recipe turns each compile into one for full LTO, and whether it changes
-    # the compiles that are not for size, whose objects are otherwise kept as they were.
-    adds_lto: bool = False
+    lto_flag: LtoFlag = None
+    # Whether a recipe changes the compiles that are not for size, whose objects are
+    # otherwise kept as they were.
     with_speed_code: bool = False
 
     @functools.cached_property
@@ -42,7 +44,17 @@ class Plan:
     def programs(self) -> list[Program]:
         """Those that count."""
         programs = [p for c in self.selection.corpora for p in c.counted_programs]
-        return list(map(self._with_lto, programs)) if self.adds_lto else programs
+        if not self.lto_flag:
+            return programs
+        change = self._with_lto if self.lto_flag == "lto" else self._without_lto
+        return list(map(change, programs))
+
+    def _without_lto(self, program: Program) -> Program:
+        if not (step := program.link):
+            return program
+        sources = tuple(piece.module for piece in step.pieces if piece.module)
+        step = dataclasses.replace(step, lto=False)
+        return dataclasses.replace(program, link=step, modules=sources)
 
     def _with_lto(self, program: Program) -> Program:
         if not (step := program.link) or step.lto:
@@ -62,13 +74,20 @@ class Plan:
     def _known(self) -> dict[str, Module]:
         corpora = self.selection.corpora
         modules = (m for c in corpora for m in (*c.modules, *c.link_inputs))
-        return {m.name: m.for_lto() if self.adds_lto else m for m in modules}
+        if self.lto_flag == "no-lto":
+            return {m.name: m.without_lto() for m in modules}
+        return {m.name: m.for_lto() if self.lto_flag else m for m in modules}
 
     @functools.cached_property
     def described_modules(self) -> list[Module]:
         """Those that the corpus lists for these programs: for LTO, the link's own."""
         counted = {name for program in self.programs for name in program.modules}
-        return [module for module in self.selection.modules if module.name in counted]
+        listed = (
+            self._known.values()
+            if self.lto_flag == "no-lto"
+            else self.selection.modules
+        )
+        return [module for module in listed if module.name in counted]
 
     @functools.cached_property
     def has_speed_code(self) -> bool:
@@ -175,6 +194,17 @@ class Plan:
             program
         )
 
+    @functools.cached_property
+    def can_drop_lto(self) -> bool:
+        """Whether all the bitcode of its links comes from its own compiles."""
+        kept = (
+            self._kept(self._homes[program.name], piece)
+            for program in self.lto_programs
+            for piece in (program.link.pieces if program.link else ())
+            if piece.file and not piece.module
+        )
+        return not (self.is_rust or any(map(_is_bitcode, kept)))
+
     @property
     def lto_programs(self) -> list[Program]:
         return [p for p in self.programs if p.link and p.link.lto]
@@ -241,6 +271,11 @@ class Plan:
                 )
                 parts += [program.name, step_digest(step), *added]
         return digest(*parts)[:16] if parts else "none"
+
+
+def _is_bitcode(path: Path) -> bool:
+    with path.open("rb") as file:
+        return is_bitcode(file.read(4))
 
 
 def step_digest(step: LinkStep) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from compiler_opt.base.files import digest, write_atomically
-from compiler_opt.corpus.command_line import Command, format_cmd
+from compiler_opt.corpus.command_line import Command, format_cmd, without_lto
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.links import Program
 from compiler_opt.toolchain.driver import optimization_level, target_of
@@ -73,6 +73,17 @@ class Module:
             command=(*command, "-flto=full", "-flto-unit"),
             digest=digest(self.digest, "for LTO"),
             is_lto_source=True,
+        )
+
+    def without_lto(self) -> "Module":
+        """The same, compiled as -fno-lto would."""
+        if not self.is_lto_source:
+            return self
+        return dataclasses.replace(
+            self,
+            command=without_lto(self.command),
+            digest=digest(self.digest, "without LTO"),
+            is_lto_source=False,
         )
 
     def relocated(self, moved: Mapping[Path, Path]) -> "Module":

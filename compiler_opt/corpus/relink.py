@@ -66,6 +66,8 @@ class Link:
     needs_clangs_lld: bool = False
     # For a program to run: where it finds its libraries, from its own folder.
     library_folders: tuple[str, ...] | None = None
+    # Under full LTO: what the optimiser is known to make of the inputs.
+    optimized: Path | None = None
 
     @property
     def programs(self) -> tuple[str, ...]:
@@ -73,11 +75,12 @@ class Link:
 
     @property
     def files(self) -> list[Path]:
-        return list(dict.fromkeys(self.inputs.values()))
+        return [*dict.fromkeys(self.inputs.values()), *filter(None, [self.optimized])]
 
     def relocated(self, moved: Mapping[Path, Path]) -> "Link":
         inputs = {piece: moved[path] for piece, path in self.inputs.items()}
-        return dataclasses.replace(self, inputs=inputs)
+        optimized = self.optimized and moved[self.optimized]
+        return dataclasses.replace(self, inputs=inputs, optimized=optimized)
 
     def for_running(self, library_folders: Sequence[str]) -> "Link":
         """Its search path makes it a few bytes larger, so it is not for measuring."""

@@ -20,7 +20,7 @@ from compiler_opt.base.files import (
 )
 from compiler_opt.plugin.listing import Shard, parse_listing
 from compiler_opt.plugin.log import parse_log
-from compiler_opt.plugin.model_file import StepsTask, encode_model
+from compiler_opt.plugin.model_file import Reuse, StepsTask, encode_model
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import Trace
 from compiler_opt.toolchain.clang import Clang
@@ -28,7 +28,7 @@ from compiler_opt.toolchain.probe import PROBE_SOURCE
 from compiler_opt.toolchain.process import ToolError, run
 
 _SOURCE_DIR = Path(__file__).parent / "source"
-STAGED_LIBRARY = "job.so"
+STAGED_LIBRARY, OPTIMIZED_FILE = "job.so", "job.optimized"
 _LOADER, _FEATURES = "loader.so", "features.txt"
 _LOADER_SOURCE, _UNSAFE_DIR = _SOURCE_DIR / "Loader.cpp", _SOURCE_DIR / "Unsafe"
 # No -march, and no fused multiply-add: every host must get the same sums.
@@ -92,12 +92,20 @@ class Plugin:
         seed: int | None,
         logs: bool,
         task: StepsTask | None = None,
+        optimized: Path | bool = False,
     ) -> Path:
-        """Sets up one compile in an empty folder, and returns the library to load."""
+        """Sets up one compile in an empty folder, and returns the library to load.
+
+        `optimized` is a module for a full-LTO link to take, or True to save one.
+        """
+        reuse: Reuse = "save" if optimized else None
+        if isinstance(optimized, Path):
+            reuse = "load"
+            (scratch / OPTIMIZED_FILE).symlink_to(optimized)
         (scratch / self.advisor_file).symlink_to(self.folder / self.advisor_file)
         (scratch / STAGED_LIBRARY).symlink_to(self.folder / _LOADER)
         (scratch / "job.model").write_bytes(
-            encode_model(recipe, seed=seed, logs=logs, task=task)
+            encode_model(recipe, seed=seed, logs=logs, task=task, reuse=reuse)
         )
         return scratch / STAGED_LIBRARY
 
@@ -176,7 +184,8 @@ def _create(clang: Clang, plugin: Plugin) -> None:
 def _build(clang: Clang, headers: Path, plugin: Plugin) -> None:
     """Most of the time goes into LLVM's headers, so many files are compiled as one."""
     unsafe = sorted(_UNSAFE_DIR.glob("*.cpp"))
-    others = sorted({*_SOURCE_DIR.rglob("*.cpp")} - {*unsafe, _LOADER_SOURCE})
+    sharing = sorted((_SOURCE_DIR / "Share").glob("*.cpp"))
+    others = sorted({*_SOURCE_DIR.rglob("*.cpp")} - {*unsafe, *sharing, _LOADER_SOURCE})
 
     def build_with(compiler: Sequence[str]) -> None:
         def call(*arguments: object) -> None:
@@ -196,9 +205,11 @@ def _build(clang: Clang, headers: Path, plugin: Plugin) -> None:
             naming = f'-DADVISOR_FILE="{plugin.advisor_file}"'
             call(naming, _LOADER_SOURCE, "-shared", "-s", "-o", plugin.folder / _LOADER)
             compile_as_one("unsafe", unsafe, *_UNSAFE_FLAGS)
+            # This is where a user's link spends its extra time.
+            compile_as_one("sharing", sharing, "-O2")
             longest.result()
             advisor = plugin.folder / plugin.advisor_file
-            call("others.o", "unsafe.o", "-shared", "-s", "-o", advisor)
+            call("others.o", "unsafe.o", "sharing.o", "-shared", "-s", "-o", advisor)
 
     try:
         build_with([clang.path, "--driver-mode=g++"])

@@ -28,6 +28,9 @@ from compiler_opt.recipe.tuning import Steps, Tuning
 
 _PRELINK = {"all": 0, "policy": 1, "heuristic": 2}
 _LISTINGS = (None, "names", "shards")
+# What a full-LTO link does about its optimised module.
+Reuse = Literal["save", "load"] | None
+_REUSES = (None, "save", "load")
 
 
 class StepsTask(NamedTuple):
@@ -119,6 +122,7 @@ def encode_model(
     seed: int | None = None,
     logs: bool = False,
     task: StepsTask | None = None,
+    reuse: Reuse = None,
 ) -> bytes:
     """With no seed, the network decides greedily."""
     used = recipe.policy if recipe.prelink == "policy" else recipe.network
@@ -136,7 +140,8 @@ def encode_model(
         _words(recipe.passes),
         _words(recipe.protections),
         _words(sorted(recipe.left)),
-        _whole(len(recipe.steps)),
+        _words(sorted(recipe.kept_frames)),
+        _whole(_REUSES.index(reuse), len(recipe.steps)),
     ]
     for (name, shape), steps in sorted(recipe.steps.items()):
         parts += [_text(name), _whole(shape), _words(list(map(action_of, steps)))]

@@ -31,6 +31,8 @@ class Flag(Entry, frozen=True, kw_only=True):
     needless_with: str | None = None
     unless: str | None = None
     only_if: str = ""
+    links_in: str = ""
+    late: bool = False
     # False for what no flag of clang's or lld's can do.
     stock: bool = True
     compile: tuple[str, ...] = ()

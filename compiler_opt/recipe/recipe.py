@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.recipe.catalogue import Flag, catalogue
@@ -11,6 +11,9 @@ from compiler_opt.recipe.policy import CODE_PROBLEMS, LINK_INLINING, Noise, Poli
 from compiler_opt.recipe.trace import is_among
 from compiler_opt.recipe.tuning import STACK_BYTES, Body, Prelink, Rules, Steps, Tuning
 from compiler_opt.toolchain.channel import Decide
+
+# The flag that turns a build's LTO on or off, if it has one.
+LtoFlag = Literal["lto", "no-lto"] | None
 
 
 class ForeignModel(Protocol):
@@ -74,6 +77,10 @@ class Recipe:
     def left(self) -> frozenset[str]:
         return self.tuning.left if self.tuning else frozenset()
 
+    @property
+    def kept_frames(self) -> frozenset[str]:
+        return self.tuning.kept_frames if self.tuning else frozenset()
+
     @functools.cached_property
     def flags(self) -> dict[str, Flag]:
         """In the catalogue's order."""
@@ -96,6 +103,10 @@ class Recipe:
         return "lto" in self.flags
 
     @property
+    def lto_flag(self) -> LtoFlag:
+        return "lto" if self.adds_lto else "no-lto" if "no-lto" in self.flags else None
+
+    @property
     def selects_lld(self) -> bool:
         """Another linker does no LTO, and so needs neither the plugin nor options."""
         return self.adds_lto or not (self.tuning and self.tuning.linker == "own")
@@ -115,7 +126,7 @@ class Recipe:
         own = (
             a
             for name, flag in self.flags.items()
-            if name != "lto"
+            if name != self.lto_flag
             for a in flag.compile
         )
         return [*own, *self.llvm_arguments]
@@ -159,15 +170,21 @@ class Recipe:
         return Recipe(self.policy, (self.tuning or Tuning()).updated(changes))
 
     def leaving(self, names: Collection[str]) -> "Recipe":
-        """Also drops the lines on these functions, which would do nothing."""
         left = self.left.union(names)
+        return self._without_lines_on(left).changed(left=left)
+
+    def keeping_frames(self, names: Collection[str]) -> "Recipe":
+        kept = self.kept_frames.union(names)
+        return self._without_lines_on(names).changed(kept_frames=kept)
+
+    def _without_lines_on(self, left: Collection[str]) -> "Recipe":
         rules = {
             calls: inlines
             for calls, inlines in self.rules.items()
             if not any(is_among(name, left) for name in calls[:2])
         }
         steps = {b: each for b, each in self.steps.items() if b.name not in left}
-        return self.changed(left=left, rules=rules, steps=steps)
+        return self.changed(rules=rules, steps=steps)
 
     # Each of these is the least recipe that gives one kind of job the same output.
 
@@ -178,7 +195,9 @@ class Recipe:
     def _flags_alone(self) -> "Recipe":
         tuning = Tuning(flags=frozenset(self.flags))
         if self.passes or self.protections:
-            tuning = dataclasses.replace(tuning, left=self.left)
+            tuning = dataclasses.replace(
+                tuning, left=self.left, kept_frames=self.kept_frames
+            )
         return Recipe(None, tuning) if self.flags else Recipe()
 
     @functools.cached_property
@@ -202,6 +221,19 @@ class Recipe:
         if self.prelink == "all":
             return early.changed(steps={}) if self.steps else early
         return early.changed(steps={}, rules={}, over_heuristic=False)
+
+    @functools.cached_property
+    def for_optimizer(self) -> "Recipe":
+        """For an LTO link, as far as the end of its optimiser."""
+        early = self._with_flags(
+            lambda flag: flag.link or flag.stage in ("optimizer", "importer")
+        )
+        return early.changed(steps={}, codegen=None)
+
+    @functools.cached_property
+    def without_late_changes(self) -> "Recipe":
+        """Less its steps, and the flags that blur which function has which bytes."""
+        return self._with_flags(lambda flag: not flag.late).changed(steps={})
 
     @functools.cached_property
     def for_speed_code(self) -> "Recipe":

@@ -75,6 +75,8 @@ class Tuning:
     steps: Mapping[Body, Steps] = dataclasses.field(default_factory=dict)
     # The functions that the plugin leaves to LLVM, with the calls in them and of them.
     left: frozenset[str] = frozenset()
+    # Those that get no change which could deepen their frames.
+    kept_frames: frozenset[str] = frozenset()
 
     @property
     def num_lines(self) -> int:
@@ -111,6 +113,9 @@ def format_tuning(tuning: Tuning) -> str:
         f"flag {name}  # {flag_named(name).about}" for name in sorted(tuning.flags)
     ]
     settings += [f"leave {shlex.quote(name)}" for name in sorted(tuning.left)]
+    settings += [
+        f"keep-frame {shlex.quote(name)}" for name in sorted(tuning.kept_frames)
+    ]
     steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
         f"{TUNING_FORMAT.name} {TUNING_FORMAT.version}",
@@ -159,11 +164,11 @@ def _parse_flag(line: str) -> str:
     raise ValueError("expected 'flag', then one name")
 
 
-def _parse_leave(line: str) -> str:
+def _parse_function(line: str) -> str:
     match _words(line):
-        case ["leave", name] if name:
+        case [_, name] if name:
             return name
-    raise ValueError("expected 'leave', then one function")
+    raise ValueError(f"expected '{line.split()[0]}', then one function")
 
 
 def _parse_steps(line: str) -> tuple[Body, Steps]:
@@ -214,13 +219,14 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         )
     rules: dict[Calls, bool] = {}
     settings: dict[str, Any] = {}
-    flags, left, steps = set[str](), set[str](), dict[Body, Steps]()
+    flags, steps = set[str](), dict[Body, Steps]()
+    named = {"leave": set[str](), "keep-frame": set[str]()}
     for number, line in lines[2:]:
         try:
             if (keyword := line.split()[0]) == "flag":
                 flags.add(_parse_flag(line))
-            elif keyword == "leave":
-                left.add(_parse_leave(line))
+            elif keyword in named:
+                named[keyword].add(_parse_function(line))
             elif keyword == "steps":
                 _add_once(steps, *_parse_steps(line))
             elif setting := _parse_setting(line):
@@ -243,7 +249,8 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         _STARTS[start[1]],
         flags=frozenset(flags),
         steps=steps,
-        left=frozenset(left),
+        left=frozenset(named["leave"]),
+        kept_frames=frozenset(named["keep-frame"]),
         **settings,
     )
 

@@ -14,9 +14,10 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.changes import Changes, ban_of
 from compiler_opt.search.checks.all_checks import Checks
 from compiler_opt.search.checks.hot_code import with_callees
+from compiler_opt.search.shallower import new_lines_on, with_frames_kept
 
-# How often a candidate is mended in each of the two ways, before it is given up.
-_MOST_LEAVINGS, _MOST_DROPPED_LINES = 3, 8
+# How often a candidate is mended in each of two ways, before it is given up.
+_MOST_MENDED_FUNCTIONS, _MOST_DROPPED_LINES = 6, 8
 
 
 class Candidates:
@@ -26,10 +27,14 @@ class Candidates:
         self.banned: list[str] = []
         self._said = set[str]()
 
-    def build_all(self, recipes: Sequence[Recipe], base: Built) -> list[Built | Failed]:
+    def build_all(
+        self, recipes: Sequence[Recipe], base: Built, *, may_be_kept: bool = True
+    ) -> list[Built | Failed]:
         """Levers measure their moves by this, and send the best on to `keep`."""
         started = time.monotonic()
-        builds = self._builder.build_all(recipes, base, record=True)
+        builds = self._builder.build_all(
+            recipes, base, record=True, optimized=may_be_kept
+        )
         seconds = (time.monotonic() - started) / len(recipes)
         if len(recipes) > 1:
             self._budget.batched_seconds = seconds
@@ -55,12 +60,13 @@ class Candidates:
         candidate: Built | None = built
         leavings = drops = 0
         while candidate and candidate.size.flash <= most_bytes:
-            harms = self._checks.harms(candidate)
+            harms = self._checks.harms(candidate, good)
             if not harms:
                 return candidate
-            if leavings < _MOST_LEAVINGS and (names := _culprits(candidate, harms)):
+            if leavings < _MOST_MENDED_FUNCTIONS and (
+                recipe := self._mended(candidate, good, harms)
+            ):
                 leavings += 1
-                recipe = candidate.recipe.leaving(names)
                 candidate = self.build_if_affordable(recipe, candidate)
             elif drops < _MOST_DROPPED_LINES:
                 drops += 1
@@ -69,6 +75,23 @@ class Candidates:
                 self._say("A smaller result", harms[0].reason)
                 break
         return None
+
+    def _mended(
+        self, built: Built, good: Built, harms: Sequence[Harm]
+    ) -> Recipe | None:
+        """With less done to the functions at fault, if that could end every harm."""
+        if not all(harm.culprits or harm.deepened for harm in harms):
+            return None
+        if names := {name for harm in harms for name in harm.culprits}:
+            # What is inlined into a function changes it too.
+            names |= with_callees(names & built.recipe.left, built)
+            return built.recipe.leaving(names) if names - built.recipe.left else None
+        names = {name for harm in harms for name in harm.deepened}
+        changes = Changes(good.recipe, built.recipe)
+        if not (lines := new_lines_on(names, changes, built)):
+            return with_frames_kept(names, built)
+        self.banned += {ban_of(*line): None for line in lines}
+        return changes.recipe_with([n for n in changes.lines if n not in lines])
 
     def _without_harmful_line(
         self, candidate: Built, good: Built, harm: Harm
@@ -88,7 +111,7 @@ class Candidates:
             (built,) = self.build_all([changes.recipe_with(lines[:count])], candidate)
             if isinstance(built, Failed):
                 reasons[count] = str(built)
-            elif harms := self._checks.harms(built):
+            elif harms := self._checks.harms(built, good):
                 reasons[count] = harms[0].reason
             return count in reasons
 
@@ -106,13 +129,3 @@ class Candidates:
         if (kind := re.sub(r"[\d,]+", "", message)) not in self._said:
             note(message if "\n" in message else f"{message}.")
             self._said.add(kind)
-
-
-def _culprits(built: Built, harms: Sequence[Harm]) -> set[str]:
-    """More functions to leave to LLVM, if that could end every one of the harms."""
-    if not all(harm.culprits for harm in harms):
-        return set()
-    names = {name for harm in harms for name in harm.culprits}
-    # What is inlined into a function changes it too.
-    names |= with_callees(names & built.recipe.left, built)
-    return names - built.recipe.left

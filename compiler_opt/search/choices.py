@@ -39,6 +39,8 @@ class Choices:
     plan: Plan
     default_triple: str
     scope: Scope = Scope()
+    # Of the user's own programs.
+    functions: Collection[str] = ()
 
     @functools.cached_property
     def _command_lines(self) -> list[str]:
@@ -136,6 +138,11 @@ class Choices:
             and self._lto_kinds <= set(flag.lto)
             and not (unless and any(re.search(unless, line) for line in lines))
             and any(re.search(flag.only_if, line) for line in lines)
+            and (
+                not flag.links_in
+                or any(re.fullmatch(flag.links_in, n) for n in self.functions)
+            )
+            and not (name == "no-lto" and not plan.can_drop_lto)
             # An estimate cannot see what a linker does.
             and not ((flag.link or name == "lto") and len(links) < len(plan.programs))
             and not (changes_compiles and plan.has_fixed_code)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import gc
 import math
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from compiler_opt.build.built import Built, Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.folder import load_recipe
-from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.recipe import LtoFlag, Recipe
 from compiler_opt.recipe.storage import policy_hash
 from compiler_opt.recipe.tuning import Tuning, format_tuning
 from compiler_opt.search.candidates import Candidates
@@ -31,13 +30,14 @@ from compiler_opt.search.checks.hot_code import HotCode, with_callees
 from compiler_opt.search.checks.memory import Growth
 from compiler_opt.search.choices import Choices, Scope
 from compiler_opt.search.folder import Search, TuningFolder
-from compiler_opt.search.levers.flags import FlagsLever, withheld_savings
+from compiler_opt.search.levers.flags import FlagsLever
 from compiler_opt.search.levers.inlining import InliningLever
 from compiler_opt.search.levers.schedule import ranked
 from compiler_opt.search.levers.steps import StepsLever
 from compiler_opt.search.promise import Promise
 from compiler_opt.search.start import Start, Starter
 from compiler_opt.search.state import Lever, SearchState
+from compiler_opt.search.withheld import measure_withheld
 from compiler_opt.toolchain.process import OutOfTime
 
 
@@ -69,6 +69,7 @@ class Engine:
         self.options, self._folder = options, TuningFolder(root)
         self._builder = builder = Builder(selection, collector, keeps_programs=True)
         builder.check_recipe(given.changed())
+        self._choices: dict[LtoFlag, Choices] = {}
         self._budget = Budget(options.limits, collector)
         modules = builder.plan.described_modules
         assert given.policy
@@ -158,17 +159,19 @@ class Engine:
         return self.state.search
 
     def choices(self, recipe: Recipe) -> Choices:
-        return self._choices_by_lto[recipe.adds_lto]
-
-    @functools.cached_property
-    def _choices_by_lto(self) -> list[Choices]:
-        builder, options = self._builder, self.options
-        triple = builder.collector.compiler.capabilities.clang.target
-        plans = (
-            builder.plan,
-            builder.plan_for(Recipe().changed(flags=frozenset(["lto"]))),
-        )
-        return [Choices(plan, triple, options.scope) for plan in plans]
+        if (flag := recipe.lto_flag) not in self._choices:
+            builder, flags = self._builder, frozenset(filter(None, [flag]))
+            self._choices[flag] = Choices(
+                builder.plan_for(Recipe().changed(flags=flags)),
+                builder.collector.compiler.capabilities.clang.target,
+                self.options.scope,
+                [
+                    name
+                    for e in self._baseline.links.values()
+                    for name in e.size.functions
+                ],
+            )
+        return self._choices[flag]
 
     def run(self) -> None:
         try:
@@ -190,12 +193,16 @@ class Engine:
 
     def _search(self) -> None:
         state, budget = self.state, self._budget
-        self.search.withheld = withheld_savings(state, self.choices(Recipe()))
+        measure_withheld(state, self.choices(Recipe()), are_large=True)
         levers: list[Lever] = [
             FlagsLever(state, self.choices),
             InliningLever(state, self._folder),
             StepsLever(state, self.choices),
         ]
+        # The first round saves the most, and must not wait for lesser things.
+        any(map(self._pull, ranked(levers, state)))
+        measure_withheld(state, self.choices(Recipe()), are_large=False)
+        self._save()
         while any(map(self._pull, ranked(levers, state))):
             pass
         if all(lever.is_exhausted for lever in levers):
@@ -261,11 +268,12 @@ class Engine:
 
     def _begin(self, search: Search, best: Built) -> None:
         builder, bare = self._builder, best
-        if best.recipe.steps or not best.recorded:
+        recipe = best.recipe.without_late_changes
+        if recipe != best.recipe or not best.recorded:
             built = builder.build(
-                best.recipe.changed(steps={}), best, record=True, cached=True
+                recipe, best, record=True, cached=True, optimized=True
             )
-            # Where only the steps make it fit, its decisions are still the same.
+            # Where only late changes make it fit, its decisions are still the same.
             bare = built if isinstance(built, Built) else best
         self.state = SearchState(
             builder,
@@ -283,7 +291,11 @@ class Engine:
         """False if the tuning no longer builds."""
         builder = self._builder
         built = builder.build(
-            self._starter.fitted(old), self._baseline, record=True, cached=True
+            self._starter.fitted(old),
+            self._baseline,
+            record=True,
+            cached=True,
+            optimized=True,
         )
         if isinstance(built, Failed):
             return False
@@ -321,7 +333,7 @@ class Engine:
         lever = "policy" if best.recipe.code_networks else "inlining"
         search.saved = {"flags": plain - founded, lever: founded - bare}
         if start.is_earlier and best.recipe.flags:
-            search.saved = {"earlier": plain - bare}
+            search.saved = {"earlier": plain - best.size.flash}
         folder.keep_tuning_unless(format_tuning(self.result.recipe.tuning or Tuning()))
         self._save()  # First, so that a kill leaves a folder that is plainly ours.
         features = self._builder.collector.compiler.features

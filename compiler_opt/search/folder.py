@@ -49,6 +49,7 @@ _LEVERS = {
     "policy": "the policy",
     "flags": "stock flags",
     "own flags": "the plugin's flags",
+    "printf": "an integer printf",
     "inlining": "inlining",
 }
 

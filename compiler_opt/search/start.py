@@ -16,8 +16,10 @@ from compiler_opt.search.changes import ban_of
 from compiler_opt.search.choices import Choices, with_flags
 
 # These change what every later choice is worth, so they are settled first.
-FOUNDATIONS = ("lto", "gc-sections", "for-size")
-# Trying the policy without each network may take one part in so many of the budget.
+FOUNDATIONS = ("lto", "gc-sections", "for-size", "no-lto")
+_SHARING_FLAGS = {"share-code", "outline-calls"}
+# Trying the policy without each network, or the build without LTO, may each take one
+# part in so many of the budget.
 _PARTS = 8
 
 
@@ -60,6 +62,7 @@ class Starter:
             stack_bytes=settings.stack_bytes,
             flags=frozenset(founded.recipe.flags),
             left=settings.left,
+            kept_frames=settings.kept_frames,
         )
         policy = self.fitted(Recipe(given.policy, alone))
         heuristic = policy.changed(over_heuristic=True)
@@ -135,17 +138,50 @@ class Starter:
         founded = self.baseline
         for name in FOUNDATIONS:
             is_banned = ban_of("flag", name) in banned
-            if name in self.choices(founded.recipe).flags() and not is_banned:
-                recipe = with_flags(founded.recipe, [name]).leaving(self.left)
-                built = self.builder.build(recipe, founded, cached=True)
-                if isinstance(built, Failed):
-                    note(f"'flag {name}' is not used, since {built}")
-                elif built.size.flash < founded.size.flash:
-                    founded = built
+            if is_banned or name not in self.choices(founded.recipe).flags():
+                continue
+            if name == "no-lto":
+                return self._with_or_without_lto(founded)
+            recipe = with_flags(founded.recipe, [name]).leaving(self.left)
+            built = self.builder.build(recipe, founded, cached=True)
+            if isinstance(built, Failed):
+                note(f"'flag {name}' is not used, since {built}")
+            elif built.size.flash < founded.size.flash:
+                founded = built
         return founded
 
+    def _with_or_without_lto(self, founded: Built) -> Built:
+        """LTO makes some programs larger. It also lets more of their code be shared."""
+        seconds = sum(
+            each.seconds
+            for each in (*founded.compiles.values(), *founded.links.values())
+        )
+        workers = max(self.builder.collector.pool.num_workers, 1)
+        if (
+            founded.recipe.adds_lto
+            or _PARTS * seconds / workers > self.budget.seconds_left
+        ):
+            return founded
+        # Like the user's own build, these do not count as compiles.
+        builder = self.builder.on(self.builder.collector.branch())
+        recipe = with_flags(founded.recipe, ["no-lto"]).leaving(self.left)
+        plain = builder.build(recipe, founded, cached=True)
+        if isinstance(plain, Failed) or plain.size.flash >= founded.size.flash:
+            return founded
+
+        def shared_bytes(built: Built) -> int:
+            sharing = self.choices(built.recipe).flags().keys() & _SHARING_FLAGS
+            shared = builder.build(
+                with_flags(built.recipe, sharing), built, cached=True
+            )
+            return (shared if isinstance(shared, Built) else built).size.flash
+
+        return min(founded, plain, key=shared_bytes)
+
     def _build(self, recipes: Sequence[Recipe], base: Built) -> list[Built | None]:
-        builds = self.builder.build_all(recipes, base, record=True, cached=True)
+        builds = self.builder.build_all(
+            recipes, base, record=True, cached=True, optimized=True
+        )
         for built in builds:
             if isinstance(built, Failed):
                 note(f"One starting point is rejected, since {built}")

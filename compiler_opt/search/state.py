@@ -9,6 +9,7 @@ from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.build.shards import ShardModule, shards_of
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.candidates import Candidates
 from compiler_opt.search.folder import Search
 
@@ -32,8 +33,8 @@ class SearchState:
     budget: Budget
     search: Search
     candidates: Candidates
-    # What the folder holds, and the same without its steps. A change of inlining or of
-    # flags spoils steps, and so is judged without them first.
+    # What the folder holds, and the same without its late changes. Other moves are
+    # judged without those first, since they spoil steps, and shared code blurs sizes.
     best: Built
     bare: Built
     _shards: tuple[Built, Built, list[ShardModule]] | None = None
@@ -42,38 +43,49 @@ class SearchState:
     def trial_cost(self) -> int:
         return self.bare.plan.trial_cost
 
+    @property
+    def has_late_changes(self) -> bool:
+        return self.best.recipe != self.bare.recipe
+
+    @property
+    def late_flags(self) -> frozenset[str]:
+        return frozenset(n for n, flag in self.best.recipe.flags.items() if flag.late)
+
+    def with_late_changes(self, bare: Recipe) -> Recipe:
+        flags = self.late_flags.union(bare.flags)
+        return bare.changed(flags=flags, steps=self.best.recipe.steps)
+
     def offer_bare(self, bare: Built, lever: str) -> bool:
-        """Takes a build with no steps, if it is still the smallest with today's."""
+        """Takes a build with no late changes, if it is still the smallest with them."""
         if bare.size.flash >= self.bare.size.flash:
             return False
-        best, before = bare, self.bare.size.flash
-        if self.best.recipe.steps:
-            stepped = self.candidates.build(
-                bare.recipe.changed(steps=self.best.recipe.steps), self.best
-            )
-            best = min(
-                filter(None, (bare, stepped)), key=lambda built: built.size.flash
-            )
-        if not self._take(best, bare):
-            return False
-        saved = self.search.saved
-        saved[lever] = saved.get(lever, 0) + before - self.bare.size.flash
-        return True
+        best = bare
+        if self.has_late_changes:
+            # A link can start from the new optimised code, and compiles are reused.
+            base = bare if bare.plan.lto_programs else self.best
+            whole = self.candidates.build(self.with_late_changes(bare.recipe), base)
+            best = min(filter(None, (bare, whole)), key=lambda built: built.size.flash)
+        return self._take(best, bare, lever)
 
-    def offer_steps(self, built: Built) -> bool:
-        return self._take(built, self.bare)
+    def offer_late(self, built: Built, lever: str | None = None) -> bool:
+        """Takes a build that differs from the best only in its late changes."""
+        return self._take(built, self.bare, lever)
 
-    def _take(self, best: Built, bare: Built) -> bool:
+    def _take(self, best: Built, bare: Built, lever: str | None) -> bool:
         passed = self.candidates.keep(best, self.best, self.best.size.flash - 1)
         if not passed:
             return False
-        recipe = passed.recipe.changed(steps={})
-        if not passed.recipe.steps:
+        recipe = passed.recipe.without_late_changes
+        if recipe == passed.recipe:
             bare = passed
         elif recipe != bare.recipe:
-            if not (rebuilt := self.candidates.build_if_affordable(recipe, bare)):
+            base = passed if passed.plan.lto_programs else bare
+            if not (rebuilt := self.candidates.build_if_affordable(recipe, base)):
                 return False
             bare = rebuilt
+        if lever:
+            saved, gain = self.search.saved, self.best.size.flash - passed.size.flash
+            saved[lever] = saved.get(lever, 0) + gain
         self.best, self.bare = passed, bare
         return True
 

@@ -73,9 +73,9 @@ def _show_withheld(engine: Engine) -> None:
     classes = {flag.risk for flag in flags}
     names = [name for name in catalogue().classes if name in classes]
     if names:
-        show("What each --allow would save on its own, and what it risks:")
+        show("What each --allow would save, and what it risks:")
     for name in names:
-        amount = "not measured: no budget"
+        amount = "not measured: no time"
         if (saved := search.withheld.get(name, 0)) is None:
             amount = "does not build"
         elif name in search.withheld:

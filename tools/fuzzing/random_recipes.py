@@ -58,7 +58,10 @@ class RandomRecipe:
             is_ruled_out = flag.unless and re.search(flag.unless, " ".join(own_flags))
             # Those of a few targets, and the plugin's own, are least tested elsewhere.
             odds = 0.5 if flag.module_pass or flag.targets[:1].isalpha() else 0.2
-            suits = lto in flag.lto and not (flag.only_if or is_ruled_out)
+            odds = 0.9 if name == "share-code" else odds
+            suits = lto in flag.lto and not (
+                flag.only_if or flag.links_in or is_ruled_out
+            )
             if suits and self._rng.random() < odds:
                 by_group.setdefault(flag.group or name, name)
         return frozenset(by_group.values())

@@ -20,12 +20,17 @@ struct Pipeline {
   bool IsBeforeLink = false;
   /// A link may run two pipelines in turn. Only the last one's end counts.
   unsigned Ends = 0;
-  bool IsInSteps = false;
+  /// While it is set, the optimiser runs only the passes that it must.
+  bool IsSkipping = false;
 
   bool isLinking() const { return Context.When >= Stage::ThinLink; }
 };
 
 /// Has the policy decide this pipeline's inlining (Inline/Advisor.cpp).
 void installAdvisor(Pipeline &);
+
+/// Optimized.cpp has these two.
+void saveOptimized(const llvm::Module &, const std::string &Path);
+void loadOptimized(llvm::Module &, const std::string &Path);
 
 } // namespace compiler_opt

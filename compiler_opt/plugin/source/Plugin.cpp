@@ -55,11 +55,12 @@ void finish(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   const Model &Policy = P.Policy;
   PassBuilder &Builder = P.Context.Builder;
   Policy.Left.mark(M);
+  Policy.FramesKept.mark(M);
   runPasses(Policy.Passes, Moment::AfterOptimizer, M, Analyses, P.Context);
 
   FunctionAnalysisManager &OfFunctions = functionAnalyses(M, Analyses);
   Observer OnFunction;
-  P.IsInSteps = true;
+  const bool WasSkipping = std::exchange(P.IsSkipping, false);
   Policy.Chooser.apply(M, Builder, OfFunctions);
   if (Policy.Lists != Listing::None)
     listFunctions(M, P.Stem + ".listing", Policy.Lists == Listing::WithShards);
@@ -71,7 +72,7 @@ void finish(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
       if (const auto *Steps = Policy.Steps.find(F))
         applySteps(F, *Steps, Builder, OfFunctions);
   }
-  P.IsInSteps = false;
+  P.IsSkipping = WasSkipping;
 
   adviseRegisters(M, Policy.Registers, P.Stem);
   prepareCodeGenerator(M);
@@ -91,6 +92,15 @@ void protect(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
               P.Context);
 }
 
+void reuse(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
+  const std::string Path = P.Stem + ".optimized";
+  if (P.Policy.Optimized == Reuse::Save)
+    return saveOptimized(M, Path);
+  Analyses.invalidate(M, PreservedAnalyses::none());
+  loadOptimized(M, Path);
+  P.IsSkipping = false;
+}
+
 /// Called at each extension point that may be a pipeline's first.
 void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
            Stage When) {
@@ -104,17 +114,18 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
                                       is_contained(Policy.Passes, "for-size"));
   const bool HasWork =
       Policy.decidesInlining(P.isLinking()) || Policy.finishes();
-  if (!Policy.Variants.empty()) {
-    // A shard is optimised already.
+  // A shard is optimised already, and so is a saved module.
+  P.IsSkipping = !Policy.Variants.empty() || Policy.Optimized == Reuse::Load;
+  if (P.IsSkipping) {
     P.Context.Builder.getPassInstrumentationCallbacks()
         ->registerShouldRunOptionalPassCallback(
-            [&P](StringRef, Any) { return P.IsInSteps; });
+            [&P](StringRef, Any) { return !P.IsSkipping; });
   } else if (!(P.isLinking() || IsForSize) || !HasWork) {
     return;
   }
   P.IsActive = true;
   installAdvisor(P);
-  if (Policy.Variants.empty())
+  if (!P.IsSkipping)
     Passes.addPass(
         FunctionAsPass([&P](Module &M, ModuleAnalysisManager &Analyses) {
           prepare(P, M, Analyses);
@@ -128,6 +139,8 @@ void addEnding(Pipeline &P, ModulePassManager &Passes) {
       FunctionAsPass([&P, Finishes, Number = ++P.Ends](
                          Module &M, ModuleAnalysisManager &Analyses) {
         const bool IsTime = Finishes && Number == P.Ends && !P.IsBeforeLink;
+        if (Number == P.Ends && P.Policy.Optimized != Reuse::None)
+          reuse(P, M, Analyses);
         if (IsTime)
           finish(P, M, Analyses);
         protect(P, M, Analyses);

@@ -34,7 +34,7 @@ class Checks:
         programs = (link.file.path.read_bytes() for link in baseline.links.values())
         hints = growth.hints.for_programs(programs, clang)
 
-        @functools.lru_cache(2 * len(baseline.links))
+        @functools.lru_cache(4 * len(baseline.links))
         def stack_use(program: Blob) -> StackUse:
             return StackUse(CallGraph(program.path.read_bytes(), hints))
 
@@ -52,12 +52,13 @@ class Checks:
         self._ram.accept(earlier)
         self._stack.accept(earlier)
 
-    def harms(self, built: Built) -> list[Harm]:
+    def harms(self, built: Built, good: Built) -> list[Harm]:
+        """`good` is a build that has none."""
         found = [
             *self._image.harms(built),
             *self._ram.harms(built),
             *self._hot_code.harms(built),
-            *self._stack.harms(built),
+            *self._stack.harms(built, good),
         ]
         # The user's tests may be slow, so they run last, and only if all else is well.
         return found or list(self._tests.harms(built) if self._tests else ())

@@ -146,16 +146,28 @@ def _calls(built: Built) -> list[tuple[str, str, bool]]:
     ]
 
 
+def _callees(built: Built) -> dict[str, list[tuple[str, bool]]]:
+    callees = collections.defaultdict(list)
+    for callee, caller, is_inlined in _calls(built):
+        callees[caller].append((callee, is_inlined))
+    return callees
+
+
+def inlined_into(names: Collection[str], built: Built) -> set[str]:
+    """With those functions themselves."""
+    callees, merged, waiting = _callees(built), set(names), list(names)
+    while waiting:
+        inlined = {
+            callee for callee, is_inlined in callees[waiting.pop()] if is_inlined
+        }
+        waiting += inlined - merged
+        merged |= inlined
+    return merged
+
+
 def with_callees(names: Collection[str], built: Built) -> set[str]:
     """And all that they call, since a callee that changes may be inlined."""
-    callees = collections.defaultdict(list)
-    for callee, caller, is_inlined in _calls(built) if names else ():
-        callees[caller].append((callee, is_inlined))
-    found, merged, waiting = set(names), set(names), list(names)
-    while waiting:
-        for callee, is_inlined in callees[waiting.pop()]:
-            found.add(callee)
-            if is_inlined and callee not in merged:
-                merged.add(callee)
-                waiting.append(callee)
-    return found
+    if not names:
+        return set()
+    callees, merged = _callees(built), inlined_into(names, built)
+    return merged | {callee for name in merged for callee, _ in callees[name]}

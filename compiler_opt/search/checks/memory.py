@@ -1,7 +1,8 @@
 """Checks that a result needs no more RAM or stack than the user allows."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from compiler_opt.base.console import warn
@@ -15,6 +16,7 @@ from compiler_opt.toolchain.process import ToolError
 
 # A program under an operating system has megabytes.
 STACK_GROWTH, HOSTED_STACK_GROWTH = 64, 1024
+_MOST_CHAINS = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,11 +62,9 @@ class StackCheck:
     ) -> None:
         self._growth, self._use = growth, use
         self._ceilings: dict[str, dict[str, _Ceiling]] = {}
-        self._frames = {}
         for name, link in baseline.links.items():
             if own := self._first_use(name, link.file):
                 self._ceilings[name] = dict(self._ceilings_of(own))
-                self._frames[name] = own.graph.frames
 
     def _first_use(self, name: str, file: Blob) -> StackUse | None:
         try:
@@ -95,16 +95,19 @@ class StackCheck:
                         most=most, is_exact=ceiling.is_exact and not chain.doubts
                     )
 
-    def harms(self, built: Built) -> Iterator[Harm]:
+    def harms(self, built: Built, good: Built) -> Iterator[Harm]:
+        """`good` is a build within the limits, which shows what has grown since."""
         for name, ceilings in self._ceilings.items():
             use = self._use(built.links[name].file)
             for entry, ceiling in ceilings.items():
                 chain = use.chain_from(ceiling.functions)
-                if chain and (excess := chain.bytes - ceiling.most) > 0:
+                if chain and chain.bytes > ceiling.most:
                     yield Harm(
                         f"{entry} needs {chain.bytes - ceiling.before:,} bytes more "
                         "stack, which is over --max_stack_growth",
-                        self._most_grown(name, use, chain.functions, excess),
+                        deepened=_to_restore(
+                            ceiling, use, self._use(good.links[name].file)
+                        ),
                     )
                 elif chain and chain.doubts and ceiling.is_exact:
                     yield Harm(
@@ -113,15 +116,29 @@ class StackCheck:
                         [name for each in chain.doubted.values() for name in each],
                     )
 
-    def _most_grown(
-        self, program: str, use: StackUse, chain: Collection[str], excess: int
-    ) -> list[str]:
-        before, now = self._frames[program], use.graph.frames
-        growth = {name: now[name] - before.get(name, 0) for name in chain}
-        culprits = []
+
+def _to_restore(ceiling: _Ceiling, use: StackUse, good: StackUse) -> set[str]:
+    """The fewest functions that bring every chain within its limit, as they were.
+
+    Each turn takes those that have grown most on the deepest chain that is left.
+    """
+    restored: dict[str, int] = {}
+    for _ in range(_MOST_CHAINS):
+        chain = use.chain_from(ceiling.functions)
+        if not chain or (excess := chain.bytes - ceiling.most) <= 0:
+            break
+        calls = itertools.zip_longest(chain.functions, chain.functions[1:])
+        growth = {
+            caller: depth - good.depth_at(caller, callee)
+            for (caller, callee), depth in zip(calls, chain.frames, strict=True)
+            if caller not in restored
+        }
+        known = len(restored)
         for name in sorted(growth, key=lambda name: -growth[name]):
             if growth[name] > 0 and excess > 0:
-                culprits.append(name)
+                restored[name] = growth[name]
                 excess -= growth[name]
-        # The rest is in calls that were last, or in what was outlined.
-        return culprits if excess <= 0 and set(culprits) <= before.keys() else [*chain]
+        if len(restored) == known:
+            break
+        use = StackUse(use.graph, restored)
+    return set(restored)

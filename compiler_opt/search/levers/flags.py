@@ -11,6 +11,7 @@ from compiler_opt.recipe.catalogue import Flag, catalogue
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.changes import ban_of
 from compiler_opt.search.choices import Choices, with_flags
+from compiler_opt.search.start import FOUNDATIONS
 from compiler_opt.search.state import SearchState
 
 _FLAGS_A_ROUND = 4
@@ -28,11 +29,11 @@ class FlagsLever:
         self._state, self._choices = state, choices
 
     def _untried(self) -> dict[str, Flag]:
-        search, recipe = self._state.search, self._state.bare.recipe
+        search, recipe = self._state.search, self._state.best.recipe
         return {
             name: flag
             for name, flag in self._choices(recipe).flags().items()
-            if name not in (*search.tried_flags, *recipe.flags)
+            if name not in (*search.tried_flags, *recipe.flags, *FOUNDATIONS)
             and flag.needless_with not in recipe.flags
             and ban_of("flag", name) not in search.banned
         }
@@ -44,24 +45,25 @@ class FlagsLever:
     def run_round(self, rng: np.random.Generator) -> str | None:
         state, untried = self._state, self._untried()
         local = [name for name, flag in untried.items() if flag.stage == "function"]
-        whole = [
+        ready = [
             n for n, f in untried.items() if n not in local and f.after not in untried
         ]
+        late = [name for name in ready if untried[name].late]
+        whole = [name for name in ready if name not in late]
         # The first flags of the catalogue save the most, and the local ones come next.
-        if local and (state.search.tried_flags or not whole) and self._screen(local):
+        if late:
+            tried = self._try(late, state.best)
+        elif local and (state.search.tried_flags or not whole) and self._screen(local):
             tried = local
         else:
-            tried = self._try(whole)
+            tried = self._try(whole, state.bare)
         state.search.tried_flags += tried
         return f"{len(tried):6} flags" if tried else None
 
-    def _try(self, names: Sequence[str]) -> list[str]:
-        state, base = self._state, self._state.bare
-        cost = base.plan.cost(base.plan.modules)
-        names = names[
-            : state.budget.batch_of(_FLAGS_A_ROUND, cost, 1 + self._has_steps)
-        ]
-        if not names:
+    def _try(self, names: Sequence[str], base: Built) -> list[str]:
+        state = self._state
+        cost, after = base.plan.cost(base.plan.modules), 1 + state.has_late_changes
+        if not (names := names[: state.budget.batch_of(_FLAGS_A_ROUND, cost, after)]):
             return []
         builds = state.candidates.build_all(
             [with_flags(base.recipe, [n]) for n in names], base
@@ -88,28 +90,30 @@ class FlagsLever:
         return list(names)
 
     def _offer(self, built: Built, gains: Mapping[str, int]) -> None:
-        """Credits apart the share of the flags that no stock toolchain has."""
-        state, before = self._state, self._state.bare.size.flash
-        if not state.offer_bare(built, self.name):
+        """Shares out the saving by what each flag saves alone."""
+        state, known, saved = self._state, catalogue().flags, self._state.search.saved
+        before = state.best.size.flash
+        is_late = any(known[name].late for name in gains)
+        if not (
+            state.offer_late(built, self.name)
+            if is_late
+            else state.offer_bare(built, self.name)
+        ):
             return
-        taken = {n: gain for n, gain in gains.items() if n in state.bare.recipe.flags}
-        ours = sum(gain for n, gain in taken.items() if not catalogue().flags[n].stock)
-        share = (before - state.bare.size.flash) * ours // max(sum(taken.values()), 1)
-        saved = state.search.saved
-        saved[self.name] -= share
-        if share:
-            saved["own flags"] = saved.get("own flags", 0) + share
-
-    @property
-    def _has_steps(self) -> bool:
-        return bool(self._state.best.recipe.steps)
+        taken = {n: gain for n, gain in gains.items() if n in state.best.recipe.flags}
+        for name, gain in taken.items():
+            if not known[name].stock:
+                kind = "printf" if known[name].group == "printf" else "own flags"
+                share = (before - state.best.size.flash) * gain // sum(taken.values())
+                saved[self.name] -= share
+                saved[kind] = saved.get(kind, 0) + share
 
     def _screen(self, names: Sequence[str]) -> bool:
         """These act on each function alone, so a sample of code shows their worth."""
         state = self._state
         cost = state.trial_cost
         trials = -(-(len(names) + 1) * _SAMPLED_SHARDS // cost)
-        if not state.budget.batch_of(1, cost, 1 + self._has_steps) or (
+        if not state.budget.batch_of(1, cost, 1 + state.has_late_changes) or (
             state.budget.compiles_left < cost * (trials + 3)
         ):
             return False
@@ -146,25 +150,3 @@ class FlagsLever:
         if made := [built for built in builds if isinstance(built, Built)]:
             state.offer_bare(min(made, key=lambda built: built.size.flash), self.name)
         return True
-
-
-def withheld_savings(state: SearchState, choices: Choices) -> dict[str, int | None]:
-    """What each class that is not allowed would save on the user's own build.
-
-    None is for a class that does not build. One that the budget cannot cover is absent.
-    """
-    classes = collections.defaultdict(list)
-    for name, flag in choices.withheld_flags().items():
-        classes[flag.risk or ""].append(name)
-    known, baseline = dict(state.search.withheld), state.baseline
-    wanted = [name for name in classes if name not in known]
-    cost = baseline.plan.cost(baseline.plan.modules)
-    # It must leave most of the budget for the search itself.
-    wanted = wanted[: state.budget.batch_of(5 * len(wanted), cost, 0) // 5]
-    recipes = [with_flags(Recipe(), classes[name]) for name in wanted]
-    builds = state.builder.build_all(recipes, baseline, cached=True)
-    for name, built in zip(wanted, builds, strict=True):
-        known[name] = (
-            baseline.size.flash - built.size.flash if isinstance(built, Built) else None
-        )
-    return known

@@ -34,7 +34,7 @@ class InliningLever:
     def run_round(self, rng: np.random.Generator) -> str | None:
         state = self._state
         search, base = state.search, state.bare
-        after = _BUILDS_TO_CONFIRM + bool(state.best.recipe.steps)
+        after = _BUILDS_TO_CONFIRM + state.has_late_changes
         budget, cost = state.budget, state.trial_cost
         count = budget.batch_of(_TRIALS_A_ROUND, cost, after)
         # The end of the budget may still cover one trial, with no second confirmation.
@@ -59,7 +59,7 @@ class InliningLever:
             return None
 
         builds = state.candidates.build_all(
-            [with_moves(base, trial) for trial in trials], base
+            [with_moves(base, trial) for trial in trials], base, may_be_kept=False
         )
         results = [
             r
@@ -101,7 +101,7 @@ class InliningLever:
 
     def _can_afford(self, has_result: bool) -> bool:
         state = self._state
-        budget, builds = state.budget, 1 + bool(state.best.recipe.steps)
+        budget, builds = state.budget, 1 + state.has_late_changes
         # Running a little late is better than losing a whole round.
         if has_result and budget.seconds_left < builds * budget.build_seconds:
             return False

@@ -218,6 +218,10 @@ class StepsLever:
             built := state.candidates.build(self._recipe(climbers), before)
         ):
             return
+        if state.late_flags:
+            # Shared code belongs to no one function, so only the total can tell.
+            state.offer_late(built)
+            return
         old, new = linked_functions(before), linked_functions(built)
         losers = []
         for climber in (c for c in changed if c.family.symbols):
@@ -237,7 +241,7 @@ class StepsLever:
         again = (
             state.candidates.build(self._recipe(climbers), built) if losers else None
         )
-        state.offer_steps(min(filter(None, (again, built)), key=lambda b: b.size.flash))
+        state.offer_late(min(filter(None, (again, built)), key=lambda b: b.size.flash))
 
     def _recipe(self, climbers: Sequence[_Climber]) -> Recipe:
         state = self._state
@@ -245,7 +249,7 @@ class StepsLever:
         others = state.best.recipe.steps if state.builder.selection.left_out else {}
         steps: dict[Body, Steps] = dict(others)
         steps.update((body, c.steps) for c in climbers for body in c.family.bodies)
-        return state.bare.recipe.changed(steps={b: s for b, s in steps.items() if s})
+        return state.best.recipe.changed(steps={b: s for b, s in steps.items() if s})
 
 
 def _batches(trials: Sequence[Trial]) -> list[list[Trial]]:

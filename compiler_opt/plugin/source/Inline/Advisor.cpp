@@ -184,8 +184,8 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
-    const bool IsLeft = Policy.Left.has(*Call.getCaller()) ||
-                        Policy.Left.has(*Call.getCalledFunction());
+    const bool IsLeft = Policy.leavesInlining(*Call.getCaller()) ||
+                        Policy.leavesInlining(*Call.getCalledFunction());
     const bool IsHeuristic =
         IsLeft || Inliner.empty() || (Policy.OverHeuristic && !IsNetworkAlone);
     std::optional<bool> Usual;

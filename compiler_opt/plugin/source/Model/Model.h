@@ -43,10 +43,13 @@ private:
   llvm::StringMap<std::map<uint64_t, std::vector<std::string>>> Lines;
 };
 
-/// Those that a tuning leaves to LLVM.
+/// Whether a full-LTO link saves its optimised module, or takes a saved one.
+enum class Reuse : uint64_t { None, Save, Load };
+
+/// Those that a tuning leaves to LLVM, wholly or for the sake of their frames.
 class LeftFunctions {
 public:
-  explicit LeftFunctions(Reader &In) {
+  LeftFunctions(Reader &In, const char *Attribute) : Attribute(Attribute) {
     for (const std::string &Name : readWords(In))
       Names.insert(Name);
   }
@@ -58,10 +61,11 @@ public:
   void mark(llvm::Module &M) const {
     for (llvm::Function &F : M)
       if (!F.isDeclaration() && has(F))
-        F.addFnAttr(LeftAlone);
+        F.addFnAttr(Attribute);
   }
 
 private:
+  const char *Attribute;
   llvm::StringSet<> Names;
 };
 
@@ -73,11 +77,15 @@ struct Model {
         BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
         Inlining(In), LinkInlining(In), Chooser(In),
         Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
-        Passes(readWords(In)), Protections(readWords(In)), Left(In), Steps(In),
+        Passes(readWords(In)), Protections(readWords(In)), Left(In, LeftAlone),
+        FramesKept(In, KeepsFrame), Optimized(In.number<Reuse>()), Steps(In),
         Lists(In.number<Listing>()), Variants(readAll<Variant>(In)) {}
 
   const Network &inliner(bool IsLinking) const {
     return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
+  }
+  bool leavesInlining(const llvm::Function &F) const {
+    return Left.has(F) || FramesKept.has(F);
   }
   bool decidesInlining(bool IsLinking) const {
     return !inliner(IsLinking).empty() || !Overrides.empty() || Logs;
@@ -118,7 +126,8 @@ struct Model {
   std::shared_ptr<const RegisterAdvice> Registers;
   InliningRules Overrides;
   std::vector<std::string> Passes, Protections;
-  LeftFunctions Left;
+  LeftFunctions Left, FramesKept;
+  Reuse Optimized;
   StepTable Steps;
   Listing Lists;
   /// With any, the input is a shard, and this compile is a trial.

@@ -2,10 +2,13 @@
 // them.
 #pragma once
 
+#include "Passes/Passes.h"
 #include "Support/Functions.h"
+#include "Unsafe/Unsafe.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/Target/TargetMachine.h"
 
 #include <set>
 
@@ -13,6 +16,18 @@ namespace compiler_opt {
 
 /// An attribute of the functions that the search for such symbols starts from.
 constexpr const char *SurelyKept = "compiler-opt-kept";
+
+inline void markSurelyKept(llvm::Module &M, const PassContext &Context) {
+  const bool HasOwnSections =
+      unsafe::machineOf(Context.Builder)->getFunctionSections();
+  // LTO has dropped what is dead. Without sections of their own, functions stay
+  // or go together with what is outlined from them.
+  for (llvm::Function &F : M)
+    if (!F.isDeclaration() &&
+        (Context.When >= Stage::ThinLink || F.getName() == "main" ||
+         !(HasOwnSections || F.hasComdat())))
+      F.addFnAttr(SurelyKept);
+}
 
 class KeptSymbols {
 public:
@@ -36,6 +51,8 @@ public:
           forEachSymbol(Block, Keep);
     }
   }
+
+  bool contains(llvm::StringRef Name) const { return Kept.contains(Name); }
 
   /// The symbols that these instructions use and the linker might drop. An
   /// outlined function stands for those that it uses.

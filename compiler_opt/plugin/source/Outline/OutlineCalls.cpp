@@ -16,6 +16,7 @@
 #include "llvm/Target/TargetMachine.h"
 
 #if HAS_CODEGEN_HOOKS
+#include "Outline/MachineModulePass.h"
 #include "Outline/Pieces.h"
 #include "llvm/CodeGen/MachineOutliner.h"
 #include "llvm/CodeGen/Passes.h"
@@ -35,19 +36,11 @@ void offerToOutliner(Module &M, ModuleAnalysisManager &, PassContext &Context) {
   // A module with retpolines crashes LLVM if any outliner so much as runs.
   if (any_of(M, isInstrumented))
     return;
-  const bool HasOwnSections =
-      unsafe::machineOf(Context.Builder)->getFunctionSections();
-  for (Function &F : M) {
+  for (Function &F : M)
     if (takesSteps(F) && !F.hasProfileData() &&
         !F.callsFunctionThatReturnsTwice())
       F.addFnAttr(MayBeOutlined);
-    // LTO has dropped what is dead. Without sections of their own, functions
-    // stay or go together with what is outlined from them.
-    if (!F.isDeclaration() &&
-        (Context.When >= Stage::ThinLink || F.getName() == "main" ||
-         !(HasOwnSections || F.hasComdat())))
-      F.addFnAttr(SurelyKept);
-  }
+  markSurelyKept(M, Context);
 }
 
 NamedPass OutlineCallsPass("outline-calls", Moment::AfterOptimizer,
@@ -157,22 +150,6 @@ hash_code foldingKey(const MachineFunction &MF) {
   return Key;
 }
 
-template <void (*Run)(Module &, MachineModuleInfo &)>
-struct MachineModulePass : ModulePass {
-  static inline char ID;
-  MachineModulePass() : ModulePass(ID) {}
-
-  void getAnalysisUsage(AnalysisUsage &Usage) const override {
-    Usage.addRequired<MachineModuleInfoWrapperPass>();
-    Usage.setPreservesAll();
-  }
-
-  bool runOnModule(Module &M) override {
-    Run(M, getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
-    return true;
-  }
-};
-
 /// For each repeat, LLVM's outliner goes through all the rest of its block. So
 /// a long block is cut into short ones, which costs no instruction.
 void cutLongBlocks(MachineFunction &MF, const X86 &Isa) {
@@ -227,11 +204,7 @@ void joinPieces(Module &M, MachineModuleInfo &Code) { Pieces(M, Code).join(); }
 thread_local bool IsOutlinerWanted;
 
 CodeGeneratorHook OutlinerHook([](Module &M) {
-  // A trial sizes each function alone, so its copies must share nothing.
-  IsOutlinerWanted = any_of(M, [](const Function &F) {
-    return !F.isDeclaration() && F.hasFnAttribute(MayBeOutlined) &&
-           !F.getName().starts_with(TrialPrefix);
-  });
+  IsOutlinerWanted = isAskedFor(M, MayBeOutlined);
 });
 
 void addOutliner(TargetMachine &Machine, PassManagerBase &,

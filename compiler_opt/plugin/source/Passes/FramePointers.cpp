@@ -13,7 +13,7 @@ namespace compiler_opt {
 
 static void framePointers(Module &M, ModuleAnalysisManager &, PassContext &) {
   for (Function &F : M)
-    if (takesSteps(F))
+    if (takesSteps(F) && mayDeepen(F))
       setFramePointer(F, "non-leaf");
 }
 

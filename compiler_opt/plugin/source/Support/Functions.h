@@ -23,6 +23,13 @@ inline bool isOffLimits(const llvm::Function &F) {
          F.hasFnAttribute(LeftAlone);
 }
 
+constexpr const char *KeepsFrame = "compiler-opt-keep-frame";
+
+/// Whether we may make it need more stack.
+inline bool mayDeepen(const llvm::Function &F) {
+  return !F.hasFnAttribute(KeepsFrame);
+}
+
 /// The section that the source asks for, or none. clang itself puts the
 /// constructors of globals in .text.startup.
 inline llvm::StringRef namedSection(const llvm::GlobalObject &Global) {
@@ -60,18 +67,24 @@ inline bool isInstrumented(const llvm::Function &F) {
              [&](const char *Name) { return Features.contains(Name); });
 }
 
-/// Inline assembly, computed gotos and interrupt handlers count on details that
-/// steps change. A step may also add a call of memcpy or the like, which code
-/// in a section of its own may be unable to reach.
-inline bool takesSteps(const llvm::Function &F) {
+/// Inline assembly and interrupt handlers count on details that we would
+/// change. We may also add a call, which code in a section of its own may be
+/// unable to make.
+inline bool isPlainCode(const llvm::Function &F) {
   using namespace llvm;
   if (F.isDeclarationForLinker() || !F.hasName() || !isForSize(F) ||
       isOffLimits(F) || !namedSection(F).empty() || isInterruptHandler(F))
     return false;
-  return none_of(F, [](const BasicBlock &B) { return B.hasAddressTaken(); }) &&
-         none_of(instructions(F), [](const Instruction &I) {
-           auto *Call = dyn_cast<CallBase>(&I);
-           return Call && Call->isInlineAsm();
+  return none_of(instructions(F), [](const Instruction &I) {
+    auto *Call = dyn_cast<CallBase>(&I);
+    return Call && Call->isInlineAsm();
+  });
+}
+
+/// A function with a computed goto cannot be copied for a trial.
+inline bool takesSteps(const llvm::Function &F) {
+  return isPlainCode(F) && llvm::none_of(F, [](const llvm::BasicBlock &Block) {
+           return Block.hasAddressTaken();
          });
 }
 
