@@ -57,7 +57,7 @@ def test_the_deepest_chain_grows_only_as_far_as_is_allowed(tmp_path, always):
     tune(project, always)
     growth, size, _ = growth_and_size()
     assert growth <= 64 and size > smallest
-    assert "start" in read_tuning(tmp_path / "tuned/tuning.txt").left
+    assert "start" in read_tuning(tmp_path / "tuned/tuning.txt").kept_frames
 
 
 def test_ram_grows_only_when_that_is_asked_for(tmp_path, always):

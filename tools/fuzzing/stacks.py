@@ -23,6 +23,9 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.binary.call_graph import CallGraph
 from compiler_opt.binary.code.walk import SAVE_ROUTINES
 from compiler_opt.binary.stack import Chain, StackUse
+from compiler_opt.plugin.flags import for_compiles, for_link, installed
+from compiler_opt.recipe.folder import load_recipe
+from compiler_opt.toolchain.clang import identify
 
 
 class Target(NamedTuple):
@@ -107,6 +110,14 @@ def _libgcc(target: str) -> str:
     return _output([gcc, *flags.split(), "-print-libgcc-file-name"]).strip()
 
 
+@functools.cache
+def _sharing_flags() -> list[str]:
+    names = frozenset(["share-code", "share-calls", "save-restore"])
+    recipe = load_recipe("builtin").changed(over_heuristic=True, flags=names)
+    library = installed(recipe, identify("clang-22"))
+    return [*for_compiles(recipe, library), *for_link(recipe, library)]
+
+
 def _command(target: str, seed: int) -> list[str]:
     rng, chosen = random.Random(f"{target} {seed}"), _TARGETS[target]
     clang = ["clang-22", f"--target={chosen.triple}", "-fuse-ld=lld"]
@@ -117,6 +128,7 @@ def _command(target: str, seed: int) -> list[str]:
         options = [each for each in options if each != "-flto"]
     elif "-mpure-code" in options:  # clang 22 crashes on the pair.
         options = [each for each in options if each != "-mlong-calls"]
+    options += _sharing_flags() if seed % 4 == 1 else []
     far = "0x20000000" if target != "x86-64" else "0x2000000"
     return [
         *(clang if seed % 2 else gcc),

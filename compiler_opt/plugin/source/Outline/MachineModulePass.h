@@ -16,6 +16,8 @@ struct MachineModulePass : llvm::ModulePass {
   static inline char ID;
   MachineModulePass() : ModulePass(ID) {}
 
+  llvm::StringRef getPassName() const override { return "compiler_opt"; }
+
   void getAnalysisUsage(llvm::AnalysisUsage &Usage) const override {
     Usage.addRequired<llvm::MachineModuleInfoWrapperPass>();
     Usage.setPreservesAll();

@@ -66,12 +66,10 @@ private:
     Processor.setStackMove(Move, *Moved - Step);
     // These describe the whole frame.
     if (IsPrologue)
-      for (MachineInstr &I :
-           make_early_inc_range(make_range(Place(Move), Place(Added))))
-        if (I.isCFIInstruction())
-          Late.push_back(I.removeFromParent());
-    for (MachineInstr *I : reverse(std::exchange(Late, {})))
-      Block.insertAfter(Added, I);
+      for (Place At = Move, After = std::next(Place(Added));
+           At != Place(Added);)
+        if (MachineInstr &I = *At++; I.isCFIInstruction())
+          Block.splice(After, &Block, I);
     Processor.joinStackMove(Run);
   }
 
@@ -81,7 +79,6 @@ private:
 
   MachineFunction &MF;
   const Isa &Processor;
-  std::vector<MachineInstr *> Late;
 };
 
 } // namespace compiler_opt::share

@@ -35,11 +35,7 @@ inline void shortenJumpsToTails(const Program &Whole) {
   for (Function *F : Whole.common()) {
     MachineFunction &MF = Whole.codeOf(*F);
     Starts[F] = Address += mostPaddingBefore(MF);
-    // A change of padding within it could put a branch out of reach.
-    const bool CanShrink = !MF.getJumpTableInfo() &&
-                           none_of(drop_end(MF), [](MachineBasicBlock &Block) {
-                             return Block.getAlignment() > 2;
-                           });
+    const bool CanShrink = !hasAlignedParts(MF);
     for (MachineBasicBlock &Block : MF) {
       Address += mostPadding(Block.getAlignment());
       for (MachineInstr &I : Block) {

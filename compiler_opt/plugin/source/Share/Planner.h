@@ -40,7 +40,7 @@ public:
         Items(Code.Items), Found(Items), IsTaken(Items.size()) {
     for (const Text::Member &Each :
          ArrayRef(Code.Functions).take_front(Code.NumCommon))
-      if (&firstAttachedTo(*Each.F) == Each.F)
+      if (!hasAttachedBefore(*Each.F))
         Gaps.push_back(&Each);
   }
 
@@ -241,7 +241,7 @@ private:
   }
 
   bool hasPieceBefore(Function &F) const {
-    return Extended.contains(&F) || &firstAttachedTo(F) != &F;
+    return Extended.contains(&F) || hasAttachedBefore(F);
   }
 
   /// With its jump, and the padding around a pool of its own.
@@ -348,10 +348,10 @@ private:
       }
       if (Next)
         Code.Offsets.grow(Next->Begin - 1, Each.Bytes);
-      if (Each.IsAttached) {
-        attachedBytes(*Each.Before) += mostBytes(Each);
+      if (Each.IsAttached)
         Extended.insert(Each.Before);
-      }
+      if (Each.IsAttached && !Processor.HasFarJump)
+        attachedBytes(*Each.Before) += mostBytes(Each);
       Taken.push_back(std::move(Each));
     }
   }

@@ -23,6 +23,15 @@ inline int mostPaddingBefore(const MachineFunction &MF) {
       std::max(MF.getAlignment(), MF.getFunction().getAlign().valueOrOne()));
 }
 
+/// Other than a last pool. A change of its padding could put a branch out of
+/// reach.
+inline bool hasAlignedParts(const MachineFunction &MF) {
+  return MF.getJumpTableInfo() ||
+         any_of(drop_end(MF), [](const MachineBasicBlock &Block) {
+           return Block.getAlignment() > 2;
+         });
+}
+
 class Pools {
 public:
   explicit Pools(const Program &Whole)
@@ -153,17 +162,13 @@ private:
             ".LCPI" + std::to_string(Host.getFunctionNumber()) + "_" +
             std::to_string(Entry->second)));
       }
-      Guest.MF->back().eraseFromParent();
-      if (!hasAlignedParts(*Guest.MF))
-        Guest.MF->setAlignment(Align(2));
     }
-  }
-
-  static bool hasAlignedParts(const MachineFunction &MF) {
-    return MF.getJumpTableInfo() ||
-           any_of(MF, [](const MachineBasicBlock &Block) {
-             return Block.getAlignment() > 2;
-           });
+    // LLVM leaves each load a margin for the padding before its pool.
+    for (Owner &Each : Run)
+      if (!hasAlignedParts(*Each.MF))
+        Each.MF->setAlignment(Align(2));
+    for (Owner &Guest : Run.drop_back())
+      Guest.MF->back().eraseFromParent();
   }
 
   const Thumb &Processor;

@@ -25,11 +25,15 @@ constexpr const char *CommonSection = ".text.compiler_opt";
 
 inline Function &following(Function &F) { return *std::next(F.getIterator()); }
 
+inline bool hasAttachedBefore(const Function &F) {
+  return F.getIterator() != F.getParent()->begin() &&
+         std::prev(F.getIterator())->hasFnAttribute(Attached);
+}
+
 /// The first of the functions that must stay together with this one.
 inline Function &firstAttachedTo(Function &F) {
   auto First = F.getIterator();
-  while (First != F.getParent()->begin() &&
-         std::prev(First)->hasFnAttribute(Attached))
+  while (hasAttachedBefore(*First))
     --First;
   return *First;
 }

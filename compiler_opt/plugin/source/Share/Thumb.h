@@ -155,13 +155,14 @@ public:
     always(build(Block, Block.end(), "tBX_RET"));
   }
 
-  /// A second register keeps the stack aligned. It gets its old value back.
+  /// A second register keeps the stack aligned. It gets its old value back, and
+  /// so must be one in which no call can return anything.
   bool canFrame(Registers Written) const override {
-    return ~Written & bits(0, 7);
+    return ~Written & bits(4, 7);
   }
 
   void addFrame(MachineBasicBlock &Block, Registers Written) const override {
-    MCRegister Filler = whole(Log2_32(~Written & bits(0, 7)));
+    MCRegister Filler = whole(Log2_32(~Written & bits(4, 7)));
     Place First = Block.begin();
     always(build(Block, First, "tPUSH")).addReg(Filler).addReg(whole(14));
     describeFrame(Block, First, 8, -4);

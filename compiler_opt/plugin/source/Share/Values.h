@@ -30,7 +30,7 @@ public:
           !Whole || Info.isReserved(Whole))
         Reserved |= bit(Number);
     Saved &= Processor.CalleeSaved;
-    newValue(0).Allowed = 0; // What calls overwrite.
+    newValue(0).Allowed = 0; // What calls overwrite, in any register.
     for (auto [Block, Own] : zip(Code.Blocks, AtEntry))
       forEach(Block.LiveIn, [&, &Block = Block, &Own = Own](unsigned Number) {
         Own[Number] = All.size();
@@ -105,19 +105,18 @@ public:
       const auto Old = Block.Own->getLiveIns();
       Block.Own->clearLiveIns();
       for (auto Each : Old) {
-        const Registers Set = Processor.registersOf(Each.PhysReg);
+        const Registers Set = Processor.registersOf(Each.PhysReg) & ~Reserved;
         if (Set & Block.LiveIn)
-          if (MCRegister New = Processor.renamed(
-                  Each.PhysReg, All[Own[countr_zero(Set)]].Register))
-            Each.PhysReg = New;
-        Block.Own->addLiveIn(Each);
+          Each.PhysReg =
+              nowFor(Each.PhysReg, Own[countr_zero(Set & Block.LiveIn)]);
+        if (!Set || Set & Block.LiveIn || Block.Own->isEHPad())
+          Block.Own->addLiveIn(Each);
       }
       Block.Own->sortUniqueLiveIns();
     }
     for (auto [Operand, Index] : Notes)
       Operand->setReg(Index == Nobody ? MCRegister()
-                                      : Processor.renamed(Operand->getReg(),
-                                                          All[Index].Register));
+                                      : nowFor(Operand->getReg(), Index));
   }
 
   std::vector<Value> All;
@@ -129,6 +128,11 @@ private:
   struct ByRegister : std::array<int, 32> {
     ByRegister() { fill(Nobody); }
   };
+
+  MCRegister nowFor(MCRegister Old, int Index) const {
+    return All[Index].Allowed ? Processor.renamed(Old, All[Index].Register)
+                              : Old;
+  }
 
   Value &newValue(unsigned Number) {
     Sets.grow(All.size() + 1);
