@@ -46,6 +46,11 @@ def lasting_name(symbol: str) -> str:
     return _NUMBERS.sub("", symbol)
 
 
+def stem_of(symbol: str) -> str:
+    """Less any suffix with which a compiler marks its own copy of a function."""
+    return symbol.partition(".")[0]
+
+
 def _kind(span: Span) -> Kind:
     if _UNWIND.match(span.name):
         return "unwind tables"

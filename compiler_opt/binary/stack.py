@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from compiler_opt.base.documents import Count
 from compiler_opt.binary.call_graph import CallGraph
 from compiler_opt.binary.code.program import Function
 from compiler_opt.binary.code.routine import Doubt, Reason
+from compiler_opt.binary.image import stem_of
 
 _BY_POINTER = "(any other function)"
 # A compiler's library keeps several in one section, so unused ones are linked too.
@@ -108,10 +110,20 @@ class StackUse:
                 needs[function] = need
         return needs | {function: fewer[function] for function in bounds}
 
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[Function]]:
+        found = collections.defaultdict[str, list[Function]](list)
+        for name, functions in self.graph.named.items():
+            found[stem_of(name)] += functions
+        return found
+
     def depth_at(self, caller: str, callee: str | None) -> int:
         """What `caller` holds at that call, or else its whole frame, or 0."""
-        routines = [self.graph.routines[f] for f in self.graph.named.get(caller, ())]
-        depths = [n for r in routines for f, n in r.calls.items() if callee in f.names]
+        routines = [self.graph.routines[f] for f in self._by_stem[stem_of(caller)]]
+        calls = (call for routine in routines for call in routine.calls.items())
+        depths = [
+            n for f, n in calls if callee and stem_of(callee) in map(stem_of, f.names)
+        ]
         return max(depths or [routine.frame for routine in routines], default=0)
 
     def entry_points(self, *, with_tables: bool = False) -> dict[str, list[str]]:

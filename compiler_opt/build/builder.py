@@ -89,9 +89,11 @@ class Builder:
         self.selection, self.collector = selection, collector
         major = collector.compiler.capabilities.clang.major
         self.plan = Plan(selection, major)
-        self._plans: dict[tuple[LtoFlag, bool], Plan] = {(None, False): self.plan}
+        self._plans: dict[tuple[LtoFlag, bool, frozenset[str]], Plan] = {
+            (None, False, frozenset()): self.plan
+        }
         self._keeps_programs = keeps_programs
-        if not (self.plan.modules or self.plan.lto_programs):
+        if not (self.plan.modules or self.plan.lto_programs or self.plan.gcc_files):
             raise UserError("No module of a captured program can be used.")
 
     def on(self, collector: Collector) -> "Builder":
@@ -104,6 +106,11 @@ class Builder:
         """Refuses a recipe that cannot reach every part of these programs."""
         self.collector.compiler.check_recipe(recipe)
         check_release(recipe, self.plan.llvm_major)
+        if self.selection.is_gcc and not recipe.tuning:
+            raise UserError(
+                "This corpus is of a GCC build, to which only `compiler-opt shrink` and "
+                "its result apply."
+            )
         if self.plan.lto_programs and recipe.foreign:
             raise UserError(
                 f"{self.plan.lto_programs[0].name} is linked with LTO, where a "
@@ -122,7 +129,11 @@ class Builder:
     def plan_for(self, recipe: Recipe) -> Plan:
         """A recipe may bring LTO, or reach the code that was built for speed."""
         reaches = recipe.lto_flag or recipe.compile_arguments or recipe.protections
-        key = recipe.lto_flag, bool(reaches) or "for-size" in recipe.passes
+        key = (
+            recipe.lto_flag,
+            bool(reaches) or "for-size" in recipe.passes,
+            recipe.ported,
+        )
         if key not in self._plans:
             self._plans[key] = Plan(self.selection, self.plan.llvm_major, *key)
         return self._plans[key]

@@ -16,10 +16,11 @@ from compiler_opt.base.files import digest
 from compiler_opt.binary.sizes import ObjectSize
 from compiler_opt.build.channel_route import ChannelRoute
 from compiler_opt.build.jobs import Failure, Job, JobResult, Unit
-from compiler_opt.build.outputs import LTO_OBJECT, sized_object, sized_program
+from compiler_opt.build.outputs import sized_object, sized_program
 from compiler_opt.build.trial_sizes import trial_sizes
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.corpus.relink import Link, Relinked, Run, relink
+from compiler_opt.corpus.gnu_lto import LTO_OBJECT, Run
+from compiler_opt.corpus.relink import Link, Relinked, relink
 from compiler_opt.plugin.launcher import stack_flags
 from compiler_opt.plugin.library import (
     OPTIMIZED_FILE,

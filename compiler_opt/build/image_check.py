@@ -128,7 +128,7 @@ def _moves(own: _Image, new: _Image) -> Iterator[Harm]:
         if before and (moved := [c for c in copies if c.place not in before]):
             yield Harm(
                 f"moves {name} from {min(before)} to {moved[0].place}",
-                [name] * moved[0].is_function,
+                [name],
             )
 
 

@@ -12,11 +12,10 @@ from compiler_opt.build.jobs import Job, JobResult, Part
 from compiler_opt.build.kept_symbols import kept_symbols
 from compiler_opt.build.link_memory import memory_use
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.gnu_lto import LTO_OBJECT
 from compiler_opt.corpus.relink import BEFORE_WASM_OPT, Link
 from compiler_opt.toolchain.link_line import is_position_independent
 
-# lld numbers the objects that LTO makes, from this name.
-LTO_OBJECT = "lto.o"
 _PIC_COMPILE = {"-pic-level", "-fPIC", "-fpic", "-fPIE", "-fpie"}
 
 

@@ -12,7 +12,14 @@ from compiler_opt.base.files import digest
 from compiler_opt.binary.bitcode import is_bitcode
 from compiler_opt.build.jobs import JobResult
 from compiler_opt.corpus.corpus import Corpus, Module
-from compiler_opt.corpus.links import KEPT_DIR, LINKS_FILE, LinkStep, Piece, Program
+from compiler_opt.corpus.links import (
+    KEPT_DIR,
+    LINKS_FILE,
+    LinkStep,
+    Piece,
+    Program,
+    source_of,
+)
 from compiler_opt.corpus.relink import Link
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.catalogue import LtoKind
@@ -35,6 +42,8 @@ class Plan:
     # Whether a recipe changes the compiles that are not for size, whose objects are
     # otherwise kept as they were.
     with_speed_code: bool = False
+    # The sources of a GCC build that clang compiles.
+    ported: frozenset[str] = frozenset()
 
     @functools.cached_property
     def _homes(self) -> dict[str, Corpus]:
@@ -44,10 +53,24 @@ class Plan:
     def programs(self) -> list[Program]:
         """Those that count."""
         programs = [p for c in self.selection.corpora for p in c.counted_programs]
+        if self.selection.is_gcc:
+            return list(map(self._ported, programs))
         if not self.lto_flag:
             return programs
         change = self._with_lto if self.lto_flag == "lto" else self._without_lto
         return list(map(change, programs))
+
+    def _ported(self, program: Program) -> Program:
+        modules = tuple(m for m in program.modules if source_of(m) in self.ported)
+        has_lto = bool(modules) and self.lto_flag == "lto"
+        step = program.link and dataclasses.replace(program.link, lto=has_lto)
+        return Program(program.name, modules, step)
+
+    @functools.cached_property
+    def gcc_files(self) -> list[str]:
+        """All that `ported` may have."""
+        names = {source_of(module.name) for module in self.described_modules}
+        return sorted(names) if self.selection.is_gcc else []
 
     def _without_lto(self, program: Program) -> Program:
         if not (step := program.link):
@@ -76,12 +99,17 @@ class Plan:
         modules = (m for c in corpora for m in (*c.modules, *c.link_inputs))
         if self.lto_flag == "no-lto":
             return {m.name: m.without_lto() for m in modules}
-        return {m.name: m.for_lto() if self.lto_flag else m for m in modules}
+        return {
+            m.name: m.for_lto(self.selection.is_gcc) if self.lto_flag else m
+            for m in modules
+        }
 
     @functools.cached_property
     def described_modules(self) -> list[Module]:
         """Those that the corpus lists for these programs: for LTO, the link's own."""
-        counted = {name for program in self.programs for name in program.modules}
+        own = (p for corpus in self.selection.corpora for p in corpus.counted_programs)
+        programs = own if self.selection.is_gcc else self.programs
+        counted = {name for program in programs for name in program.modules}
         listed = (
             self._known.values()
             if self.lto_flag == "no-lto"
@@ -141,6 +169,8 @@ class Plan:
     def linked_names(self) -> set[str]:
         """The modules and LTO sources whose outputs a link takes in."""
         pieces = (piece for step in self.steps for piece in step.pieces if piece.module)
+        if self.selection.is_gcc:
+            return {p.module for p in pieces if source_of(p.module) in self.ported}
         return {
             piece.module for piece in pieces if self.with_speed_code or not piece.file
         }

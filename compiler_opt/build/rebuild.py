@@ -5,17 +5,19 @@ will get the size that it found. Every output goes to a scratch folder.
 """
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.binary.sizes import ObjectSize, Size, measure
 from compiler_opt.build.baseline import blind_spots
 from compiler_opt.build.cache import Blob
+from compiler_opt.build.gcc_rebuild import GccRebuilder
 from compiler_opt.build.jobs import Job, JobResult, Unit
 from compiler_opt.build.link_memory import memory_use
 from compiler_opt.build.plan import Plan
@@ -29,10 +31,17 @@ from compiler_opt.corpus.commands import (
     was_captured_here,
 )
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.corpus.gnu_lto import Run
 from compiler_opt.corpus.links import LinkStep, Program
 from compiler_opt.corpus.relink import relink
 from compiler_opt.corpus.selection import Selection
-from compiler_opt.plugin.flags import for_cargo, for_compiles, for_link, installed
+from compiler_opt.plugin.flags import (
+    for_cargo,
+    for_compiles,
+    for_gcc_compiles,
+    for_link,
+    installed,
+)
 from compiler_opt.plugin.library import lld_flags
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.toolchain.clang import Clang
@@ -58,7 +67,9 @@ class Rebuilder:
     def __init__(self, selection: Selection, clang: Clang, num_workers: int) -> None:
         """Raises CannotRebuild."""
         self._clang, self._num_workers = clang, num_workers
-        self._plan = plan = Plan(selection, clang.major, with_speed_code=True)
+        plan = Plan(selection, clang.major, with_speed_code=True)
+        self._plan = plan = dataclasses.replace(plan, ported=frozenset(plan.gcc_files))
+        self._gcc = GccRebuilder(clang, self._run)
         self._compiles, self._links = dict[str, _Step](), dict[str, _Step]()
         self._cargo: dict[str, _Step] = {}
         if len(plan.steps) < len(plan.programs):
@@ -108,6 +119,7 @@ class Rebuilder:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 build = self._by_cargo if self._cargo else self._by_clang
+                build = self._by_launcher if self._plan.gcc_files else build
                 return Size.total(build(Path(scratch)))
         except (ToolError, UserError) as error:
             raise CannotRebuild(
@@ -143,21 +155,85 @@ class Rebuilder:
         return sizes
 
     def _by_clang(self, scratch: Path) -> list[Size]:
-        modules, links = self._plan.modules, dict[str, JobResult]()
+        return self._build(
+            self._plan, scratch, self._compile, self._link_step, self._run
+        )
+
+    def _by_launcher(self, scratch: Path) -> list[Size]:
+        recipe = self._recipe
+        plan = dataclasses.replace(
+            self._plan, lto_flag=recipe.lto_flag, ported=recipe.ported
+        )
+        flags = for_gcc_compiles(recipe, self._clang)
+
+        def compiled(module: Module) -> JobResult:
+            step = self._compiles[module.name]
+            return _made(
+                module, self._gcc.by_clang(step.invocation, step.source, flags)
+            )
+
+        return self._build(plan, scratch, compiled, self._direct_link, self._run)
+
+    def size_with_gccs_lto(self, deadline: float | None) -> Size | None:
+        """None if that does not build. Raises OutOfTime."""
+        self._deadline, variables = deadline, dict[str, str]()
+        members = (each for step in self._plan.steps for each in step.archives.values())
+        archived = {piece.module for pieces in members for piece in pieces}
+
+        def compiled(module: Module) -> JobResult:
+            step, is_archived = self._compiles[module.name], module.name in archived
+            return _made(
+                module,
+                self._gcc.by_gcc_for_lto(step.invocation, step.source, is_archived),
+            )
+
+        def link_step(program: Program, step: LinkStep) -> tuple[LinkStep, list[str]]:
+            if program.name not in self._links:
+                raise ToolError("GCC's driver does not run this link")
+            options, its_variables = self._gcc.lto_link(
+                self._links[program.name].invocation
+            )
+            variables.update(its_variables)
+            return step, options
+
+        with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(ToolError):
+            variables["TMPDIR"] = f"{scratch}/0"
+            return Size.total(
+                self._build(
+                    self._plan,
+                    Path(scratch),
+                    compiled,
+                    link_step,
+                    lambda argv, cwd: self._run(argv, cwd, variables),
+                )
+            )
+        return None
+
+    def _build(
+        self,
+        plan: Plan,
+        scratch: Path,
+        compiled: Callable[[Module], JobResult],
+        link_step: Callable[[Program, LinkStep], tuple[LinkStep, list[str]]],
+        run_tool: Run,
+    ) -> list[Size]:
+        modules, links = plan.modules, dict[str, JobResult]()
         threads = concurrent.futures.ThreadPoolExecutor(self._num_workers)
         try:
-            objects = threads.map(self._compile, modules)
+            objects = threads.map(compiled, modules)
             compiles = {m.name: made for m, made in zip(modules, objects, strict=True)}
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
         sizes = []
-        for program in (program for stage in self._plan.stages for program in stage):
-            link = self._plan.link(program, compiles, links)
-            step, more = self._link_step(program, link.step)
+        for program in (program for stage in plan.stages for program in stage):
+            link = plan.link(program, compiles, links)
+            step, more = link_step(program, link.step)
             link = dataclasses.replace(link, step=step, is_trusted=True)
             folder = scratch / str(len(links))
-            output = relink(link, self._clang, folder, self._run, more).program
-            links[program.name] = made = _made(link, output, measure(output))
+            output = relink(link, self._clang, folder, run_tool, more).program
+            links[program.name] = made = _made(
+                link, output.read_bytes(), measure(output)
+            )
             filler = memory_use(link, output.read_bytes()).filler
             sizes.append(made.size.whole.less(filler))
         return sizes
@@ -190,11 +266,18 @@ class Rebuilder:
                     made[job[job.index("-o") + 1]] = output
             if not made:
                 raise ToolError(f"no command compiles {step.source}")
-            return _made(module, Path([*made.values()][-1]), ObjectSize(0, 0, {}))
+            return _made(module, Path([*made.values()][-1]).read_bytes())
 
     def _is_link(self, job: Sequence[str]) -> bool:
         linkers = {os.path.realpath(step.linker) for step in self._plan.steps}
         return os.path.realpath(job[0]) in linkers or is_lld(job[0])
+
+    def _direct_link(
+        self, program: Program, step: LinkStep
+    ) -> tuple[LinkStep, list[str]]:
+        """Another driver links it, or the build runs the linker itself."""
+        loading = lld_flags(self._library, step.is_wasm) * step.lto
+        return step, [*loading, *self._recipe.link_arguments(lto=step.lto)]
 
     def _link_step(
         self, program: Program, step: LinkStep
@@ -203,9 +286,7 @@ class Rebuilder:
         origin = self._links.get(program.name)
         jobs = self._jobs(origin.invocation) if origin else []
         if not (link := next(filter(self._is_link, reversed(jobs)), None)):
-            # Another driver links it, or the build runs the linker itself.
-            loading = lld_flags(self._library, step.is_wasm) * step.lto
-            return step, [*loading, *self._recipe.link_arguments(lto=step.lto)]
+            return self._direct_link(program, step)
         linker, *arguments = expand_response_files(link, Path(step.directory))
         arguments = for_relink(linker, arguments, keeps_policy=True)
         # The driver's temporary objects have new names each time.
@@ -222,5 +303,5 @@ class Rebuilder:
         ), []
 
 
-def _made(unit: Unit, output: Path, size: ObjectSize) -> JobResult:
-    return JobResult(Job(unit), size, output=Blob(output.read_bytes()))
+def _made(unit: Unit, output: bytes, size: ObjectSize | None = None) -> JobResult:
+    return JobResult(Job(unit), size or ObjectSize(0, 0, {}), output=Blob(output))

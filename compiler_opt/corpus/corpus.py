@@ -61,13 +61,14 @@ class Module:
         """All that a compile reads."""
         return [self.bitcode, *filter(None, [self.thinlto_index]), *self.profiles]
 
-    def for_lto(self) -> "Module":
-        """The same, compiled as -flto=full would."""
+    def for_lto(self, is_fat: bool = False) -> "Module":
+        """The same, compiled as -flto=full would. A fat object has machine code too."""
         if self.is_lto_source or self.is_link_time:
             return self
         command = tuple(
             "-emit-llvm-bc" if a == "-emit-obj" else a for a in self.command
         )
+        command = (*self.command, "-ffat-lto-objects") if is_fat else command
         return dataclasses.replace(
             self,
             command=(*command, "-flto=full", "-flto-unit"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -21,7 +22,10 @@ _Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")]
 
 @dataclasses.dataclass(frozen=True)
 class Piece:
-    """An input of a link: a module's output or a kept file. Code for speed has both."""
+    """An input of a link: a module's output or a kept file.
+
+    Code for speed has both, and so has a file of a GCC build.
+    """
 
     name: Text
     module: Text = ""
@@ -64,6 +68,11 @@ class LinkStep:
     unbuilt: tuple[Text, ...] = ()
     # The other programs whose code it holds, as they were when it was captured.
     embedded: tuple[Text, ...] = ()
+    # GCC made its objects, and each piece's module is clang's translation of one.
+    is_gcc: bool = False
+    # Then: the sources that have no module, with the reason, and those built for speed.
+    stayed: dict[Text, Text] = dataclasses.field(default_factory=dict)
+    for_speed: tuple[Text, ...] = ()
 
     @property
     def own_pieces(self) -> list[Piece]:
@@ -112,6 +121,11 @@ class Links:
     unrecorded: tuple[Text, ...] = ()
     # False if it lacks the sources of LTO bitcode, and of code that is built for speed.
     has_every_source: bool = True
+
+
+def source_of(module: str) -> str:
+    """A source that is compiled in several ways has numbered modules."""
+    return re.sub(r"~\d+$", "", module)
 
 
 def write_links(root: Path, links: Links) -> None:

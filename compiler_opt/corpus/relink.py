@@ -5,12 +5,13 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt.base.files import digest
 from compiler_opt.binary.elf import DAMAGED, ElfFile, is_elf
+from compiler_opt.corpus.gnu_lto import GnuLto, Run
 from compiler_opt.corpus.linker_script import (
     rerooted_script,
     script_in,
@@ -35,9 +36,6 @@ _EDITOR_NAME = re.compile(r"(.*-)?(objcopy|strip)(-\d+)?")
 _SNIFFED_BYTES = 512
 # In a link's scratch folder. wasm-opt drops the names that this file has.
 BEFORE_WASM_OPT = "linked.wasm"
-
-# Runs a command in a folder, and returns what it printed or raises ToolError.
-Run = Callable[[list[str], Path], str]
 
 
 class Relinked(NamedTuple):
@@ -134,6 +132,12 @@ def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
     output.parent.mkdir(parents=True, exist_ok=True)
     search = [f"-rpath=$ORIGIN/{folder}" for folder in link.library_folders or ()]
     arguments = [*search, *arguments, *link.added_arguments, *extra]
+    if link.step.is_gcc and link.step.lto:
+        (folder := scratch / "lto").mkdir()
+        lto = GnuLto(
+            _tool(link, tree.clang), tree.clang, tree.cwd, folder, tree.run_command
+        )
+        arguments = lto.arguments_after_lto(arguments)
     # wasm-ld has no folders of its own to read from, and would demangle its names.
     arguments += [
         "--no-demangle" if link.step.is_wasm else f"--dependency-file={listing}"
@@ -142,7 +146,7 @@ def _link(tree: "_Tree", extra: Sequence[str]) -> Relinked:
     has_overflowed = tree.run_linker([*arguments, "-o", str(output)])
     if not output.exists():
         raise ToolError("the linker wrote no program")
-    for path in dependencies(os.fsdecode(listing.read_bytes()), tree.cwd):
+    for path in dependencies(os.fsdecode(listing.read_bytes()), tree.cwd, arguments):
         is_copy = Path(os.path.normpath(path)).is_relative_to(scratch)
         # The user's own arguments may name any file.
         if not is_copy and not link.added_arguments:

@@ -46,12 +46,18 @@ class Selection:
         return " and ".join(sorted(filter(None, found)))
 
     @property
+    def is_gcc(self) -> bool:
+        return any(p.link and p.link.is_gcc for c in self.corpora for p in c.programs)
+
+    @property
     def is_edited(self) -> bool:
         return any(corpus.edits != FlagEdits() for corpus in self.corpora)
 
     @functools.cached_property
     def baseline_name(self) -> str:
         """What to call the user's own build, such as '-Os'."""
+        if self.is_gcc:
+            return "GCC's build"
         if any(module.is_link_time for module in self.modules):
             return "the LTO build"
         levels = set(map(optimization_level, {m.command for m in self.modules}))
@@ -110,7 +116,10 @@ def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection
             chosen.append(_prefixed(corpus, prefix) if prefix else corpus)
     if not chosen:
         raise UserError(f"No module of {some_of(sorted(wanted))} can be used.")
-    return Selection(tuple(chosen), tuple(patterns), frozenset(left_out))
+    selection = Selection(tuple(chosen), tuple(patterns), frozenset(left_out))
+    if selection.is_gcc and len(distinct) > 1:
+        raise UserError("The corpus of a GCC build can only be used on its own.")
+    return selection
 
 
 def _matches(program: str, pattern: str) -> bool:

@@ -25,6 +25,20 @@ def for_compiles(recipe: Recipe, library: Path) -> list[str]:
     return [*compile_flags(library), *own, *options]
 
 
+def for_gcc_compiles(recipe: Recipe, clang: Clang) -> list[str]:
+    """What follows a GCC command's translation.
+
+    An object for LTO has machine code too, so that any tool can read it.
+    """
+    own = recipe.before_link if recipe.adds_lto else recipe.for_module
+    flags = (
+        for_compiles(own, installed(own, clang))
+        if own.needs_plugin
+        else [*own.compile_arguments]
+    )
+    return flags + ["-flto=full", "-ffat-lto-objects"] * recipe.adds_lto
+
+
 def for_link(recipe: Recipe, library: Path) -> list[str]:
     is_lld = recipe.selects_lld
     flags = (

@@ -57,8 +57,8 @@ def _compile_for_size(argv: Sequence[str]) -> Sequence[str] | None:
         return argv if reads_pipe and optimizes_for_size(argv) else None
     if "clang version" not in listing and optimizes_for_size(argv):
         raise UserError(
-            f"{argv[0]} is not clang, so no policy can apply. Build with clang, or "
-            "without the launcher."
+            f"{argv[0]} is not clang, so no policy can apply. For GCC, name the "
+            "folder of a `compiler-opt shrink` of that build."
         )
     jobs = (job for job in parse_jobs(listing) if "-cc1" in job[:3])
     return next(
@@ -84,7 +84,7 @@ def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str])
     from compiler_opt.toolchain.channel import Channel
 
     recipe = load_recipe(policy_path)
-    recipe.check_untuned("the launcher")
+    recipe.check_untuned("the launcher, given a run's folder,")
     assert recipe.policy
     if not recipe.policy.layers:
         raise UserError(

@@ -141,6 +141,7 @@ def encode_model(
         _words(recipe.protections),
         _words(sorted(recipe.left)),
         _words(sorted(recipe.kept_frames)),
+        _words(sorted(recipe.unshared)),
         _whole(_REUSES.index(reuse), len(recipe.steps)),
     ]
     for (name, shape), steps in sorted(recipe.steps.items()):

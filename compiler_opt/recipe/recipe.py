@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
 from compiler_opt.base.errors import UserError
@@ -81,6 +81,21 @@ class Recipe:
     def kept_frames(self) -> frozenset[str]:
         return self.tuning.kept_frames if self.tuning else frozenset()
 
+    @property
+    def unshared(self) -> frozenset[str]:
+        return self.tuning.unshared if self.tuning else frozenset()
+
+    @property
+    def compilers(self) -> Mapping[str, str]:
+        return self.tuning.compilers if self.tuning else {}
+
+    @functools.cached_property
+    def ported(self) -> frozenset[str]:
+        """The sources of a GCC build that clang compiles."""
+        return frozenset(
+            name for name, tool in self.compilers.items() if tool == "clang"
+        )
+
     @functools.cached_property
     def flags(self) -> dict[str, Flag]:
         """In the catalogue's order."""
@@ -147,7 +162,7 @@ class Recipe:
 
     @property
     def changes_code(self) -> bool:
-        return self.needs_plugin or bool(self.flags or self.foreign)
+        return self.needs_plugin or bool(self.flags or self.foreign or self.ported)
 
     def changed(self, **fields: Any) -> "Recipe":
         """With these fields of its tuning replaced."""
@@ -157,14 +172,23 @@ class Recipe:
     def unchanging(self) -> "Recipe":
         """With its settings, and nothing that changes code: the plugin stands aside."""
         prelink = "heuristic" if self.tuning and self.tuning.prelink else None
-        return self.changed(
+        return self.porting(()).changed(
             over_heuristic=True,
             prelink=prelink,
             codegen=None,
             rules={},
             flags=frozenset(),
             steps={},
+            unshared=frozenset(),
         )
+
+    def porting(self, names: Iterable[str]) -> "Recipe":
+        """With clang for these sources, and GCC for the others."""
+        by_gcc = dict.fromkeys(self.compilers, "gcc")
+        return self.changed(compilers=by_gcc | dict.fromkeys(names, "clang"))
+
+    def unporting(self, names: Iterable[str]) -> "Recipe":
+        return self.porting(self.ported.difference(names))
 
     def with_rules(self, changes: Rules) -> "Recipe":
         return Recipe(self.policy, (self.tuning or Tuning()).updated(changes))
@@ -196,13 +220,17 @@ class Recipe:
         tuning = Tuning(flags=frozenset(self.flags))
         if self.passes or self.protections:
             tuning = dataclasses.replace(
-                tuning, left=self.left, kept_frames=self.kept_frames
+                tuning,
+                left=self.left,
+                kept_frames=self.kept_frames,
+                unshared=self.unshared,
             )
         return Recipe(None, tuning) if self.flags else Recipe()
 
     @functools.cached_property
     def for_module(self) -> "Recipe":
-        return self._with_flags(
+        own = self.changed(compilers={}) if self.compilers else self
+        return own._with_flags(
             lambda flag: (
                 flag.compile or flag.options or flag.module_pass or flag.protects
             )
@@ -216,6 +244,7 @@ class Recipe:
     def before_link(self) -> "Recipe":
         """For a compile that makes bitcode for LTO."""
         early = self.for_module._with_flags(lambda flag: flag.stage == "optimizer")
+        early = early.changed(unshared=frozenset()) if self.unshared else early
         if self.prelink == "heuristic" or not self.inlines:
             return early._flags_alone()
         if self.prelink == "all":
@@ -228,12 +257,13 @@ class Recipe:
         early = self._with_flags(
             lambda flag: flag.link or flag.stage in ("optimizer", "importer")
         )
-        return early.changed(steps={}, codegen=None)
+        return early.changed(steps={}, codegen=None, unshared=frozenset())
 
     @functools.cached_property
     def without_late_changes(self) -> "Recipe":
         """Less its steps, and the flags that blur which function has which bytes."""
-        return self._with_flags(lambda flag: not flag.late).changed(steps={})
+        early = self._with_flags(lambda flag: not flag.late)
+        return early.changed(steps={}, unshared=frozenset())
 
     @functools.cached_property
     def for_speed_code(self) -> "Recipe":

@@ -18,6 +18,8 @@ TUNING_FILE = "tuning.txt"
 STACK_BYTES = 256
 _ACTIONS = {"keep": False, "inline": True}
 _STARTS = {"policy": False, "heuristic": True}
+# The field for each kind of line that only names a function.
+_LISTS = {"leave": "left", "keep-frame": "kept_frames", "unshared": "unshared"}
 _PREAMBLE = """\
 # Written by `compiler-opt shrink` or `tune`. The most specific line decides a call,
 # and lines that match no call do nothing.
@@ -77,10 +79,20 @@ class Tuning:
     left: frozenset[str] = frozenset()
     # Those that get no change which could deepen their frames.
     kept_frames: frozenset[str] = frozenset()
+    # Those that share no code and no section. If there are any, all others are linked.
+    unshared: frozenset[str] = frozenset()
+    # For a GCC build: each source's compiler, "gcc" or "clang", and the latter's release.
+    compilers: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    clang_release: int | None = None
 
     @property
     def num_lines(self) -> int:
-        return len(self.rules) + len(self.flags) + len(self.steps)
+        return (
+            len(self.rules)
+            + len(self.flags)
+            + len(self.steps)
+            + [*self.compilers.values()].count("clang")
+        )
 
     def sorted_rules(self) -> list[tuple[Calls, bool]]:
         return sorted(self.rules.items())
@@ -109,12 +121,16 @@ def format_tuning(tuning: Tuning) -> str:
         settings.append(f"codegen {'policy' if tuning.codegen else 'heuristic'}")
     settings += [f"stack {tuning.stack_bytes}"] * (tuning.stack_bytes != STACK_BYTES)
     settings += [f"linker {tuning.linker}"] * bool(tuning.linker)
+    settings += [f"clang-release {tuning.clang_release}"] * bool(tuning.clang_release)
     settings += [
         f"flag {name}  # {flag_named(name).about}" for name in sorted(tuning.flags)
     ]
-    settings += [f"leave {shlex.quote(name)}" for name in sorted(tuning.left)]
+    for keyword, field in _LISTS.items():
+        names = sorted(getattr(tuning, field))
+        settings += [f"{keyword} {shlex.quote(name)}" for name in names]
     settings += [
-        f"keep-frame {shlex.quote(name)}" for name in sorted(tuning.kept_frames)
+        f"{tool:6} {shlex.quote(name)}"
+        for name, tool in sorted(tuning.compilers.items())
     ]
     steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
@@ -142,6 +158,10 @@ def _parse_setting(line: str) -> dict[str, Any]:
             return {"linker": choice}
         case ["linker", *_]:
             raise ValueError("expected 'linker', then 'own' or 'wasm'")
+        case ["clang-release", major] if re.fullmatch(r"[1-9][0-9]", major):
+            return {"clang_release": int(major)}
+        case ["clang-release", *_]:
+            raise ValueError("expected 'clang-release', then a number such as 22")
         case ["stack", count] if re.fullmatch(r"[0-9]{1,18}", count):
             return {"stack_bytes": int(count)}
         case ["stack", *_]:
@@ -164,11 +184,11 @@ def _parse_flag(line: str) -> str:
     raise ValueError("expected 'flag', then one name")
 
 
-def _parse_function(line: str) -> str:
+def _parse_name(line: str, what: str) -> str:
     match _words(line):
         case [_, name] if name:
             return name
-    raise ValueError(f"expected '{line.split()[0]}', then one function")
+    raise ValueError(f"expected '{line.split()[0]}', then one {what}")
 
 
 def _parse_steps(line: str) -> tuple[Body, Steps]:
@@ -219,14 +239,16 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         )
     rules: dict[Calls, bool] = {}
     settings: dict[str, Any] = {}
-    flags, steps = set[str](), dict[Body, Steps]()
-    named = {"leave": set[str](), "keep-frame": set[str]()}
+    flags, steps, compilers = set[str](), dict[Body, Steps](), dict[str, str]()
+    named = {keyword: set[str]() for keyword in _LISTS}
     for number, line in lines[2:]:
         try:
             if (keyword := line.split()[0]) == "flag":
                 flags.add(_parse_flag(line))
             elif keyword in named:
-                named[keyword].add(_parse_function(line))
+                named[keyword].add(_parse_name(line, "function"))
+            elif keyword in ("gcc", "clang"):
+                _add_once(compilers, _parse_name(line, "file"), keyword)
             elif keyword == "steps":
                 _add_once(steps, *_parse_steps(line))
             elif setting := _parse_setting(line):
@@ -238,6 +260,11 @@ def parse_tuning(text: str, source: Path) -> Tuning:
                 f"{source}:{number}: {str(error).rstrip('?')}. Correct or delete the "
                 "line."
             ) from None
+    settings |= {field: frozenset(named[keyword]) for keyword, field in _LISTS.items()}
+    if compilers and "clang_release" not in settings:
+        raise UserError(
+            f"{source} names files, and needs a line such as 'clang-release 22'."
+        )
     for name in sorted(flags & catalogue().withdrawn.keys()):
         flags.remove(name)
         warn(
@@ -249,8 +276,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         _STARTS[start[1]],
         flags=frozenset(flags),
         steps=steps,
-        left=frozenset(named["leave"]),
-        kept_frames=frozenset(named["keep-frame"]),
+        compilers=compilers,
         **settings,
     )
 

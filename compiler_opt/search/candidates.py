@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from compiler_opt.base.console import note
+from compiler_opt.base.errors import some_of
 from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built, Failed
@@ -14,6 +15,7 @@ from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.changes import Changes, ban_of
 from compiler_opt.search.checks.all_checks import Checks
 from compiler_opt.search.checks.hot_code import with_callees
+from compiler_opt.search.porting import Port
 from compiler_opt.search.shallower import new_lines_on, with_frames_kept
 
 # How often a candidate is mended in each of two ways, before it is given up.
@@ -21,7 +23,10 @@ _MOST_MENDED_FUNCTIONS, _MOST_DROPPED_LINES = 6, 8
 
 
 class Candidates:
-    def __init__(self, builder: Builder, checks: Checks, budget: Budget) -> None:
+    def __init__(
+        self, builder: Builder, checks: Checks, budget: Budget, port: Port | None = None
+    ) -> None:
+        self._port = port
         self._builder, self._checks, self._budget = builder, checks, budget
         # The lines that did harm, which no lever proposes again.
         self.banned: list[str] = []
@@ -82,6 +87,24 @@ class Candidates:
         """With less done to the functions at fault, if that could end every harm."""
         if not all(harm.culprits or harm.deepened for harm in harms):
             return None
+        # Where only the compiler has changed, no less can be done to a function.
+        is_bare_port = self._port and not built.recipe.needs_plugin
+        recipe = None if is_bare_port else self._gentler(built, good, harms)
+        return recipe or self._back_with_gcc(built, harms)
+
+    def _back_with_gcc(self, built: Built, harms: Sequence[Harm]) -> Recipe | None:
+        names = (name for harm in harms for name in (*harm.culprits, *harm.deepened))
+        if not (
+            files := self._port and self._port.files_of(names) & built.recipe.ported
+        ):
+            return None
+        self.banned += [ban_of("clang", name) for name in sorted(files)]
+        self._say(f"clang for {some_of(sorted(files))}", harms[0].reason)
+        return built.recipe.unporting(files)
+
+    def _gentler(
+        self, built: Built, good: Built, harms: Sequence[Harm]
+    ) -> Recipe | None:
         if names := {name for harm in harms for name in harm.culprits}:
             # What is inlined into a function changes it too.
             names |= with_callees(names & built.recipe.left, built)

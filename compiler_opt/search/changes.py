@@ -36,7 +36,7 @@ class Changes:
             }
 
         over_heuristic, prelink = lines["start", "policy"]
-        recipe = self._like.changed(
+        recipe = self._like.porting(of("clang")).changed(
             over_heuristic=over_heuristic,
             prelink=prelink,
             flags=frozenset(of("flag")),
@@ -53,6 +53,8 @@ class Changes:
             return "the policy's inlining"
         if kind == "codegen":
             return "the policy's code generation"
+        if kind == "clang" and value:
+            return f"clang for {subject}"
         if value is None:
             return f"the removal of the line for {subject}"
         if kind == "flag":
@@ -69,6 +71,7 @@ def _lines(recipe: Recipe) -> dict[Line, Any]:
     """The broadest first."""
     tuning = recipe.tuning or Tuning()
     return {
+        **{("clang", name): True for name in sorted(recipe.ported)},
         **{("flag", name): True for name in recipe.flags},
         ("start", "policy"): (tuning.over_heuristic, tuning.prelink),
         ("codegen", "policy"): bool(recipe.code_networks),

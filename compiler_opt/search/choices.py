@@ -14,6 +14,8 @@ from compiler_opt.recipe.tuning import Linker
 from compiler_opt.toolchain.link_line import is_lld
 
 SPEED_CODE, _EXPERIMENTAL = "speed-code", "experimental"
+# GNU ld cannot fold.
+_FOLDS, _FOLDING_LINKER = re.compile("--icf"), re.compile("(gold|mold)$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,6 +143,17 @@ class Choices:
             and (
                 not flag.links_in
                 or any(re.fullmatch(flag.links_in, n) for n in self.functions)
+            )
+            and not (
+                _FOLDS.search(" ".join(flag.link))
+                and not all(
+                    _FOLDING_LINKER.search(step.linker) or is_lld(step.linker)
+                    for step in links
+                )
+            )
+            # Those steps would change an object's machine code, and not its bitcode.
+            and not (
+                name == "lto" and any(step.is_gcc and step.earlier for step in links)
             )
             and not (name == "no-lto" and not plan.can_drop_lto)
             # An estimate cannot see what a linker does.

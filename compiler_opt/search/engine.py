@@ -28,12 +28,14 @@ from compiler_opt.search.changes import ban_of
 from compiler_opt.search.checks.all_checks import Checks
 from compiler_opt.search.checks.hot_code import HotCode, with_callees
 from compiler_opt.search.checks.memory import Growth
-from compiler_opt.search.choices import Choices, Scope
+from compiler_opt.search.choices import SPEED_CODE, Choices, Scope
 from compiler_opt.search.folder import Search, TuningFolder
+from compiler_opt.search.levers.compilers import CompilersLever
 from compiler_opt.search.levers.flags import FlagsLever
 from compiler_opt.search.levers.inlining import InliningLever
 from compiler_opt.search.levers.schedule import ranked
 from compiler_opt.search.levers.steps import StepsLever
+from compiler_opt.search.porting import Port
 from compiler_opt.search.promise import Promise
 from compiler_opt.search.start import Start, Starter
 from compiler_opt.search.state import Lever, SearchState
@@ -97,7 +99,13 @@ class Engine:
         self._checks = Checks(
             builder, baseline.built, options.growth, hot, options.check
         )
-        self._candidates = Candidates(builder, self._checks, self._budget)
+        allows_speed_code = SPEED_CODE in options.scope.allowed
+        self.port = (
+            Port(builder, baseline.built, allows_speed_code)
+            if selection.is_gcc
+            else None
+        )
+        self._candidates = Candidates(builder, self._checks, self._budget, self.port)
         self._starter = Starter(
             builder,
             baseline.built,
@@ -105,6 +113,7 @@ class Engine:
             self._budget,
             left,
             options.growth.stack,
+            self._ported if self.port else None,
         )
         if not (search and self._resume(search, earlier)):
             self._start(given, earlier)
@@ -119,6 +128,12 @@ class Engine:
             else self._budget.build_seconds
         )
         self._save()
+
+    def _ported(self) -> Built:
+        assert self.port
+        own = dataclasses.replace(self._baseline, recipe=self.port.unmoved)
+        moved = self.port.moved(self._candidates.banned)
+        return self._candidates.keep(moved, own, math.inf) or own
 
     def _subject(self, hash_of_policy: str) -> str:
         """A digest of all that must be the same for a search to resume."""
@@ -162,7 +177,9 @@ class Engine:
         if (flag := recipe.lto_flag) not in self._choices:
             builder, flags = self._builder, frozenset(filter(None, [flag]))
             self._choices[flag] = Choices(
-                builder.plan_for(Recipe().changed(flags=flags)),
+                builder.plan_for(
+                    Recipe().porting(builder.plan.gcc_files).changed(flags=flags)
+                ),
                 builder.collector.compiler.capabilities.clang.target,
                 self.options.scope,
                 [
@@ -193,15 +210,22 @@ class Engine:
 
     def _search(self) -> None:
         state, budget = self.state, self._budget
-        measure_withheld(state, self.choices(Recipe()), are_large=True)
+        measure_withheld(state, self.choices(Recipe()), self.port, are_large=True)
         levers: list[Lever] = [
             FlagsLever(state, self.choices),
             InliningLever(state, self._folder),
             StepsLever(state, self.choices),
         ]
+        if self.port:
+            self._measure_gccs_lto()
+            levers = (
+                [*levers, CompilersLever(state, self.port)]
+                if state.best.recipe.ported
+                else []
+            )
         # The first round saves the most, and must not wait for lesser things.
         any(map(self._pull, ranked(levers, state)))
-        measure_withheld(state, self.choices(Recipe()), are_large=False)
+        measure_withheld(state, self.choices(Recipe()), self.port, are_large=False)
         self._save()
         while any(map(self._pull, ranked(levers, state))):
             pass
@@ -214,6 +238,12 @@ class Engine:
             budget.reserve(0)
             with contextlib.suppress(OutOfTime):
                 self._verify()
+
+    def _measure_gccs_lto(self) -> None:
+        """So that nobody changes compilers for less than one flag of GCC's gives."""
+        if not self.search.rounds:
+            deadline = self._builder.collector.deadline.at
+            self.search.gcc_lto_bytes = self.promise.bytes_with_gccs_lto(deadline)
 
     def _pull(self, lever: Lever) -> bool:
         state, search, budget = self.state, self.search, self._budget
@@ -308,6 +338,8 @@ class Engine:
             search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
         self._candidates.banned = search.banned
         self._checks.accept(built)
+        if self.port:
+            self.port.moved(search.banned)
         self._begin(search, self._kept([built]))
         self._budget.carry_on_from(search.seconds, search.compiles)
         return True
@@ -332,6 +364,9 @@ class Engine:
         bare, founded = self.state.bare.size.flash, start.founded.size.flash
         lever = "policy" if best.recipe.code_networks else "inlining"
         search.saved = {"flags": plain - founded, lever: founded - bare}
+        if self.port and best.recipe.ported:
+            moved = self._ported().size.flash
+            search.saved |= {"compilers": plain - moved, "flags": moved - founded}
         if start.is_earlier and best.recipe.flags:
             search.saved = {"earlier": plain - best.size.flash}
         folder.keep_tuning_unless(format_tuning(self.result.recipe.tuning or Tuning()))

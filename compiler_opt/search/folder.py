@@ -46,6 +46,7 @@ _Tally = Annotated[
 _FIX = "Delete it; the search then carries on from tuning.txt."
 _LEVERS = {
     "earlier": "an earlier tuning",
+    "compilers": "clang for GCC",
     "policy": "the policy",
     "flags": "stock flags",
     "own flags": "the plugin's flags",
@@ -94,6 +95,9 @@ class Search:
     # What has crashed the compiler or failed the check.
     banned: list[str] = dataclasses.field(default_factory=list)
     tried_flags: list[str] = dataclasses.field(default_factory=list)
+    # For a GCC build: the files that were tried with GCC again, and its size with -flto.
+    tried_files: list[str] = dataclasses.field(default_factory=list)
+    gcc_lto_bytes: Count | None = None
     step_rounds: Count = 0
     step_results: dict[str, _Tally] = dataclasses.field(default_factory=dict)
     attempts: dict[str, tuple[Count, Count]] = dataclasses.field(default_factory=dict)

@@ -39,6 +39,10 @@ class Promise:
     def can_rebuild(self) -> bool:
         return bool(self._rebuilder)
 
+    def bytes_with_gccs_lto(self, deadline: float | None) -> int | None:
+        size = self._rebuilder and self._rebuilder.size_with_gccs_lto(deadline)
+        return size.flash if size else None
+
     def confirm(self, recipe: Recipe, found: Built, deadline: float | None) -> None:
         """`recipe` is as the folder's files give it."""
         if not self._rebuilder:

@@ -14,6 +14,7 @@ from compiler_opt.recipe.trace import applied_rules
 from compiler_opt.recipe.tuning import Tuning
 from compiler_opt.search.changes import ban_of
 from compiler_opt.search.choices import Choices, with_flags
+from compiler_opt.search.unshared import with_unshared
 
 # These change what every later choice is worth, so they are settled first.
 FOUNDATIONS = ("lto", "gc-sections", "for-size", "no-lto")
@@ -43,6 +44,8 @@ class Starter:
     left: Collection[str] = ()
     # What the user allows a whole chain of calls, and so any one frame.
     stack_bytes: int | None = None
+    # For a GCC build: gives it as clang compiles it, with all that does harm undone.
+    ported: Callable[[], Built] | None = None
 
     def fitted(self, recipe: Recipe) -> Recipe:
         """Under LTO, rules that stay out of the compiles make a trial just one link."""
@@ -63,6 +66,8 @@ class Starter:
             flags=frozenset(founded.recipe.flags),
             left=settings.left,
             kept_frames=settings.kept_frames,
+            compilers=founded.recipe.compilers,
+            clang_release=(founded.recipe.tuning or Tuning()).clang_release,
         )
         policy = self.fitted(Recipe(given.policy, alone))
         heuristic = policy.changed(over_heuristic=True)
@@ -127,6 +132,7 @@ class Starter:
         plan, policy = founded.plan, recipe.policy
         return bool(
             self.choices(recipe).scope.has_build_flags
+            and not self.ported
             and any(module.is_lto_source for module in plan.modules)
             and policy
             and policy.layers
@@ -135,7 +141,7 @@ class Starter:
         )
 
     def _founded(self, banned: Collection[str]) -> Built:
-        founded = self.baseline
+        founded = self.ported() if self.ported else self.baseline
         for name in FOUNDATIONS:
             is_banned = ban_of("flag", name) in banned
             if is_banned or name not in self.choices(founded.recipe).flags():
@@ -172,7 +178,9 @@ class Starter:
         def shared_bytes(built: Built) -> int:
             sharing = self.choices(built.recipe).flags().keys() & _SHARING_FLAGS
             shared = builder.build(
-                with_flags(built.recipe, sharing), built, cached=True
+                with_unshared(with_flags(built.recipe, sharing), built),
+                built,
+                cached=True,
             )
             return (shared if isinstance(shared, Built) else built).size.flash
 

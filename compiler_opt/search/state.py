@@ -52,8 +52,8 @@ class SearchState:
         return frozenset(n for n, flag in self.best.recipe.flags.items() if flag.late)
 
     def with_late_changes(self, bare: Recipe) -> Recipe:
-        flags = self.late_flags.union(bare.flags)
-        return bare.changed(flags=flags, steps=self.best.recipe.steps)
+        flags, best = self.late_flags.union(bare.flags), self.best.recipe
+        return bare.changed(flags=flags, steps=best.steps, unshared=best.unshared)
 
     def offer_bare(self, bare: Built, lever: str) -> bool:
         """Takes a build with no late changes, if it is still the smallest with them."""

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from compiler_opt.base.console import show, warn
+from compiler_opt.base.errors import counted, some_of
 from compiler_opt.build.comparison import Comparison
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.catalogue import catalogue
@@ -32,6 +33,7 @@ def show_verdict(
         for name, saved in search.shares.items():
             show(f"  {name:19}{_amount(saved, saving.before)}")
     _show_withheld(engine)
+    _show_port(engine)
     for name, outcome in engine.result.links.items():
         for region in outcome.memory.regions:
             show(f"In {name}, {region}.")
@@ -40,11 +42,47 @@ def show_verdict(
     if engine.promise.doubt:
         warn(f"no size is promised for your own rebuild, since {engine.promise.doubt}.")
     elif engine.result.recipe.changes_code:
-        show("Your own commands, run again with these flags, gave exactly this size.")
+        way = "through the launcher" if engine.port else "with these flags"
+        show(f"Your own commands, run again {way}, gave exactly this size.")
     if engine.options.check:
         show("The result passes --check.")
-    _show_use(engine, root, clang)
+    if engine.port:
+        _show_launcher(root)
+    else:
+        _show_use(engine, root, clang)
     show(f"Policy: {root}")
+
+
+def _show_port(engine: Engine) -> None:
+    if not engine.port:
+        return
+    search, recipe = engine.search, engine.result.recipe
+    if search.gcc_lto_bytes:
+        saving = Comparison(search.saving.before, search.gcc_lto_bytes)
+        show(f"With -flto, your GCC alone is {saving.versus('it is now')}.")
+    else:
+        show(
+            "What -flto would save in your GCC is not known, since that did not build."
+        )
+    reasons = engine.port.reasons(recipe, search.banned)
+    show(
+        f"clang compiles {counted(len(recipe.ported), 'file')}, and GCC {len(reasons)}."
+    )
+    for reason in dict.fromkeys(reasons.values()):
+        names = [Path(name).name for name in reasons if reasons[name] == reason]
+        show(f"  GCC keeps {some_of(names)}, since {reason}.")
+    if recipe.ported and not engine.options.check:
+        show(
+            "Another compiler can expose undefined behaviour in your code, so test this "
+            "image. With --check=COMMAND, the search runs your tests on each result."
+        )
+
+
+def _show_launcher(root: Path) -> None:
+    launcher = shlex.join(
+        ["compiler-opt", "launch", f"--policy_path={root.absolute()}", "--"]
+    )
+    show(f"Put this before your GCC, in compiles and links:  {launcher}")
 
 
 def _show_use(engine: Engine, root: Path, clang: Clang) -> None:
@@ -70,7 +108,7 @@ def _amount(saved: int, whole: int) -> str:
 
 def _show_withheld(engine: Engine) -> None:
     search, flags = engine.search, engine.choices(Recipe()).withheld_flags().values()
-    classes = {flag.risk for flag in flags}
+    classes = {*(flag.risk for flag in flags), *search.withheld}
     names = [name for name in catalogue().classes if name in classes]
     if names:
         show("What each --allow would save, and what it risks:")

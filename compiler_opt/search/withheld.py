@@ -3,8 +3,8 @@
 import collections
 
 from compiler_opt.build.built import Built
-from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.search.choices import Choices, with_flags
+from compiler_opt.search.choices import SPEED_CODE, Choices, with_flags
+from compiler_opt.search.porting import Port
 from compiler_opt.search.start import FOUNDATIONS
 from compiler_opt.search.state import SearchState
 
@@ -12,7 +12,9 @@ from compiler_opt.search.state import SearchState
 _BUILDS_AFTER = 8
 
 
-def measure_withheld(state: SearchState, choices: Choices, *, are_large: bool) -> None:
+def measure_withheld(
+    state: SearchState, choices: Choices, port: Port | None, *, are_large: bool
+) -> None:
     """Adds to the search's record. None is for a class that does not build.
 
     The large classes change the whole build, and are measured on the user's own. The
@@ -30,12 +32,20 @@ def measure_withheld(state: SearchState, choices: Choices, *, are_large: bool) -
     if budget.is_timed and not are_large:
         spare = budget.seconds_left - _BUILDS_AFTER * budget.build_seconds
         del wanted[max(int(spare / max(budget.batched_seconds, 1e-3)), 0) :]
-    base = state.baseline if are_large else state.bare
-    start = Recipe() if are_large else base.recipe
+    base = state.baseline if are_large and not port else state.bare
+    start = base.recipe
     # They do not count as compiles, so that no budget is too small for them.
     builder = state.builder.on(state.builder.collector.branch())
     recipes = [with_flags(start, classes[name]) for name in wanted]
-    builds = builder.build_all(recipes, base, record=not are_large, cached=True)
+    if (
+        port
+        and are_large
+        and SPEED_CODE not in (*known, *choices.scope.allowed)
+        and port.for_speed
+    ):
+        wanted.append(SPEED_CODE)
+        recipes.append(start.porting(start.ported | port.for_speed))
+    builds = builder.build_all(recipes, base, record=base is state.bare, cached=True)
     for name, built in zip(wanted, builds, strict=True):
         known[name] = (
             base.size.flash - built.size.flash if isinstance(built, Built) else None

@@ -1,1 +1,1 @@
-"""Finds, probes and runs clang, lld and Cargo."""
+"""Finds, probes and runs clang, lld, GCC and Cargo."""

@@ -78,3 +78,10 @@ def installed_clangs() -> list[Clang]:
             continue
         found.setdefault(clang.identity, clang)
     return list(found.values())
+
+
+def newest_clang(name: str | None) -> Clang:
+    """The one that is named, or else the newest on PATH."""
+    if not (found := [identify(name)] if name else installed_clangs()):
+        raise UserError(f"No clang was found on PATH. {INSTALL_HINT}")
+    return max(found, key=lambda clang: clang.major)

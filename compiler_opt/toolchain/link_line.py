@@ -163,13 +163,18 @@ def rerooted(
     return moved
 
 
-def dependencies(makefile: str, cwd: Path) -> list[Path]:
+def dependencies(makefile: str, cwd: Path, arguments: Sequence[str] = ()) -> list[Path]:
     """The files in a linker's dependency file, which gives each an empty rule."""
-    paths = []
+    # GNU ld does not say in which of the folders of -L it has found a script.
+    searched = re.findall(
+        r"\0(?:-L\0?|--library-path[=\0])([^\0]+)", "\0".join(["", *arguments])
+    )
+    folders, paths = [cwd, *(cwd / folder for folder in searched)], []
     for name in dict.fromkeys(re.findall(r"^(.+):$", makefile, re.MULTILINE)):
         # lld escapes names for make, and GNU ld does not.
         unescaped = re.sub(r"\\([ #])", r"\1", name).replace("$$", "$")
-        paths.append(cwd / name if (cwd / name).exists() else cwd / unescaped)
+        places = (folder / each for folder in folders for each in (name, unescaped))
+        paths.append(next(filter(Path.exists, places), cwd / unescaped))
     return paths
 
 

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import os
+import statistics
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,8 +24,14 @@ from compiler_opt.corpus.capture.assembler import Assembler, Captured
 from compiler_opt.corpus.capture.build import run_build
 from compiler_opt.corpus.capture.cargo import is_cargo, run_cargo
 from compiler_opt.corpus.capture.database import Entry, read_database, replay_database
-from compiler_opt.corpus.capture.lineage import Record
-from compiler_opt.corpus.capture.records import NOT_CLANG, Records
+from compiler_opt.corpus.capture.gcc import translate_compiles
+from compiler_opt.corpus.capture.records import (
+    GCC_COMPILE,
+    NOT_CLANG,
+    UNKNOWN_GCC,
+    Records,
+)
+from compiler_opt.toolchain.clang import newest_clang
 
 _USE_CLANG = (
     "A policy needs clang: configure the build with CC=clang CXX=clang++, or with "
@@ -82,26 +89,50 @@ def _show_outcome(outcome: Captured, folder: Path) -> None:
         )
 
 
-def _why_empty(
-    skipped: dict[str, list[str]], links: Sequence[Record], status: int, is_build: bool
-) -> str:
+def _why_empty(records: Records, status: int, is_build: bool) -> str:
+    skipped, links, stayed = (
+        _skipped(records),
+        records.all("link"),
+        records.all("stayed"),
+    )
     if any(path.endswith(".rlib") for link in links for path in link["inputs"]):
         return (
             "rustc made the code of this build. To capture that, put cargo itself "
             "after the --, as in: -- cargo build --release"
         )
+    if reasons := [record["reason"] for record in stayed]:
+        commonest = statistics.mode(reasons)
+        return f"No file of this GCC build can move to clang. For most, {commonest}."
+    if UNKNOWN_GCC in skipped:
+        return "We know GCC by its name. Give the build one such as arm-none-eabi-gcc."
     if NOT_CLANG in skipped:
-        return f"This build uses gcc or another compiler. {_USE_CLANG}"
+        return f"This database is of gcc or another compiler. {_USE_CLANG}"
     if status:
-        return (
-            f"The build failed, with status {status}, before clang compiled anything."
-        )
+        return f"The build failed, with status {status}, before anything was compiled."
     if skipped and not is_build:
         return "No entry of the database can be replayed, for the reasons above."
     return (
-        "No source was compiled by clang. If the build was up to date, clean it first. "
+        "No source was compiled by clang or GCC. If the build was up to date, clean it first. "
         "If it compiles in a daemon, a container or a sandbox, use --compile_commands."
     )
+
+
+def _take_in_gcc(records: Records, clang: str | None, num_workers: int) -> None:
+    """A build that has clang is taken for clang's, whatever else it runs."""
+    by_gcc = list(records.all(GCC_COMPILE))
+    if any(records.all("compile")) or any(
+        r["has_bitcode"] for r in records.all("link")
+    ):
+        for record in by_gcc:
+            records.skip(os.path.basename(record["source"]), NOT_CLANG)
+    elif by_gcc:
+        note("Translating GCC's compiles for clang...")
+        translate_compiles(records, newest_clang(clang), num_workers)
+        for record in records.all("stayed"):
+            records.skip(
+                os.path.basename(record["source"]),
+                f"stays with GCC, since {record['reason']}",
+            )
 
 
 def _run(flags: argparse.Namespace) -> int:
@@ -109,7 +140,9 @@ def _run(flags: argparse.Namespace) -> int:
         raise UserError("Give either --compile_commands or a build command, not both.")
     entries = read_database(flags.compile_commands) if flags.compile_commands else []
     command = [] if entries else wrapped(flags.command, "make -j8")
-    return capture(flags.output_dir, command, entries, flags.num_workers).status
+    return capture(
+        flags.output_dir, command, entries, flags.num_workers, flags.clang
+    ).status
 
 
 def capture(
@@ -117,8 +150,9 @@ def capture(
     command: Sequence[str],
     entries: Sequence[Entry] = (),
     num_workers: int | None = None,
+    clang: str | None = None,
 ) -> Ending:
-    """Captures a build, or else replays `entries`."""
+    """Captures a build, or else replays `entries`. GCC's compiles are for `clang`."""
     folder = folder.resolve()
     if not is_empty_or_absent(folder):
         raise UserError(
@@ -138,16 +172,26 @@ def capture(
             status = run_cargo(command, records)
         else:
             status = run_build(command, records)
+        _take_in_gcc(records, clang, num_workers or available_cores())
         links = list(records.all("link"))
         if not (any(records.all("compile")) or any(r["has_bitcode"] for r in links)):
             _show_skipped(_skipped(records))
-            complain(_why_empty(_skipped(records), links, status, bool(command)))
+            complain(_why_empty(records, status, bool(command)))
             return Ending(status or 1)
         if not is_empty_or_absent(folder):
             folder = Path(tempfile.mkdtemp(prefix="corpus.", dir=folder))
             warn("the build wrote into --output_dir, so the corpus goes below it.")
         with staged_directory(folder) as staged:
             outcome = Assembler(records, staged).assemble()
+            if (
+                any(r.get("is_gcc") for r in records.all("compile"))
+                and not outcome.programs
+            ):
+                _show_skipped(_skipped(records))
+                raise UserError(
+                    "No link of this GCC build was recorded, and its image is what every "
+                    "figure is measured against. Capture a clean build that links it."
+                )
         skipped = _skipped(records)
     _show_outcome(outcome, folder)
     _show_skipped(skipped)
@@ -173,6 +217,9 @@ def main(argv: Sequence[str], prog: str) -> int:
         type=path,
         metavar="FILE",
         help="replay this compile_commands.json, which has no links",
+    )
+    parser.add_argument(
+        "--clang", help="for a GCC build: the clang to translate it for"
     )
     add_workers_flag(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help="-- BUILD COMMAND")

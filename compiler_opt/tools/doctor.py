@@ -1,6 +1,8 @@
 """Says what each installed clang can do, and how to fix what it cannot."""
 
 import argparse
+import functools
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,9 +13,12 @@ from compiler_opt.base.files import cache_dir
 from compiler_opt.plugin.library import plugin_for
 from compiler_opt.rl.tf.start import INSTALL_TENSORFLOW, has_tensorflow
 from compiler_opt.toolchain.clang import INSTALL_HINT, Clang, identify, installed_clangs
+from compiler_opt.toolchain.gcc.options import StaysWithGcc
+from compiler_opt.toolchain.gcc.translation import clang_options
 from compiler_opt.toolchain.probe import DEFAULT_DECISION, probe
 from compiler_opt.toolchain.process import ToolError, run
 
+_USUAL_GCCS = ("arm-none-eabi-gcc", "riscv64-unknown-elf-gcc", "gcc")
 _PROGRAM = "#include <string>\nint main() { return std::to_string(1).size() - 1; }\n"
 
 
@@ -65,6 +70,21 @@ def _examine(clang: Clang) -> bool:
     return True
 
 
+def _pair(gcc: str, clang: Clang) -> str:
+    try:
+        options = clang_options(gcc, ["-Os"], "c", clang, Path.cwd())
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "a.c").write_text("int twice(int x) { return 2 * x; }\n")
+            run([clang.path, *options, "-c", "a.c"], 60, cwd=Path(scratch))
+            run([gcc, "-nostdlib", "-r", "a.o", "-o", "b.o"], 60, cwd=Path(scratch))
+    except (StaysWithGcc, ToolError) as error:
+        raise UserError(
+            f"{str(error).splitlines()[0].rstrip('.')}. Name a GCC for Arm, RISC-V or x86, "
+            "such as arm-none-eabi-gcc (on Debian or Ubuntu: gcc-arm-none-eabi)."
+        ) from None
+    return f"clang {clang.major} keeps its ABI, and its linker takes clang's objects"
+
+
 def _tensorflow() -> str:
     if not has_tensorflow():
         raise UserError(f"training and export need it. {INSTALL_TENSORFLOW}")
@@ -80,9 +100,18 @@ def _run(flags: argparse.Namespace) -> None:
         raise UserError(f"No clang was found on PATH. {INSTALL_HINT}")
     if not any(list(map(_examine, clangs))):
         raise UserError("No clang here can apply a policy.")
+    clang = max(clangs, key=lambda each: each.major)
+    if gccs := flags.gcc or list(filter(shutil.which, _USUAL_GCCS)):
+        print("GCC")
+    works = [_check(gcc, functools.partial(_pair, gcc, clang)) for gcc in gccs]
+    if flags.gcc and not all(works):
+        raise UserError("A build by that GCC cannot be shrunk.")
 
 
 def main(argv: Sequence[str], prog: str) -> int:
     parser = new_parser(prog, __doc__)
     parser.add_argument("--clang", help="the compiler (default: each one on PATH)")
+    parser.add_argument(
+        "--gcc", action="append", help="a build's GCC (default: the usual ones on PATH)"
+    )
     return run_command(parser, argv, _run)

@@ -27,6 +27,11 @@ from compiler_opt.toolchain.probe import choose_clang
 
 def _run(flags: argparse.Namespace) -> None:
     recipe = load_recipe(flags.policy_path)
+    if recipe.compilers:
+        raise UserError(
+            "This result is for a GCC build, which takes no flags of clang's. Put "
+            f"`compiler-opt launch --policy_path={flags.policy_path} --` before your GCC."
+        )
     clang = identify(flags.clang) if flags.clang else choose_clang(None).clang
     if not flags.clang:
         note(f"These flags are for {clang.path}. Name another with --clang.")

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Sequence
 
 from compiler_opt import __version__
-from compiler_opt.base.console import note
-from compiler_opt.base.errors import did_you_mean
 
 _COMMANDS = {
     "shrink": ("tools.shrink", "capture a build, and search for its smallest link"),
@@ -39,6 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         return command.main(rest, f"compiler-opt {name}")
+    # The launcher starts for every file of a build, and has no use for these.
+    from compiler_opt.base.console import note
+    from compiler_opt.base.errors import did_you_mean
+
     if name in ("-h", "--help", "--version"):
         print(__version__ if name == "--version" else _USAGE)
         return 0

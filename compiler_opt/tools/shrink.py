@@ -49,7 +49,7 @@ def _run(flags: argparse.Namespace) -> int:
     workload, given = searched_workload(flags), load_recipe(flags.policy_path)
     with claim_directory(flags.output_dir, "--output_dir"):
         TuningFolder(flags.output_dir).old_tuning()  # Refuses a folder of other files.
-        ending = capture(corpus, command) if command else Ending(0)
+        ending = capture(corpus, command, clang=flags.clang) if command else Ending(0)
         if ending.status and not ending.has_overflowed:
             shutil.rmtree(corpus, ignore_errors=True)
             note("Nothing is searched until the whole build is captured.")

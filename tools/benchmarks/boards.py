@@ -64,14 +64,14 @@ class Board:
         """What it prints, and how many instructions it runs."""
         log = image.with_suffix(".trace")
         options = ["-d", "in_asm,exec,nochain", "-D", str(log)]
-        printed = _finished(self.runner(image.name, workload, *options), image.parent)
+        printed = finished(self.runner(image.name, workload, *options), image.parent)
         try:
             return printed, _instructions_in(log)
         finally:
             log.unlink()
 
 
-def _finished(argv: Sequence[str], folder: Path) -> str:
+def finished(argv: Sequence[str], folder: Path) -> str:
     done = subprocess.run(argv, cwd=folder, capture_output=True, text=True, timeout=300)
     printed = done.stdout + done.stderr
     if done.returncode or not printed.endswith("done\n"):

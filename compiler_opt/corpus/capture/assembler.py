@@ -77,9 +77,13 @@ class Assembler:
             records.all("compile"),
             key=lambda r: (r["source"], r["command"], r["bitcode"]),
         )
-        sources = _shortened([record["source"] for record in self._compiles])
-        for record, name in zip(self._compiles, sources, strict=True):
+        self._stayed = list(records.all("stayed"))
+        every = [*self._compiles, *self._stayed]
+        for record, name in zip(
+            every, _shortened([r["source"] for r in every]), strict=True
+        ):
             record["name"] = name
+        self._is_gcc = any(record.get("is_gcc") for record in self._compiles)
         self._identify = functools.cache(identify)
         self._lineage = Lineage(records, self._compiles)
         self._from_cargo = {record["output"]: record for record in records.all("cargo")}
@@ -184,6 +188,8 @@ class Assembler:
             if role in record and record.get("driver")
         }
         cargo = next(map(origin, self._from_cargo.values()), None)
+        for link in links.values() if self._is_gcc else ():
+            link["driver"] = link["gcc_driver"]
         programs = {n: origin(r) for n, r in links.items() if r["driver"] and not cargo}
         kept = (json.loads(self._records.kept(key).read_bytes()) for key in numbers)
         invocations = tuple(Invocation(**command) for command in kept)
@@ -271,7 +277,7 @@ class Assembler:
         record = self._lineage.compile_of(key) if used else None
         if record:
             self._taken.add(key)
-        if record and optimizes_for_size(record["command"]):
+        if record and optimizes_for_size(record["command"]) and not self._is_gcc:
             return Piece(name, module=self._add_compile(record, _is_lto(record, link)))
         self._keep([key])
         if record:  # Only a recipe with flags for every compile needs its module.
@@ -306,7 +312,19 @@ class Assembler:
             rustc_bytes=cargo["own_bytes"] if cargo else None,
             embedded=tuple(self._embedding.programs_in(name)),
         )
-        if link["has_bitcode"] and (cargo or not compiles):
+        if self._is_gcc:
+            keys = {piece.file for piece in as_built}
+            step = dataclasses.replace(
+                step,
+                is_gcc=True,
+                stayed={
+                    r["name"]: r["reason"] for r in self._stayed if r["object"] in keys
+                },
+                for_speed=tuple(
+                    sorted({r["name"] for r in compiles if r["is_for_speed"]})
+                ),
+            )
+        elif link["has_bitcode"] and (cargo or not compiles):
             step = dataclasses.replace(step, front_end="rustc" if cargo else "unknown")
         elif compiles and not step.unfollowed:
             clang = self._identify(compiles[0]["clang"])
@@ -315,7 +333,9 @@ class Assembler:
         modules = [
             p.module
             for p in step.pieces
-            if p.module and not p.file and p.module not in self._sources
+            if p.module
+            and (self._is_gcc or not p.file)
+            and p.module not in self._sources
         ]
         program = Program(name, (), step)
         again = Link(program.lto_name, step, as_built, "", self._root, is_trusted=True)

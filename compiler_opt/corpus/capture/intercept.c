@@ -41,7 +41,11 @@ static char *kindOf(char *Program) {
     return "linker";
   if (anyMatches("(^|-)(objcopy|strip)(-[0-9]+)?$", Name))
     return "editor";
-  return !strcmp(*Name, "cc1") || !strcmp(*Name, "cc1plus") ? "gcc" : NULL;
+  if (anyMatches("(^|-)(gcc|g\\+\\+|cc|c\\+\\+)(-[0-9.]+)?$", Name))
+    return "gcc";
+  // Its driver has been recorded, unless that has a name that we do not know.
+  return !getenv("COMPILER_OPT_GCC") && anyMatches("^cc1(plus)?$", Name) ? "cc1"
+                                                                         : NULL;
 }
 
 // glibc passes a constructor the program's arguments.

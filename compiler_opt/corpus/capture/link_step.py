@@ -87,7 +87,7 @@ def _traced(
         paths = (
             _reproduced(listing)
             if is_wasm
-            else dependencies(os.fsdecode(listing.read_bytes()), cwd)
+            else dependencies(os.fsdecode(listing.read_bytes()), cwd, argv)
         )
     return _Traced("".join(printed), [*paths, *named_files(again[1:-5], cwd)])
 

@@ -22,6 +22,9 @@ from compiler_opt.toolchain.driver import lto_kind
 from compiler_opt.toolchain.process import ToolError
 
 NOT_CLANG = "not compiled by clang"
+UNKNOWN_GCC = "compiled by a GCC whose name does not end in gcc, g++, cc or c++"
+# The kind of record that a compile by GCC leaves, until it is translated.
+GCC_COMPILE = "gcc"
 _ASSEMBLY = "assembly, which has nothing to inline"
 # Files that are there until something goes wrong. intercept.c knows the second.
 _HAD_ROOM, _WAS_SEEN = "had-room", "was-seen"
@@ -99,7 +102,7 @@ class Records:
             return  # A later stage, whose first is recorded.
         else:
             try:
-                self._add_compile(job, cwd, has_run)
+                self.add_compile(job, cwd, has_run)
             except ToolError as error:
                 self.skip(source, f"clang failed: {first_error(error)}")
             except OSError as error:
@@ -107,7 +110,10 @@ class Records:
                     raise
                 self.skip(source, f"cannot be recorded: {error}")
 
-    def _add_compile(self, job: Sequence[str], cwd: Path, has_run: bool) -> None:
+    def add_compile(
+        self, job: Sequence[str], cwd: Path, has_run: bool, **fields: Any
+    ) -> None:
+        """Raises ToolError. `fields` add to the record's own, or replace them."""
         output = cwd / job[job.index("-o") + 1]
         made = digest(output.read_bytes()) if has_run and output.is_file() else None
         profiles, job = {}, list(job)
@@ -131,7 +137,6 @@ class Records:
             clang=job[0],
             source=str(cwd / job[-1]),
             command=command if lto else without_lto(command),
-            object=made,
             # Its output is assembly or bitcode, of which another tool makes the object.
             is_staged="-emit-obj" not in job and not lto,
             lto=lto,
@@ -141,6 +146,7 @@ class Records:
             index=self.keep(index) if index else None,
             # The earlier compile's output, which this one continues.
             continues=index_file and digest((cwd / job[-1]).read_bytes()),
+            **{"object": made, **fields},
         )
 
 

@@ -56,6 +56,11 @@ void finish(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   PassBuilder &Builder = P.Context.Builder;
   Policy.Left.mark(M);
   Policy.FramesKept.mark(M);
+  Policy.Unshared.mark(M);
+  for (Function &F : M)
+    if (!Policy.Unshared.empty() && !F.isDeclaration() &&
+        !F.hasFnAttribute(IsUnshared))
+      F.addFnAttr(IsLinked);
   runPasses(Policy.Passes, Moment::AfterOptimizer, M, Analyses, P.Context);
 
   FunctionAnalysisManager &OfFunctions = functionAnalyses(M, Analyses);

@@ -13,9 +13,14 @@ from compiler_opt.search.changes import ban_of
 from compiler_opt.search.choices import Choices, with_flags
 from compiler_opt.search.start import FOUNDATIONS
 from compiler_opt.search.state import SearchState
+from compiler_opt.search.unshared import with_unshared
 
 _FLAGS_A_ROUND = 4
 _SAMPLED_SHARDS = 3
+
+
+def _adding(names: Sequence[str], base: Built) -> Recipe:
+    return with_unshared(with_flags(base.recipe, names), base)
 
 
 class FlagsLever:
@@ -66,7 +71,7 @@ class FlagsLever:
         if not (names := names[: state.budget.batch_of(_FLAGS_A_ROUND, cost, after)]):
             return []
         builds = state.candidates.build_all(
-            [with_flags(base.recipe, [n]) for n in names], base
+            [_adding([name], base) for name in names], base
         )
         winners = {
             name: built
@@ -76,7 +81,7 @@ class FlagsLever:
         # Of two in a group, the better comes later and replaces the other.
         order = sorted(winners, key=lambda name: -winners[name].size.flash)
         candidates = [winners[name] for name in order[-1:]]
-        if order and (recipe := with_flags(base.recipe, order)) != candidates[0].recipe:
+        if order and (recipe := _adding(order, base)) != candidates[0].recipe:
             candidates += filter(None, [state.candidates.build(recipe, candidates[0])])
         if candidates:
             gains = {

@@ -12,6 +12,7 @@ _FLAGS_SHARE = 0.3
 _STEPS_SAVING, _STEPS_BUILDS = 0.009, 6
 # Going back to inlining must leave this much for the steps that it spoils.
 _SHARE_TO_REDO_STEPS = 0.45
+_SHARE_FOR_COMPILERS = 0.3
 
 
 def ranked(levers: Sequence[Lever], state: SearchState) -> list[Lever]:
@@ -24,6 +25,9 @@ def ranked(levers: Sequence[Lever], state: SearchState) -> list[Lever]:
     # The first flags save the most of anything, however long the start has taken.
     if has_room and (budget.share_left > 0.5 or not search.tried_flags):
         order.insert(0, "flags")
+    # A file goes back to GCC only once clang has had its chance with it.
+    has_had_chance = search.step_rounds or budget.share_left < _SHARE_FOR_COMPILERS
+    order.insert(0 if has_had_chance else len(order), "compilers")
     alive = (lever for lever in levers if not lever.is_exhausted)
     return sorted(alive, key=lambda lever: order.index(lever.name))
 

@@ -46,13 +46,15 @@ private:
 /// Whether a full-LTO link saves its optimised module, or takes a saved one.
 enum class Reuse : uint64_t { None, Save, Load };
 
-/// Those that a tuning leaves to LLVM, wholly or for the sake of their frames.
+/// Those that a tuning holds back from some or all of our changes.
 class LeftFunctions {
 public:
   LeftFunctions(Reader &In, const char *Attribute) : Attribute(Attribute) {
     for (const std::string &Name : readWords(In))
       Names.insert(Name);
   }
+
+  bool empty() const { return Names.empty(); }
 
   bool has(const llvm::Function &F) const {
     return !Names.empty() && Names.contains(unnumberedName(F));
@@ -78,8 +80,9 @@ struct Model {
         Inlining(In), LinkInlining(In), Chooser(In),
         Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
         Passes(readWords(In)), Protections(readWords(In)), Left(In, LeftAlone),
-        FramesKept(In, KeepsFrame), Optimized(In.number<Reuse>()), Steps(In),
-        Lists(In.number<Listing>()), Variants(readAll<Variant>(In)) {}
+        FramesKept(In, KeepsFrame), Unshared(In, IsUnshared),
+        Optimized(In.number<Reuse>()), Steps(In), Lists(In.number<Listing>()),
+        Variants(readAll<Variant>(In)) {}
 
   const Network &inliner(bool IsLinking) const {
     return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
@@ -126,7 +129,7 @@ struct Model {
   std::shared_ptr<const RegisterAdvice> Registers;
   InliningRules Overrides;
   std::vector<std::string> Passes, Protections;
-  LeftFunctions Left, FramesKept;
+  LeftFunctions Left, FramesKept, Unshared;
   Reuse Optimized;
   StepTable Steps;
   Listing Lists;

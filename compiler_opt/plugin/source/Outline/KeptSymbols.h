@@ -25,6 +25,8 @@ inline void markSurelyKept(llvm::Module &M, const PassContext &Context) {
   for (llvm::Function &F : M)
     if (!F.isDeclaration() &&
         (Context.When >= Stage::ThinLink || F.getName() == "main" ||
+         (F.hasFnAttribute(IsLinked) &&
+          (!F.hasLocalLinkage() || F.hasAddressTaken())) ||
          !(HasOwnSections || F.hasComdat())))
       F.addFnAttr(SurelyKept);
 }

@@ -76,8 +76,11 @@ public:
     for (MachineFunction *MF : Functions) {
       Function &F = MF->getFunction();
       F.addFnAttr(MayShare);
+      const bool MayLeaveSection =
+          F.hasLocalLinkage() ||
+          (F.hasFnAttribute(IsLinked) && F.hasExternalLinkage());
       // Without sections, a script may count on what comes first in the file.
-      if (!(hasSections() ? F.hasLocalLinkage() : MF != Functions.front()) ||
+      if (!(hasSections() ? MayLeaveSection : MF != Functions.front()) ||
           F.hasComdat() || F.hasSection() || F.getSectionPrefix() ||
           IsRetained.contains(&F))
         continue;

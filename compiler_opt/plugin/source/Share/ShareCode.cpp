@@ -56,8 +56,8 @@ bool hasUsualConvention(const Function &F) {
 void offerForSharing(Module &M, ModuleAnalysisManager &Analyses,
                      PassContext &Context) {
   for (Function &F : M)
-    if (isPlainCode(F) && !isGuarded(F) && hasUsualConvention(F) &&
-        !F.callsFunctionThatReturnsTwice() &&
+    if (isPlainCode(F) && !F.hasFnAttribute(IsUnshared) && !isGuarded(F) &&
+        hasUsualConvention(F) && !F.callsFunctionThatReturnsTwice() &&
         // The linker may take another object's copy.
         !(F.isWeakForLinker() && Context.When == Stage::Compile)) {
       F.addFnAttr(MayShare);

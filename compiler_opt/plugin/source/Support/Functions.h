@@ -23,6 +23,10 @@ inline bool isOffLimits(const llvm::Function &F) {
          F.hasFnAttribute(LeftAlone);
 }
 
+/// A search has seen that the link drops it, or places it by its own section.
+constexpr const char *IsUnshared = "compiler-opt-unshared";
+/// Or else that the link keeps it, and lets it lie anywhere.
+constexpr const char *IsLinked = "compiler-opt-linked";
 constexpr const char *KeepsFrame = "compiler-opt-keep-frame";
 
 /// Whether we may make it need more stack.

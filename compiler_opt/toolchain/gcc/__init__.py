@@ -1,0 +1,1 @@
+"""Reads GCC's command lines, and gives clang's that keep GCC's ABI."""
