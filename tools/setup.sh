@@ -88,7 +88,8 @@ create_venv() {
 
 install_python_packages() {
   echo "Installing the Python packages into $venv..." >&2
-  "$venv/bin/pip" install -q --disable-pip-version-check \
+  # The default mode adds 20 ms to each start of Python, and so to each launched compile.
+  "$venv/bin/pip" install -q --disable-pip-version-check --config-settings editable_mode=compat \
     -c "$root/tools/constraints.txt" -e "$root$extra" >&2
   echo "$wanted" >"$stamp"
 }

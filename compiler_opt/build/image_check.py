@@ -18,6 +18,7 @@ from compiler_opt.build.kept_symbols import kept_symbols, scripts_of
 from compiler_opt.build.link_memory import memory_map_of
 from compiler_opt.corpus.linker_script import wholly_kept_sections
 from compiler_opt.corpus.relink import Link
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.toolchain.link_line import is_shared
 from compiler_opt.toolchain.process import ToolError
 
@@ -48,12 +49,11 @@ class ImageCheck:
         self._own = {n: _Image(e, read_calls) for n, e in baseline.links.items()}
 
     def harms(self, built: Built) -> Iterator[Harm]:
-        may_hide = any(f.risk == _CLOSED_WORLD for f in built.recipe.flags.values())
         for name, outcome in built.links.items():
             own, new = self._own[name], _Image(outcome, self._read_calls)
             if own.outcome.file.digest == outcome.file.digest:
                 continue
-            found = [*_interface_changes(own, new.interface, may_hide)]
+            found = [*_interface_changes(own, new.interface, built.recipe)]
             if not own.link.step.is_wasm:
                 found += [*_moves(own, new), *_losses(own, new), *_new_paths(own, new)]
             if "--relax-gp" in built.recipe.link_arguments(lto=False):
@@ -106,10 +106,12 @@ class _Image:
         return named & self.placement.section_bytes.keys()
 
 
-def _interface_changes(own: _Image, new: Interface, may_hide: bool) -> Iterator[Harm]:
+def _interface_changes(own: _Image, new: Interface, recipe: Recipe) -> Iterator[Harm]:
+    may_hide = any(flag.risk == _CLOSED_WORLD for flag in recipe.flags.values())
     exports, imports = own.interface.exports, new.imports - own.interface.imports
-    if imports & _SUBSTITUTES:
-        imports -= _SUBSTITUTES & own.offered_by_libraries
+    # Another compiler calls other helpers of the same libraries.
+    if excused := imports if recipe.ported else imports & _SUBSTITUTES:
+        imports -= excused & own.offered_by_libraries
     changes = {
         "no longer exports": () if may_hide else exports - new.exports,
         "now also exports": new.exports - exports,

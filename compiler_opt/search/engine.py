@@ -210,23 +210,17 @@ class Engine:
 
     def _search(self) -> None:
         state, budget = self.state, self._budget
-        measure_withheld(state, self.choices(Recipe()), self.port, are_large=True)
         levers: list[Lever] = [
             FlagsLever(state, self.choices),
             InliningLever(state, self._folder),
             StepsLever(state, self.choices),
         ]
         if self.port:
-            self._measure_gccs_lto()
-            levers = (
-                [*levers, CompilersLever(state, self.port)]
-                if state.best.recipe.ported
-                else []
-            )
-        # The first round saves the most, and must not wait for lesser things.
+            levers = [*levers, CompilersLever(state, self.port)]
+            levers = levers if state.best.recipe.ported else []
+        # The first round saves the most, and must not wait for what is only told.
         any(map(self._pull, ranked(levers, state)))
-        measure_withheld(state, self.choices(Recipe()), self.port, are_large=False)
-        self._save()
+        self._measure_alternatives()
         while any(map(self._pull, ranked(levers, state))):
             pass
         if all(lever.is_exhausted for lever in levers):
@@ -239,11 +233,16 @@ class Engine:
             with contextlib.suppress(OutOfTime):
                 self._verify()
 
-    def _measure_gccs_lto(self) -> None:
-        """So that nobody changes compilers for less than one flag of GCC's gives."""
-        if not self.search.rounds:
+    def _measure_alternatives(self) -> None:
+        """The largest first, in case the time runs out."""
+        state, choices = self.state, self.choices(Recipe())
+        measure_withheld(state, choices, self.port, are_large=True)
+        # Nobody should change compilers for less than one flag of GCC's gives.
+        if self.port and not self.search.gcc_lto_bytes:
             deadline = self._builder.collector.deadline.at
             self.search.gcc_lto_bytes = self.promise.bytes_with_gccs_lto(deadline)
+        measure_withheld(state, choices, self.port, are_large=False)
+        self._save()
 
     def _pull(self, lever: Lever) -> bool:
         state, search, budget = self.state, self.search, self._budget

@@ -75,7 +75,8 @@ class Starter:
         if self._may_inline_before_link(policy, founded):
             fresh.append(policy.changed(prelink="policy"))
         as_given = len(fresh) - 1 if whole.before_link.inlines else 0
-        if whole.code_networks and whole.network:
+        reaches = self.choices(policy).reaches
+        if any(map(reaches, whole.code_networks.values())) and whole.network:
             fresh.append(heuristic.changed(codegen=True))
         earlier = [recipe for recipe in earlier if recipe != policy]
         builds = self._build([*earlier, *fresh], founded)

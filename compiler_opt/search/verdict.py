@@ -62,7 +62,7 @@ def _show_port(engine: Engine) -> None:
         show(f"With -flto, your GCC alone is {saving.versus('it is now')}.")
     else:
         show(
-            "What -flto would save in your GCC is not known, since that did not build."
+            "What -flto would save in your GCC is not known: it did not build in time."
         )
     reasons = engine.port.reasons(recipe, search.banned)
     show(

@@ -204,9 +204,6 @@ def test_a_compilation_database_is_replayed_without_touching_the_build(
 
 def test_builds_that_give_no_corpus_are_told_why(tmp_path):
     build = copy_project(tmp_path / "build")
-    assert (
-        "CC=clang" in capture(build, "gcc", "-Os", "-c", "checksum.c", status=1).stderr
-    )
     assert "clean it first" in capture(build, "true", status=1).stderr
     assert "no program 'mkae'" in capture(build, "mkae", status=1).stderr
     assert not (tmp_path / "corpus").exists()

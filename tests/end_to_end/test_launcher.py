@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from compiler_opt.recipe.folder import load_recipe, save_recipe
 from compiler_opt.recipe.storage import save_policy
 from tests.support import (
     COMPILER_OPT,
@@ -14,6 +15,7 @@ from tests.support import (
     cli,
     constant_policy,
     copy_project,
+    firmware,
     make_project,
     policy_flags,
     run,
@@ -144,3 +146,15 @@ def test_it_never_falls_back_silently(tmp_path):
     assert "lacks: from_the_future" in error(tmp_path)
     (tmp_path / "policy.json").write_text("{")
     assert "cut short" in error(tmp_path)
+
+
+def test_it_applies_a_whole_tuning(tmp_path):
+    project = firmware(tmp_path, "-flto -Werror")
+    recipe = load_recipe("builtin").changed(flags=frozenset(["share-code", "no-lsr"]))
+    (tuned := tmp_path / "tuned").mkdir()
+    save_recipe(recipe, tuned)
+    project.rebuild(tuned)
+    by_flags = (tmp_path / "app").read_bytes()
+    launcher = f"{COMPILER_OPT} launch --policy_path={tuned} -- clang-22"
+    run("sh", "-ec", project.steps.replace("clang-22", launcher), cwd=tmp_path)
+    assert (tmp_path / "app").read_bytes() == by_flags

@@ -24,7 +24,7 @@ _FOR_ONE_FILE = tuple(
 # Warnings, listings and the link's options leave a compile's code as it is.
 _NOT_FOR_CODE = re.compile(
     r"-W(?!a,).*|-Wa(,-a[cdghlmns]*(=[^,]*)?)+|-w|-pedantic.*|-pipe|-frandom-seed=.*"
-    r"|-[LlTuez].*|-Xlinker|-s|-static.*|-shared|-(no-)?pie|-rdynamic|-nostartfiles"
+    r"|-[LlTz].*|-(?!undef$)[ue].*|-Xlinker|-s|-static.*|-shared|-(no-)?pie|-rdynamic|-nostartfiles"
     r"|-nostdlib|-nodefaultlibs|-nolibc|-fuse-ld=.*|--(oslib|crt0)=.*",
     re.DOTALL,
 )

@@ -37,6 +37,7 @@ _IN_OTHER_WORDS = {
     ],
     "-mpure-code": ["-mexecute-only"],
     "-mfp16-format=ieee": [],
+    "-masm-syntax-unified": [],
     "-fstrict-volatile-bitfields": ["-faapcs-bitfield-width"],
 }
 # GCC is asked what comes of these.
@@ -55,7 +56,8 @@ _ONLY_TUNING = _any_of(
     -f(no-)?(unroll-loops|move-loop-invariants|caller-saves|conserve-stack|defer-pop)
     -f(no-)?(strength-reduce|if-conversion2?|expensive-optimizations|merge-constants)
     -f(no-)?(partial-inlining|devirtualize.*|isolate-erroneous-paths-\w+|var-tracking.*)
-    -falign-(jumps|loops|labels)(=.+)? -fpermissive -fverbose-asm -m(no-)?thumb-interwork
+    -falign-(jumps|loops|labels)(=.+)? -fpermissive -fverbose-asm -f(no-)?working-directory
+    -m(no-)?thumb-interwork
     -mno-sched-prolog -m(no-)?(explicit-relocs|shorten-memrefs|riscv-attribute)
     -mbranch-cost=\d+ -g(no-)?(record-gcc-switches|strict-dwarf)"""
 )

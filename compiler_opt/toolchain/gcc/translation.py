@@ -161,6 +161,9 @@ def _meaning(value: str | None) -> object:
 
 
 def _check_abi(gccs: Mapping[str, str], clangs: Mapping[str, str]) -> None:
+    if "__ARM_FP" in clangs:  # GCC leaves out the bit for converting half precision.
+        bits = int(clangs["__ARM_FP"], 0) & ~2 | int(gccs.get("__ARM_FP", "0"), 0) & 2
+        clangs = {**clangs, "__ARM_FP": str(bits)}
     for name in sorted(filter(_OF_THE_ABI.fullmatch, gccs.keys() | clangs.keys())):
         if _meaning(gccs.get(name)) != _meaning(clangs.get(name)):
             raise StaysWithGcc(
