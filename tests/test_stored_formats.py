@@ -103,6 +103,13 @@ def test_corpus_v3_relinks_and_has_its_commands(always):
     )
 
 
+def test_tuning_v3():
+    tuning = read_tuning(FORMATS / "v3/tuning.txt")
+    assert tuning.compilers == {"main.c": "clang", "port/start up.c": "gcc"}
+    assert (tuning.kept_frames, tuning.unshared) == ({"parse"}, {"reset"})
+    assert (tuning.clang_release, tuning.flags) == (22, {"share-code"})
+
+
 def test_policy_v2():
     assert load_policy(FORMATS / "v2/run").link_only
 

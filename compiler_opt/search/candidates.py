@@ -1,6 +1,7 @@
 """The sequence that every candidate goes through: build, check, mend, keep."""
 
 import bisect
+import os
 import re
 import time
 from collections.abc import Sequence
@@ -99,7 +100,10 @@ class Candidates:
         ):
             return None
         self.banned += [ban_of("clang", name) for name in sorted(files)]
-        self._say(f"clang for {some_of(sorted(files))}", harms[0].reason)
+        self._say(
+            f"clang for {some_of(sorted(map(os.path.basename, files)))}",
+            harms[0].reason,
+        )
         return built.recipe.unporting(files)
 
     def _gentler(

@@ -362,6 +362,8 @@ class Engine:
         self._begin(search, best)
         bare, founded = self.state.bare.size.flash, start.founded.size.flash
         lever = "policy" if best.recipe.code_networks else "inlining"
+        if best.recipe.ported != start.founded.recipe.ported:
+            founded = bare  # A check has sent files back to GCC.
         search.saved = {"flags": plain - founded, lever: founded - bare}
         if self.port and best.recipe.ported:
             moved = self._ported().size.flash

@@ -40,8 +40,12 @@ class Port:
     def unmoved(self) -> Recipe:
         release = self._builder.plan.llvm_major
         compilers = dict.fromkeys([*self.files, *self.stayed], "gcc")
-        targets = (module.target or "" for module in self._builder.plan.described_modules)
-        flags = frozenset(["no-stack-note"] * all("linux" not in each for each in targets))
+        targets = (
+            module.target or "" for module in self._builder.plan.described_modules
+        )
+        flags = frozenset(
+            ["no-stack-note"] * all("linux" not in each for each in targets)
+        )
         return Recipe().changed(compilers=compilers, clang_release=release, flags=flags)
 
     @functools.cached_property
