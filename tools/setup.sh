@@ -53,7 +53,7 @@ set_up_toolchain() {
       {libc6,libgcc-12}-dev-{arm64,armhf,i386,riscv64}-cross libclang-rt-22-dev-wasm32 \
       gcc-{aarch64-linux-gnu,arm-none-eabi,riscv64-unknown-elf} picolibc-arm-none-eabi \
       libstdc++-12-dev-arm64-cross make meson ninja-build openssl qemu-system-arm \
-      qemu-system-misc qemu-user wasi-libc
+      qemu-system-misc qemu-user valgrind wasi-libc
     command -v node >/dev/null || install nodejs
     command -v cargo >/dev/null || install cargo-web
     return

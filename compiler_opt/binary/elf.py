@@ -24,7 +24,7 @@ _SHT_SYMTAB_SHNDX = 18
 _SHN_XINDEX = 0xFFFF
 _GRP_COMDAT, _STB_WEAK = 1, 2
 _STT_FUNC, STT_FILE, STT_TLS = 2, 4, 6
-SHF_TLS, _SHF_COMPRESSED, _PT_LOAD = 0x400, 0x800, 1
+SHF_TLS, _SHF_COMPRESSED, _PT_LOAD, _PF_X = 0x400, 0x800, 1, 1
 SHN_ABS = 0xFFF1
 # The relocation that adds only the address at which the program is loaded.
 _RELATIVE = {EM_ARM: 23, EM_X86_64: 8, EM_AARCH64: 1027, EM_RISCV: 3}
@@ -248,6 +248,15 @@ class ElfFile:
             if kind == _PT_LOAD and offset <= section.offset < offset + size:
                 return address + section.offset - offset
         return section.address
+
+    @property
+    def first_code_segment(self) -> int:
+        """The address of the lowest segment that may run."""
+        table, count = self._layout("28xI12xH", "32xQ16xH").unpack_from(self._data)
+        header = self._layout("I4xI12xI4x", "II8xQ32x")
+        segments = header.iter_unpack(self._data[table : table + count * header.size])
+        rows = (row if self.is_wide else (row[0], row[2], row[1]) for row in segments)
+        return min(a for kind, flags, a in rows if kind == _PT_LOAD and flags & _PF_X)
 
     @functools.cached_property
     def symbols(self) -> list[Symbol]:

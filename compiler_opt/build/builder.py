@@ -43,7 +43,7 @@ class _Jobs:
         recipe, keeps = build.recipe, module.name in build.plan.linked_names
         if module.is_lto_source:
             recipe = recipe.before_link
-        if module.is_for_speed and "for-size" not in recipe.passes:
+        if module.is_for_speed and not recipe.reaches_speed_code:
             recipe = recipe.for_speed_code
         elif not module.is_lto_source:
             return self._deciding(module, recipe.for_module, keeps)
@@ -93,7 +93,7 @@ class Builder:
             (None, False, frozenset()): self.plan
         }
         self._keeps_programs = keeps_programs
-        if not (self.plan.modules or self.plan.lto_programs or self.plan.gcc_files):
+        if not (self.plan.modules or self.plan.lto_programs or self.plan.gcc_files or self.plan.is_all_for_speed):
             raise UserError("No module of a captured program can be used.")
 
     def on(self, collector: Collector) -> "Builder":
@@ -131,7 +131,7 @@ class Builder:
         reaches = recipe.lto_flag or recipe.compile_arguments or recipe.protections
         key = (
             recipe.lto_flag,
-            bool(reaches) or "for-size" in recipe.passes,
+            bool(reaches) or recipe.reaches_speed_code,
             recipe.ported,
         )
         if key not in self._plans:

@@ -65,3 +65,17 @@ class Comparison:
 def total_of(comparisons: Iterable[Comparison]) -> Comparison:
     rows = [(c.baseline_bytes, c.policy_bytes, c.before, c.after) for c in comparisons]
     return Comparison(*(sum(row[column] for row in rows) for column in range(4)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Offer:
+    """The smallest build that was measured within a budget of speed."""
+
+    # Both in percent. None is no limit.
+    limit: float | None
+    flash_bytes: Count
+    slowdown: float
+
+    @property
+    def budget(self) -> str:
+        return "any" if self.limit is None else f"{self.limit:g}%"

@@ -39,6 +39,8 @@ class Harm(NamedTuple):
     culprits: Collection[str] = ()
     # Or else those that now need too much stack.
     deepened: Collection[str] = ()
+    # Or a whole recipe that may end it.
+    remedy: Recipe | None = None
 
 
 class ImageCheck:

@@ -88,6 +88,8 @@ def load_corpus(
         for problem, bad in unusable.items()
     ]
     modules = tuple(m for m in found if not (m.is_lto_source or m.is_for_speed))
+    # A build that is all for speed can still be compiled for size.
+    modules = modules or tuple(m for m in found if not m.is_lto_source)
     if not modules:
         raise UserError("\n".join([f"No module in {root} can be used.", *problems]))
     for line in problems:
@@ -98,7 +100,8 @@ def load_corpus(
         wanted = flag.removeprefix("-Wl,")
         if not any(a.partition("=")[0] == wanted for each in commands for a in each):
             warn(f"flags_to_replace: no command line in the corpus has {flag}.")
-    sources = tuple(m for m in found if m.is_lto_source or m.is_for_speed)
+    listed = {module.name for module in modules}
+    sources = tuple(module for module in found if module.name not in listed)
     is_partial = len(names) > len(found) + len(damaged)
     has_fixed_code = is_partial and not links.has_every_source
     return Corpus(

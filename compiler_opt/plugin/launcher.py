@@ -84,7 +84,6 @@ def _run_under_policy(policy_path: str, argv: Sequence[str], job: Sequence[str])
     from compiler_opt.toolchain.channel import Channel
 
     recipe = load_recipe(policy_path)
-    recipe.check_untuned("the launcher, given a run's folder,")
     assert recipe.policy
     if not recipe.policy.layers:
         raise UserError(

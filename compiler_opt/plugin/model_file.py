@@ -142,6 +142,12 @@ def encode_model(
         _words(sorted(recipe.left)),
         _words(sorted(recipe.kept_frames)),
         _words(sorted(recipe.unshared)),
+        _whole(len(recipe.hot)),
+        *(
+            _text(name) + _text(" ".join(sorted(cold)))
+            for name, cold in sorted(recipe.hot.items())
+        ),
+        _whole(recipe.estimates_speed, recipe.notes_inlining),
         _whole(_REUSES.index(reuse), len(recipe.steps)),
     ]
     for (name, shape), steps in sorted(recipe.steps.items()):

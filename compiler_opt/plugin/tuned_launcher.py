@@ -23,12 +23,16 @@ _VARIABLES = (
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
     "GCC_EXEC_PREFIX",
+    "COMPILER_OPT_CLANG",
 )
 _NAMES_A_PATH = ("-B", "-specs", "--specs", "--sysroot", "-isysroot")
 
 
-def has_tuning(policy_path: str) -> bool:
-    return os.path.isfile(os.path.join(os.path.expanduser(policy_path), "tuning.txt"))
+def tuned_folder(policy_path: str) -> str | None:
+    """The folder of its tuning, which a training run has one level down."""
+    folder = os.path.expanduser(policy_path)
+    folders = folder, os.path.join(folder, "saved_policy")
+    return next((f for f in folders if os.path.isfile(f"{f}/tuning.txt")), None)
 
 
 def _slow() -> ModuleType:
@@ -68,8 +72,8 @@ def _run(argv: Sequence[str], is_quiet: bool = False) -> int:
 
 
 class TunedLauncher:
-    def __init__(self, policy_path: str) -> None:
-        self._path = folder = os.path.expanduser(policy_path)
+    def __init__(self, folder: str) -> None:
+        self._path = folder
         files = [
             stamp(os.path.join(folder, name)) for name in ("tuning.txt", "policy.json")
         ]

@@ -17,6 +17,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     about: str
     targets: str = ""
     llvm: int = 0
+    slows: bool = False
     risk: str | None = msgspec.field(name="class", default=None)
 
     def suits(self, triple: str, llvm_major: int) -> bool:

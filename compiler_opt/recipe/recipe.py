@@ -9,7 +9,15 @@ from compiler_opt.base.errors import UserError
 from compiler_opt.recipe.catalogue import Flag, catalogue
 from compiler_opt.recipe.policy import CODE_PROBLEMS, LINK_INLINING, Noise, Policy
 from compiler_opt.recipe.trace import is_among
-from compiler_opt.recipe.tuning import STACK_BYTES, Body, Prelink, Rules, Steps, Tuning
+from compiler_opt.recipe.tuning import (
+    STACK_BYTES,
+    Body,
+    Hot,
+    Prelink,
+    Rules,
+    Steps,
+    Tuning,
+)
 from compiler_opt.toolchain.channel import Decide
 
 # The flag that turns a build's LTO on or off, if it has one.
@@ -86,6 +94,23 @@ class Recipe:
         return self.tuning.unshared if self.tuning else frozenset()
 
     @property
+    def hot(self) -> Hot:
+        return self.tuning.hot if self.tuning else {}
+
+    @property
+    def estimates_speed(self) -> bool:
+        return bool(self.tuning and self.tuning.estimates_speed)
+
+    @property
+    def notes_inlining(self) -> bool:
+        return "note-inlining" in self.flags
+
+    @property
+    def reaches_speed_code(self) -> bool:
+        """Whether the plugin acts in compiles at -O1 to -O3."""
+        return "for-size" in self.flags or self.notes_inlining
+
+    @property
     def compilers(self) -> Mapping[str, str]:
         return self.tuning.compilers if self.tuning else {}
 
@@ -157,7 +182,7 @@ class Recipe:
 
     @property
     def needs_plugin(self) -> bool:
-        of_flags = self.passes or self.protections
+        of_flags = self.passes or self.protections or self.notes_inlining
         return bool(self.inlines or self.steps or of_flags or self.code_networks)
 
     @property
@@ -216,6 +241,12 @@ class Recipe:
         kept = frozenset(name for name, flag in self.flags.items() if keeps(flag))
         return self if len(kept) == len(self.flags) else self.changed(flags=kept)
 
+    def _without_cold_blocks(self) -> "Recipe":
+        """Only an outliner asks for them."""
+        if not any(self.hot.values()):
+            return self
+        return self.changed(hot=dict.fromkeys(self.hot, frozenset()))
+
     def _flags_alone(self) -> "Recipe":
         tuning = Tuning(flags=frozenset(self.flags))
         if self.passes or self.protections:
@@ -224,6 +255,8 @@ class Recipe:
                 left=self.left,
                 kept_frames=self.kept_frames,
                 unshared=self.unshared,
+                hot=self.hot,
+                estimates_speed=self.estimates_speed,
             )
         return Recipe(None, tuning) if self.flags else Recipe()
 
@@ -232,7 +265,11 @@ class Recipe:
         own = self.changed(compilers={}) if self.compilers else self
         return own._with_flags(
             lambda flag: (
-                flag.compile or flag.options or flag.module_pass or flag.protects
+                flag.compile
+                or flag.options
+                or flag.module_pass
+                or flag.protects
+                or self.notes_inlining
             )
         )
 
@@ -245,6 +282,7 @@ class Recipe:
         """For a compile that makes bitcode for LTO."""
         early = self.for_module._with_flags(lambda flag: flag.stage == "optimizer")
         early = early.changed(unshared=frozenset()) if self.unshared else early
+        early = early._without_cold_blocks()
         if self.prelink == "heuristic" or not self.inlines:
             return early._flags_alone()
         if self.prelink == "all":
@@ -257,7 +295,9 @@ class Recipe:
         early = self._with_flags(
             lambda flag: flag.link or flag.stage in ("optimizer", "importer")
         )
-        return early.changed(steps={}, codegen=None, unshared=frozenset())
+        return early.changed(
+            steps={}, codegen=None, unshared=frozenset()
+        )._without_cold_blocks()
 
     @functools.cached_property
     def without_late_changes(self) -> "Recipe":

@@ -59,6 +59,8 @@ class Body(NamedTuple):
 Steps = tuple[str, ...]
 # Whether to inline each set of calls.
 Rules = Mapping[Calls, bool]
+# Functions that must stay fast, each with the checksums of its cold blocks.
+Hot = Mapping[str, frozenset[str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +83,9 @@ class Tuning:
     kept_frames: frozenset[str] = frozenset()
     # Those that share no code and no section. If there are any, all others are linked.
     unshared: frozenset[str] = frozenset()
+    hot: Hot = dataclasses.field(default_factory=dict)
+    # Whether the plugin guesses what is hot, in the functions that `hot` does not name.
+    estimates_speed: bool = False
     # For a GCC build: each source's compiler, "gcc" or "clang", and the latter's release.
     compilers: Mapping[str, str] = dataclasses.field(default_factory=dict)
     clang_release: int | None = None
@@ -121,6 +126,7 @@ def format_tuning(tuning: Tuning) -> str:
         settings.append(f"codegen {'policy' if tuning.codegen else 'heuristic'}")
     settings += [f"stack {tuning.stack_bytes}"] * (tuning.stack_bytes != STACK_BYTES)
     settings += [f"linker {tuning.linker}"] * bool(tuning.linker)
+    settings += ["speed estimated"] * tuning.estimates_speed
     settings += [f"clang-release {tuning.clang_release}"] * bool(tuning.clang_release)
     settings += [
         f"flag {name}  # {flag_named(name).about}" for name in sorted(tuning.flags)
@@ -132,6 +138,9 @@ def format_tuning(tuning: Tuning) -> str:
         f"{tool:6} {shlex.quote(name)}"
         for name, tool in sorted(tuning.compilers.items())
     ]
+    for name, cold in sorted(tuning.hot.items()):
+        exceptions = ["except", *sorted(cold)] if cold else []
+        settings.append(shlex.join(["hot", name, *exceptions]))
     steps = [format_steps(*line) for line in sorted(tuning.steps.items())]
     lines = [
         f"{TUNING_FORMAT.name} {TUNING_FORMAT.version}",
@@ -158,6 +167,10 @@ def _parse_setting(line: str) -> dict[str, Any]:
             return {"linker": choice}
         case ["linker", *_]:
             raise ValueError("expected 'linker', then 'own' or 'wasm'")
+        case ["speed", "estimated"]:
+            return {"estimates_speed": True}
+        case ["speed", *_]:
+            raise ValueError("expected 'speed estimated'")
         case ["clang-release", major] if re.fullmatch(r"[1-9][0-9]", major):
             return {"clang_release": int(major)}
         case ["clang-release", *_]:
@@ -189,6 +202,17 @@ def _parse_name(line: str, what: str) -> str:
         case [_, name] if name:
             return name
     raise ValueError(f"expected '{line.split()[0]}', then one {what}")
+
+
+def _parse_hot(line: str) -> tuple[str, frozenset[str]]:
+    match _words(line):
+        case ["hot", name] if name:
+            return name, frozenset()
+        case ["hot", name, "except", *cold] if name and all(
+            re.fullmatch("[0-9a-fA-F]{6}", checksum) for checksum in cold
+        ):
+            return name, frozenset(map(str.lower, cold))
+    raise ValueError("expected 'hot', then FUNCTION [except 6-digit checksums]")
 
 
 def _parse_steps(line: str) -> tuple[Body, Steps]:
@@ -240,6 +264,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
     rules: dict[Calls, bool] = {}
     settings: dict[str, Any] = {}
     flags, steps, compilers = set[str](), dict[Body, Steps](), dict[str, str]()
+    hot = dict[str, frozenset[str]]()
     named = {keyword: set[str]() for keyword in _LISTS}
     for number, line in lines[2:]:
         try:
@@ -249,6 +274,8 @@ def parse_tuning(text: str, source: Path) -> Tuning:
                 named[keyword].add(_parse_name(line, "function"))
             elif keyword in ("gcc", "clang"):
                 _add_once(compilers, _parse_name(line, "file"), keyword)
+            elif keyword == "hot":
+                _add_once(hot, *_parse_hot(line))
             elif keyword == "steps":
                 _add_once(steps, *_parse_steps(line))
             elif setting := _parse_setting(line):
@@ -277,6 +304,7 @@ def parse_tuning(text: str, source: Path) -> Tuning:
         flags=frozenset(flags),
         steps=steps,
         compilers=compilers,
+        hot=hot,
         **settings,
     )
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from compiler_opt.base.files import write_atomically
 from compiler_opt.binary.sources import parts_of
-from compiler_opt.build.comparison import Comparison
+from compiler_opt.build.comparison import Comparison, Offer
 from compiler_opt.report.footprint import Footprint, Footprints, symbol_or_rest
 from compiler_opt.report.measurement import Measurement
 
@@ -31,6 +31,7 @@ def write_page(
     measurement: Measurement,
     *,
     levers: Mapping[str, int] | None = None,
+    offers: Sequence[Offer] = (),
     against: Mapping[str, Footprints] | None = None,
     history: History | None = None,
     reliance: Mapping[str, float] | None = None,
@@ -48,6 +49,7 @@ def write_page(
         "measurement.html",
         measurement=measurement,
         levers=levers or {"the policy": measurement.total.saved_bytes},
+        offers=offers,
         differences=differences,
         rows=_ROWS,
         explored=_explored(measurement),

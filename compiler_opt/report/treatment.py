@@ -33,4 +33,6 @@ def treatments_in(built: Built) -> Treatments:
         found[body.name]["takes the steps", " ".join(steps)] += 1
     for name in built.recipe.left:
         found[name]["is left to LLVM", ""] += 1
+    for name in built.recipe.hot:
+        found[name]["is kept fast", ""] += 1
     return found

@@ -15,7 +15,7 @@ from compiler_opt.build.image_check import Harm
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.changes import Changes, ban_of
 from compiler_opt.search.checks.all_checks import Checks
-from compiler_opt.search.checks.hot_code import with_callees
+from compiler_opt.search.checks.inlined_calls import InlinedCalls
 from compiler_opt.search.porting import Port
 from compiler_opt.search.shallower import new_lines_on, with_frames_kept
 
@@ -86,6 +86,8 @@ class Candidates:
         self, built: Built, good: Built, harms: Sequence[Harm]
     ) -> Recipe | None:
         """With less done to the functions at fault, if that could end every harm."""
+        if harms[0].remedy:
+            return harms[0].remedy
         if not all(harm.culprits or harm.deepened for harm in harms):
             return None
         # Where only the compiler has changed, no less can be done to a function.
@@ -111,7 +113,9 @@ class Candidates:
     ) -> Recipe | None:
         if names := {name for harm in harms for name in harm.culprits}:
             # What is inlined into a function changes it too.
-            names |= with_callees(names & built.recipe.left, built)
+            names |= InlinedCalls.recorded_in(built).with_callees(
+                names & built.recipe.left
+            )
             return built.recipe.leaving(names) if names - built.recipe.left else None
         names = {name for harm in harms for name in harm.deepened}
         changes = Changes(good.recipe, built.recipe)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 
 from compiler_opt.base.console import warn
+from compiler_opt.base.errors import some_of
 from compiler_opt.build.plan import Plan
 from compiler_opt.recipe.catalogue import Flag, LtoKind, Step, catalogue, kind_of
 from compiler_opt.recipe.policy import Policy
@@ -26,6 +27,8 @@ class Scope:
     allowed: tuple[str, ...] = ()
     # False keeps to what the plugin's one flag applies, on the link line under LTO.
     has_build_flags: bool = True
+    # False where speed matters, and no benchmark would show a loss.
+    may_slow: bool = True
 
     @property
     def identity(self) -> list[str]:
@@ -81,6 +84,7 @@ class Choices:
             for name, flag in catalogue().flags.items()
             if self._suits(name, flag) and self._permits(flag)
             if flag.module_pass or self.scope.has_build_flags
+            if self.scope.may_slow or not flag.slows
         }
 
     def withheld_flags(self) -> dict[str, Flag]:
@@ -94,6 +98,8 @@ class Choices:
 
     def permitted(self, earlier: Recipe) -> Recipe:
         """Less the lines that need an --allow which is no longer given."""
+        if not self.scope.may_slow:
+            earlier = _without_slow_flags(earlier)
         if not self.scope.has_build_flags:  # `tune` has no --allow.
             return earlier
         known = catalogue().steps
@@ -170,6 +176,18 @@ class Choices:
         if any(triple.startswith("wasm") for triple in self._triples):
             return "wasm"
         return None if all(is_lld(step.linker) for step in self.plan.steps) else "own"
+
+
+def _without_slow_flags(earlier: Recipe) -> Recipe:
+    """A tuning with hot functions was held to a benchmark, and so keeps them."""
+    slow = [name for name, flag in earlier.flags.items() if flag.slows]
+    if not slow or earlier.hot:
+        return earlier
+    warn(
+        f"the tuning's flags {some_of(slow)} can cost speed, and are dropped. To keep "
+        "them, give --benchmark or --max_slowdown=any."
+    )
+    return earlier.changed(flags=frozenset(earlier.flags).difference(slow))
 
 
 def with_flags(recipe: Recipe, names: Collection[str]) -> Recipe:

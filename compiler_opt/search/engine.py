@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import math
 from collections.abc import Sequence
@@ -26,9 +27,10 @@ from compiler_opt.recipe.tuning import Tuning, format_tuning
 from compiler_opt.search.candidates import Candidates
 from compiler_opt.search.changes import ban_of
 from compiler_opt.search.checks.all_checks import Checks
-from compiler_opt.search.checks.hot_code import HotCode, with_callees
+from compiler_opt.search.checks.hot_code import HotCode
+from compiler_opt.search.checks.inlined_calls import InlinedCalls
 from compiler_opt.search.checks.memory import Growth
-from compiler_opt.search.choices import SPEED_CODE, Choices, Scope
+from compiler_opt.search.choices import SPEED_CODE, Choices, Scope, with_flags
 from compiler_opt.search.folder import Search, TuningFolder
 from compiler_opt.search.levers.compilers import CompilersLever
 from compiler_opt.search.levers.flags import FlagsLever
@@ -37,10 +39,16 @@ from compiler_opt.search.levers.schedule import ranked
 from compiler_opt.search.levers.steps import StepsLever
 from compiler_opt.search.porting import Port
 from compiler_opt.search.promise import Promise
+from compiler_opt.search.speed.check import SpeedCheck
+from compiler_opt.search.speed.limit import SpeedLimit
+from compiler_opt.search.speed.spending import Spending, seconds_to_spend
 from compiler_opt.search.start import Start, Starter
 from compiler_opt.search.state import Lever, SearchState
 from compiler_opt.search.withheld import measure_withheld
-from compiler_opt.toolchain.process import OutOfTime
+from compiler_opt.toolchain.process import OutOfTime, ToolError
+
+# Of the time that is available, the most that is kept back to price speed.
+_SHARE_FOR_SPEED = 0.45
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +61,7 @@ class SearchOptions:
     check: str | None = None
     growth: Growth = Growth()
     hot_code: HotCode = HotCode()
+    speed: SpeedLimit = SpeedLimit()
 
 
 class Engine:
@@ -71,6 +80,12 @@ class Engine:
         self.options, self._folder = options, TuningFolder(root)
         self._builder = builder = Builder(selection, collector, keeps_programs=True)
         builder.check_recipe(given.changed())
+        allows_speed_code = SPEED_CODE in options.scope.allowed
+        if builder.plan.is_all_for_speed and not allows_speed_code:
+            raise UserError(
+                "No source is compiled at -Os or -Oz. To have the code that is not hot "
+                "compiled for size, give `shrink` --allow=speed-code and a --benchmark."
+            )
         self._choices: dict[LtoFlag, Choices] = {}
         self._budget = Budget(options.limits, collector)
         modules = builder.plan.described_modules
@@ -94,12 +109,21 @@ class Engine:
         for caveat in baseline.caveats:
             warn(caveat)
         self._baseline, self.is_faithful = baseline.built, baseline.is_faithful
+        self._changes_speed_code = (
+            allows_speed_code and builder.plan.has_speed_code and not selection.is_gcc
+        )
+        self.speed = SpeedCheck(
+            options.speed,
+            builder,
+            baseline.built,
+            max(min(6 * options.limits.max_minutes, 600), 10),
+            (lambda: self._stock_calls) if self._changes_speed_code else None,
+        )
         hot, left = self._hot_code()
         clang = collector.compiler.capabilities.clang
         self._checks = Checks(
-            builder, baseline.built, options.growth, hot, options.check
+            builder, baseline.built, options.growth, self.speed, hot, options.check
         )
-        allows_speed_code = SPEED_CODE in options.scope.allowed
         self.port = (
             Port(builder, baseline.built, allows_speed_code)
             if selection.is_gcc
@@ -111,6 +135,7 @@ class Engine:
             baseline.built,
             self.choices,
             self._budget,
+            self.speed.limited,
             left,
             options.growth.stack,
             self._ported if self.port else None,
@@ -122,10 +147,14 @@ class Engine:
         # After a slow start, the first rounds are worth more than a promise is.
         whole = 60 * options.limits.max_minutes
         available = whole if self.search.rounds else self._budget.seconds_left
-        self._budget.reserve(
+        self._seconds_to_confirm = (
             self.promise.seconds_to_reserve(linking, available)
             if self.promise.can_rebuild
             else self._budget.build_seconds
+        )
+        spending = seconds_to_spend(self.speed, self._budget.build_seconds)
+        self._budget.reserve(
+            self._seconds_to_confirm + min(spending, _SHARE_FOR_SPEED * available)
         )
         self._save()
 
@@ -145,6 +174,7 @@ class Engine:
             *builder.selection.patterns,
             *(module.digest for module in builder.plan.described_modules),
             *options.scope.identity,
+            *options.speed.identity,
         )
 
     def _hot_code(self) -> tuple[set[str], set[str]]:
@@ -153,13 +183,28 @@ class Engine:
             return set(), set()
         if not self._baseline.links:
             raise UserError("Hot code is compared in links, and this corpus has none.")
+        clang = self._builder.collector.compiler.capabilities.clang
+        hot = self.options.hot_code.functions_in(
+            self._baseline, self._stock_calls, clang
+        )
+        return hot, self._stock_calls.with_callees(hot)
+
+    @functools.cached_property
+    def _stock_calls(self) -> InlinedCalls:
+        """Only `note-inlining` sees into code for speed, and it compiles it all again."""
+        notes = self._changes_speed_code
         plain = Recipe().changed(over_heuristic=True, prelink="heuristic")
-        built = self._builder.build(plain, self._baseline, record=True, cached=True)
+        built = self._builder.build(
+            with_flags(plain, ["note-inlining"] * notes),
+            self._baseline,
+            record=not notes,
+            cached=True,
+        )
         if isinstance(built, Failed):
             raise UserError(f"With the plugin loaded, {built}")
-        clang = self._builder.collector.compiler.capabilities.clang
-        hot = self.options.hot_code.functions_in(built, clang)
-        return hot, with_callees(hot, built)
+        return (
+            InlinedCalls.noted_in(built) if notes else InlinedCalls.recorded_in(built)
+        )
 
     @property
     def result(self) -> Built:
@@ -197,6 +242,27 @@ class Engine:
             self._save()
             minutes = self.options.limits.max_minutes
             note(f"Stopped: reached --max_minutes={minutes:g} during a trial.")
+        with contextlib.suppress(OutOfTime):
+            self._spend_speed()
+            # Recording the heuristic's decisions could, in principle, change one.
+            if self.result.recipe.changes_code and not self.promise.can_rebuild:
+                self._budget.reserve(0)
+                self._verify()
+
+    def _spend_speed(self) -> None:
+        if not (benchmark := self.speed.benchmark):
+            return
+        note("Measuring what each budget of speed would save...")
+        self._budget.reserve(self._seconds_to_confirm + benchmark.seconds_to_time)
+        try:
+            Spending(self.state, self.speed).run()
+            self._budget.reserve(self._seconds_to_confirm)
+            if not benchmark.has_own_cost:
+                with contextlib.suppress(ToolError):
+                    times = benchmark.time_against(self.result, self._baseline)
+                    self.search.wall_time = times
+        finally:
+            self._save()
 
     def confirm(self) -> None:
         """Call it once the pool has closed, so that no trial is still running."""
@@ -227,11 +293,6 @@ class Engine:
             note("Stopped: no move helps any more.")
         else:
             note(f"Stopped: reached {budget.tighter_limit(state.trial_cost)}.")
-        # Recording the heuristic's decisions could, in principle, change one.
-        if self.result.recipe.changes_code and not self.promise.can_rebuild:
-            budget.reserve(0)
-            with contextlib.suppress(OutOfTime):
-                self._verify()
 
     def _measure_alternatives(self) -> None:
         """The largest first, in case the time runs out."""
@@ -335,6 +396,7 @@ class Engine:
             untuned = builder.build(alone, self._baseline)
             self._note_start(search, untuned if isinstance(untuned, Built) else None)
             search.saved = {"inlining": self._baseline.size.flash - built.size.flash}
+        search.offers, search.wall_time = [], None
         self._candidates.banned = search.banned
         self._checks.accept(built)
         if self.port:
@@ -388,6 +450,8 @@ class Engine:
         search.seconds = self._budget.seconds
         search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
+        search.reached = self.speed.reached_percent
+        search.slowdown = self.speed.slowdown(self.result) if self.speed.benchmark else None
         search.history[search.rounds :] = [(search.compiles, self.state.best.size.text)]
         search.curve[search.rounds :] = [(round(search.seconds, 1), size.flash)]
         self._folder.save(recipe, search)

@@ -15,7 +15,7 @@ from compiler_opt.base.documents import Count, parse_json, typed
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import digest
 from compiler_opt.build.built import Built
-from compiler_opt.build.comparison import Comparison
+from compiler_opt.build.comparison import Comparison, Offer
 from compiler_opt.problems.inlining.move_file import MOVES_FILE
 from compiler_opt.problems.inlining.trials import Result, Rule
 from compiler_opt.recipe.folder import keep_copy, save_recipe
@@ -52,6 +52,7 @@ _LEVERS = {
     "own flags": "the plugin's flags",
     "printf": "an integer printf",
     "inlining": "inlining",
+    "speed": "less hot code",
 }
 
 
@@ -103,6 +104,12 @@ class Search:
     attempts: dict[str, tuple[Count, Count]] = dataclasses.field(default_factory=dict)
     # The size of the last build that was cut into shards.
     sharded_bytes: Count = 0
+    # With a benchmark, in percent: what it loses in instructions or in its own cost,
+    # what it loses in time and the noise in that, and the code that it reaches.
+    slowdown: float | None = None
+    wall_time: tuple[float, float] | None = None
+    reached: float | None = None
+    offers: list[Offer] = dataclasses.field(default_factory=list)
     # The digest of the tuning whose size a rebuild from source has confirmed.
     confirmed: str = ""
 

@@ -41,6 +41,8 @@ class Starter:
     baseline: Built
     choices: Callable[[Recipe], Choices]
     budget: Budget
+    # Gives a recipe the lines that keep its hot code fast.
+    limited: Callable[[Recipe], Recipe]
     left: Collection[str] = ()
     # What the user allows a whole chain of calls, and so any one frame.
     stack_bytes: int | None = None
@@ -59,17 +61,20 @@ class Starter:
     def propose(self, given: Recipe, old: Recipe, banned: Collection[str]) -> Start:
         """`given` has the policy, and `old` is what the search's folder holds."""
         tuned = [recipe for recipe in (old, given) if recipe.tuning]
-        earlier = [self.fitted(self.choices(Recipe()).permitted(r)) for r in tuned]
+        permitted = map(self.choices(Recipe()).permitted, tuned)
+        earlier = [self.limited(self.fitted(recipe)) for recipe in permitted]
         settings, founded = earlier[0] if earlier else given, self._founded(banned)
         alone = Tuning(
             stack_bytes=settings.stack_bytes,
             flags=frozenset(founded.recipe.flags),
             left=settings.left,
             kept_frames=settings.kept_frames,
+            hot=settings.hot,
+            estimates_speed=settings.estimates_speed,
             compilers=founded.recipe.compilers,
             clang_release=(founded.recipe.tuning or Tuning()).clang_release,
         )
-        policy = self.fitted(Recipe(given.policy, alone))
+        policy = self.limited(self.fitted(Recipe(given.policy, alone)))
         heuristic = policy.changed(over_heuristic=True)
         fresh, whole = [policy], Recipe(given.policy)
         if self._may_inline_before_link(policy, founded):
@@ -149,13 +154,16 @@ class Starter:
                 continue
             if name == "no-lto":
                 return self._with_or_without_lto(founded)
-            recipe = with_flags(founded.recipe, [name]).leaving(self.left)
+            recipe = self._founding(founded, name)
             built = self.builder.build(recipe, founded, cached=True)
             if isinstance(built, Failed):
                 note(f"'flag {name}' is not used, since {built}")
             elif built.size.flash < founded.size.flash:
                 founded = built
         return founded
+
+    def _founding(self, founded: Built, flag: str) -> Recipe:
+        return self.limited(with_flags(founded.recipe, [flag]).leaving(self.left))
 
     def _with_or_without_lto(self, founded: Built) -> Built:
         """LTO makes some programs larger. It also lets more of their code be shared."""
@@ -166,12 +174,13 @@ class Starter:
         workers = max(self.builder.collector.pool.num_workers, 1)
         if (
             founded.recipe.adds_lto
+            or self.left  # Their code would change.
             or _PARTS * seconds / workers > self.budget.seconds_left
         ):
             return founded
         # Like the user's own build, these do not count as compiles.
         builder = self.builder.on(self.builder.collector.branch())
-        recipe = with_flags(founded.recipe, ["no-lto"]).leaving(self.left)
+        recipe = self._founding(founded, "no-lto")
         plain = builder.build(recipe, founded, cached=True)
         if isinstance(plain, Failed) or plain.size.flash >= founded.size.flash:
             return founded

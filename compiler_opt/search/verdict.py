@@ -32,6 +32,7 @@ def show_verdict(
         show("Saved by each kind of change:")
         for name, saved in search.shares.items():
             show(f"  {name:19}{_amount(saved, saving.before)}")
+    _show_speed(engine)
     _show_withheld(engine)
     _show_port(engine)
     for name, outcome in engine.result.links.items():
@@ -51,6 +52,29 @@ def show_verdict(
     else:
         _show_use(engine, root, clang)
     show(f"Policy: {root}")
+
+
+def _show_speed(engine: Engine) -> None:
+    search, benchmark = engine.search, engine.speed.benchmark
+    if not benchmark:
+        how = "The functions that the tuning calls hot were kept fast."
+        if not engine.options.speed.is_set:
+            how = "With --max_slowdown=any, it can be much lower."
+        elif engine.result.recipe.estimates_speed:
+            how = "Loops and small busy functions were spared, by a guess."
+        show(f"Speed was not measured. {how} --benchmark=COMMAND measures it.")
+        return
+    line = f"The benchmark's {benchmark.unit}: {search.slowdown:+.2f}%."
+    if search.wall_time:
+        line += " Its time: {:+.1f}% ± {:.1f}%.".format(*search.wall_time)
+    if search.reached is not None:
+        line += f" It reaches {search.reached:.0f}% of the code."
+    show(line)
+    if search.offers:
+        show(f"What each --max_slowdown would save, and its {benchmark.unit}:")
+    for offer in search.offers:
+        saved = _amount(search.saving.before - offer.flash_bytes, search.saving.before)
+        show(f"  {offer.budget:19}{saved}  {offer.slowdown:+6.2f}%")
 
 
 def _show_port(engine: Engine) -> None:

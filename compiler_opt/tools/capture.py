@@ -70,7 +70,8 @@ def _show_outcome(outcome: Captured, folder: Path) -> None:
     for level, sources in outcome.other_levels.items():
         warn(
             f"{len(sources)} sources are compiled at {level}, not at -Os or -Oz, and a "
-            f"policy leaves them as they are ({some_of(sources)})."
+            f"policy leaves them as they are ({some_of(sources)}). `shrink --allow=speed-code` "
+            "can compile them for size."
         )
     if outcome.unfollowed:
         warn(

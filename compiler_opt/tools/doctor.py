@@ -1,6 +1,7 @@
 """Says what each installed clang can do, and how to fix what it cannot."""
 
 import argparse
+import contextlib
 import functools
 import shutil
 import tempfile
@@ -8,10 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compiler_opt.base.command import new_parser, run_command
-from compiler_opt.base.errors import UserError
+from compiler_opt.base.errors import UserError, counted
 from compiler_opt.base.files import cache_dir
 from compiler_opt.plugin.library import plugin_for
 from compiler_opt.rl.tf.start import INSTALL_TENSORFLOW, has_tensorflow
+from compiler_opt.search.speed.counters import emulators, find_valgrind, plugin_for_qemu
 from compiler_opt.toolchain.clang import INSTALL_HINT, Clang, identify, installed_clangs
 from compiler_opt.toolchain.gcc.options import StaysWithGcc
 from compiler_opt.toolchain.gcc.translation import clang_options
@@ -91,6 +93,19 @@ def _tensorflow() -> str:
     return "training and export work"
 
 
+def _emulators() -> str:
+    if not (found := emulators()):
+        raise UserError(
+            "no qemu-… is on PATH. Only a --benchmark of firmware needs one."
+        )
+    for path in found.values():
+        with contextlib.suppress(ToolError):
+            if "-plugin" not in run([str(path), "-h"], 60):
+                raise UserError(f"{path} was built without plugins, and cannot count.")
+    plugin_for_qemu(found[min(found)])
+    return f"{counted(len(found), 'emulator')} can count instructions"
+
+
 def _run(flags: argparse.Namespace) -> None:
     print("Python")
     _check("TensorFlow", _tensorflow)
@@ -100,6 +115,9 @@ def _run(flags: argparse.Namespace) -> None:
         raise UserError(f"No clang was found on PATH. {INSTALL_HINT}")
     if not any(list(map(_examine, clangs))):
         raise UserError("No clang here can apply a policy.")
+    print("--benchmark")
+    _check("valgrind", find_valgrind)
+    _check("QEMU", _emulators)
     clang = max(clangs, key=lambda each: each.major)
     if gccs := flags.gcc or list(filter(shutil.which, _USUAL_GCCS)):
         print("GCC")

@@ -37,7 +37,7 @@ from compiler_opt.report.stacks import StackOptions
 from compiler_opt.report.terminal import show_measurement
 from compiler_opt.report.why import explain
 from compiler_opt.rl.tf.saved_model import find_saved_model
-from compiler_opt.search.folder import read_search
+from compiler_opt.search.folder import Search, read_search
 
 _NO_POLICY = "none"
 _FOR_LINKS = ("output_dir", "against", "max_bytes", "markdown", "why")
@@ -91,10 +91,10 @@ def _check_flags(flags: argparse.Namespace, selection: Selection) -> None:
         flags.output_dir.mkdir(parents=True, exist_ok=True)
 
 
-def _levers(flags: argparse.Namespace, measurement: Measurement) -> dict[str, int]:
+def _search(flags: argparse.Namespace, measurement: Measurement) -> Search | None:
     """The search's own account, while it is of these very sizes."""
     search = measurement.tuning and read_search(Path(flags.policy_path).expanduser())
-    return search.shares if search and search.saving == measurement.total else {}
+    return search if search and search.saving == measurement.total else None
 
 
 def _earlier(
@@ -194,8 +194,11 @@ def _report(
     for caveat in measurement.caveats:
         warn(caveat)
     if flags.html:
-        levers = _levers(flags, measurement)
-        write_page(flags.html, measurement, levers=levers, against=changes)
+        search = _search(flags, measurement)
+        levers, offers = (search.shares, search.offers) if search else ({}, [])
+        write_page(
+            flags.html, measurement, levers=levers, offers=offers, against=changes
+        )
         note(f"Wrote {flags.html}")
     for flag in _given(flags, _GATES) if not measurement.is_faithful else ():
         raise UserError(f"{flag} needs the compiler and the flags of the capture.")

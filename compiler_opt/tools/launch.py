@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from compiler_opt.plugin.tuned_launcher import TunedLauncher, has_tuning
+from compiler_opt.plugin.tuned_launcher import TunedLauncher, tuned_folder
 
 
 def _launch(policy_path: str, command: Sequence[str]) -> int:
-    if not has_tuning(policy_path):
+    if not (folder := tuned_folder(policy_path)):
         from compiler_opt.plugin.launcher import launch
 
         launch(policy_path, command)
-    if (status := TunedLauncher(policy_path).run(command)) < 0:
+    if (status := TunedLauncher(folder).run(command)) < 0:
         from compiler_opt.toolchain.process import exit_like
 
         exit_like(status)
@@ -47,7 +47,7 @@ def main(argv: Sequence[str], prog: str) -> int:
         flag != "--policy_path"
         or argv[1:2] != ["--"]
         or not argv[2:]
-        or not has_tuning(policy_path)
+        or not tuned_folder(policy_path)
     ):
         return _parsed_and_run(argv, prog, None)
     try:

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import math
+import re
 
 from compiler_opt.base.command import (
     TOO_BIG,
@@ -26,6 +27,7 @@ from compiler_opt.search.checks.hot_code import HotCode
 from compiler_opt.search.checks.memory import HOSTED_STACK_GROWTH, STACK_GROWTH, Growth
 from compiler_opt.search.choices import Scope
 from compiler_opt.search.engine import Engine, SearchOptions
+from compiler_opt.search.speed.limit import DEFAULT_PERCENT, SpeedLimit
 from compiler_opt.search.verdict import show_verdict
 from compiler_opt.toolchain.process import OutOfTime
 
@@ -71,14 +73,60 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="likewise leave the hot functions of this .profdata or sample profile",
     )
+    parser.add_argument(
+        "--benchmark",
+        metavar="COMMAND",
+        help='a short, typical run of "$PROGRAM", whose speed each result must keep',
+    )
+    parser.add_argument(
+        "--max_slowdown",
+        type=_slowdown,
+        metavar="PERCENT",
+        help=f"for the benchmark (default: {DEFAULT_PERCENT:g}), or 'any' for the smallest program",
+    )
+    parser.add_argument(
+        "--profile",
+        type=path,
+        metavar="FILE",
+        help="a .profdata or sample profile, which says what is hot if no benchmark can",
+    )
     add_workload_flags(parser)
+
+
+def _slowdown(text: str) -> float:
+    if text.strip().lower() == "any":
+        return math.inf
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%?", text.strip(), re.ASCII):
+        raise argparse.ArgumentTypeError(
+            f"needs a percentage such as 2, or 'any', not {text!r}"
+        )
+    return float(text.strip().rstrip("%"))
+
+
+def _speed_limit(flags: argparse.Namespace) -> SpeedLimit:
+    percent = DEFAULT_PERCENT if flags.max_slowdown is None else flags.max_slowdown
+    if flags.benchmark is not None and not flags.benchmark.strip():
+        raise UserError(
+            "--benchmark needs a command, as in --benchmark='\"$PROGRAM\" input.txt'."
+        )
+    if flags.max_slowdown not in (None, math.inf) and not (
+        flags.benchmark or flags.profile
+    ):
+        raise UserError(
+            f"--max_slowdown={percent:g} needs a --benchmark to hold it to. Without "
+            "either, the search guesses what is hot."
+        )
+    return SpeedLimit(percent, flags.benchmark, flags.profile)
 
 
 def searched_workload(flags: argparse.Namespace) -> Workload:
     check_number("--seed", flags.seed, 0)
-    if flags.leave_profile and not flags.leave_profile.is_file():
-        raise UserError(f"--leave_profile: there is no file {flags.leave_profile}.")
-    hints_from(flags)  # So that a bad file is refused before the build.
+    for name in ("leave_profile", "profile"):
+        if (file := getattr(flags, name)) and not file.is_file():
+            raise UserError(f"--{name}: there is no file {file}.")
+    # So that a mistake is refused before the build.
+    hints_from(flags)
+    _speed_limit(flags)
     if flags.route == "channel":
         raise UserError(
             "A search needs the plugin, since the channel names no functions."
@@ -108,7 +156,9 @@ def run_search(
     limits = Limits(minutes, flags.max_compiles or math.inf)
     growth = Growth(flags.max_stack_growth, flags.max_ram_growth, hints_from(flags))
     hot_code = HotCode(flags.leave, flags.leave_profile)
-    asked = SearchOptions(limits, flags.seed, scope, check, growth, hot_code)
+    speed = _speed_limit(flags)
+    scope = dataclasses.replace(scope, may_slow=not speed.is_unchecked)
+    asked = SearchOptions(limits, flags.seed, scope, check, growth, hot_code, speed)
     engine = None
     try:
         with workload.collector(compiler) as collector:

@@ -6,6 +6,7 @@ build, draw from the same steps, compile only shards, and have one worker.
 
 import argparse
 import math
+import math
 import random
 import sys
 import time
@@ -32,6 +33,8 @@ from compiler_opt.search.checks.memory import Growth
 from compiler_opt.search.choices import Choices
 from compiler_opt.search.folder import Search
 from compiler_opt.search.levers.steps import StepsLever
+from compiler_opt.search.speed.check import SpeedCheck
+from compiler_opt.search.speed.limit import SpeedLimit
 from compiler_opt.search.state import SearchState
 from compiler_opt.toolchain.clang import identify
 
@@ -102,7 +105,8 @@ def _run(flags: argparse.Namespace) -> None:
             budget = Budget(Limits(minutes), collector)
             budget.build_seconds = sum(e.seconds for e in start.links.values())
             record = Search("", 0, 0, 0, False)
-            candidates = Candidates(builder, Checks(builder, plain, Growth()), budget)
+            speed = SpeedCheck(SpeedLimit(math.inf), builder, plain, 0, None)
+            candidates = Candidates(builder, Checks(builder, plain, Growth(), speed), budget)
             state = SearchState(
                 builder, plain, budget, record, candidates, start, start
             )

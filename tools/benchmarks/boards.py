@@ -4,13 +4,15 @@ import dataclasses
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from builds import SIZE_FLAGS, output_of
 from downloads import sources
 
 from compiler_opt.base.errors import UserError
+from compiler_opt.search.speed.counters import count_in_emulators, read_counts
 from compiler_opt.toolchain.clang import Clang
 
 FIRMWARE = Path(__file__).resolve().parent / "firmware"
@@ -56,41 +58,25 @@ class Board:
             + self._gcc_says("-print-libgcc-file-name"),
         )
 
-    def runner(self, image: object, workload: str, *options: str) -> list[str]:
-        qemu = [*self.qemu.split(), *_SYSTEM.split(), *options]
+    def runner(self, image: object, workload: str) -> list[str]:
+        qemu = [*self.qemu.split(), *_SYSTEM.split()]
         return [*qemu, "-kernel", str(image), "-append", workload]
 
     def run(self, image: Path, workload: str = "first") -> tuple[str, int]:
         """What it prints, and how many instructions it runs."""
-        log = image.with_suffix(".trace")
-        options = ["-d", "in_asm,exec,nochain", "-D", str(log)]
-        printed = finished(self.runner(image.name, workload, *options), image.parent)
-        try:
-            return printed, _instructions_in(log)
-        finally:
-            log.unlink()
+        with tempfile.TemporaryDirectory() as name:
+            variables = count_in_emulators(Path(name))
+            printed = finished(self.runner(image.name, workload), image.parent, variables)
+            return printed, read_counts(Path(name), {"": image}, "").total
 
 
-def finished(argv: Sequence[str], folder: Path) -> str:
-    done = subprocess.run(argv, cwd=folder, capture_output=True, text=True, timeout=300)
+def finished(argv: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None) -> str:
+    environment = {**os.environ, **(variables or {})}
+    done = subprocess.run(argv, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
     printed = done.stdout + done.stderr
     if done.returncode or not printed.endswith("done\n"):
         raise UserError(f"{' '.join(argv)} failed, and printed: {printed}")
     return printed
-
-
-def _instructions_in(log: Path) -> int:
-    """QEMU lists a block's instructions just before it first runs that block."""
-    lengths, listed, total = dict[bytes, int](), 0, 0
-    with log.open("rb") as lines:
-        for line in lines:
-            if line.startswith(b"Trace"):
-                if listed:
-                    lengths[line], listed = listed, 0
-                total += lengths[line]
-            elif re.match(rb"0x[0-9a-f]+:", line):
-                listed += 1
-    return total
 
 
 def _cortex_m(triple: str, cpu: str) -> Board:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from downloads import sources
 
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
@@ -20,8 +21,9 @@ from compiler_opt.toolchain.clang import Clang
 RECIPES = Path(__file__).resolve().parent / "recipes"
 SIZE_FLAGS = "-Oz -ffunction-sections -fdata-sections"
 _LINK_FLAGS = "-fuse-ld=lld -Wl,--gc-sections"
-# The strong build has LTO, section GC and folding. `thin` is that with ThinLTO.
-KINDS = ("strong", "thin", "plain")
+# The strong build has LTO, section GC and folding. `thin` is that with ThinLTO, and
+# `fast` that at -O2.
+KINDS = ("strong", "thin", "plain", "fast")
 COMPILER_OPT = [
     sys.executable,
     "-c",
@@ -31,6 +33,7 @@ _AS_THIS_USER = ("-o", "APT::Sandbox::User=root")  # Else apt warns, under root.
 # For each recipe, its Debian packages and the paths to take from them.
 _PACKAGES: dict[str, dict[str, str]] = {
     "examples": {},
+    "lua": {},
     "googletest": {"googletest": "./usr/src"},
     "googletest_cross": {"googletest": "./usr/src"},
     "markdown": {
@@ -87,6 +90,8 @@ class Build:
                 " -flto=thin" if recipe == "gold" or kind == "thin" else " -flto"
             )
             self.link_flags += ",--icf=all,-O2"
+        if kind == "fast":
+            self.compile_flags = self.compile_flags.replace("-Oz", "-O2")
         flags = self.compile_flags, self.link_flags + target
         key = digest(clang.identity, *flags, self._script.read_bytes())[:8]
         self._home = cache_dir("benchmark") / f"{recipe}-{key}"
@@ -112,6 +117,7 @@ class Build:
         environment = {
             **os.environ,
             "PACKAGES": str(self.packages()),
+            "SOURCES": str(sources()) if self._recipe == "lua" else "",
             "RECIPES": str(RECIPES),
             "LLVM_BIN": str(tools),
             "CC": f"{tools}/clang",

@@ -84,6 +84,10 @@ class Assembler:
         ):
             record["name"] = name
         self._is_gcc = any(record.get("is_gcc") for record in self._compiles)
+        # In such a build, all that a search can do is compile for size.
+        self._is_for_speed = not any(
+            optimizes_for_size(record["command"]) for record in self._compiles
+        )
         self._identify = functools.cache(identify)
         self._lineage = Lineage(records, self._compiles)
         self._from_cargo = {record["output"]: record for record in records.all("cargo")}
@@ -334,7 +338,7 @@ class Assembler:
             p.module
             for p in step.pieces
             if p.module
-            and (self._is_gcc or not p.file)
+            and (self._is_gcc or self._is_for_speed or not p.file)
             and p.module not in self._sources
         ]
         program = Program(name, (), step)
@@ -342,8 +346,13 @@ class Assembler:
         try:
             if step.full_regions:
                 step = _measured(again, _clang_for(link, compiles))
-            if for_size := [r for r in lto if optimizes_for_size(r["command"])]:
-                modules += self._link_time_modules(again, for_size[0], lto)
+            for_size = [r for r in lto if optimizes_for_size(r["command"])]
+            if (
+                samples := lto
+                if self._is_for_speed and not step.front_end
+                else for_size
+            ):
+                modules += self._link_time_modules(again, samples[0], lto)
             elif step.front_end:
                 modules += self._foreign_modules(again, _clang_for(link, ()))
         except (ToolError, OSError) as error:

@@ -1,7 +1,6 @@
 """Runs a user's build with its compilers and linkers intercepted."""
 
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -11,34 +10,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import PACKAGE_DIR, cache_dir, digest, staged_file
+from compiler_opt.base.files import PACKAGE_DIR
 from compiler_opt.corpus.capture.recorder import FOLDER_VARIABLE
 from compiler_opt.corpus.capture.records import Records
-from compiler_opt.toolchain.clang import installed_clangs
-from compiler_opt.toolchain.process import ToolError, run
+from compiler_opt.toolchain.host_library import host_library
+from compiler_opt.toolchain.process import ToolError
 
 _SOURCE = Path(__file__).with_name("intercept.c")
 
 
 def _interceptor() -> Path:
-    key = digest(_SOURCE.read_bytes(), platform.machine(), *platform.libc_ver())[:16]
-    library = cache_dir("capture") / f"intercept-{key}.so"
-    if library.exists():
-        return library
-    problem = "there is no C compiler on PATH"
-    compilers = [shutil.which("cc"), *(clang.path for clang in installed_clangs())]
-    for compiler in filter(None, compilers):
-        command = [compiler, "-O1", "-shared", "-fPIC", str(_SOURCE)]
-        try:
-            with staged_file(library) as output:
-                run([*command, "-o", str(output)], timeout=60)
-            return library
-        except ToolError as error:
-            problem = str(error)
-    raise UserError(
-        f"Cannot build the library that watches a build: {problem}\nInstall a C "
-        "compiler for this machine, or use --compile_commands."
-    )
+    try:
+        return host_library(_SOURCE)
+    except ToolError as error:
+        raise UserError(
+            f"Cannot build the library that watches a build: {error}\nInstall a C "
+            "compiler for this machine, or use --compile_commands."
+        ) from None
 
 
 def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:

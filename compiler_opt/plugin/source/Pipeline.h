@@ -3,6 +3,7 @@
 
 #include "Model/Model.h"
 #include "Passes/Passes.h"
+#include "llvm/Analysis/InlineAdvisor.h"
 
 namespace compiler_opt {
 
@@ -13,7 +14,7 @@ struct Pipeline {
   Model Policy;
   PassContext Context;
   llvm::ModuleAnalysisManager *Analyses = nullptr;
-  bool HasStarted = false;
+  bool HasStarted = false, HasMarkedSpeed = false;
   /// Whether the policy has anything to do here.
   bool IsActive = false;
   /// Known once the inliner has run.
@@ -28,6 +29,12 @@ struct Pipeline {
 
 /// Has the policy decide this pipeline's inlining (Inline/Advisor.cpp).
 void installAdvisor(Pipeline &);
+
+/// Inline/Notes.cpp has this one.
+llvm::InlineAdvisor *createNotingAdvisor(llvm::Module &,
+                                         llvm::FunctionAnalysisManager &,
+                                         llvm::InlineParams,
+                                         llvm::InlineContext);
 
 /// Optimized.cpp has these two.
 void saveOptimized(const llvm::Module &, const std::string &Path);

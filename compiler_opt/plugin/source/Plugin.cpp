@@ -38,6 +38,8 @@ void prepare(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   }
   if (!Policy.Passes.empty())
     Policy.Left.mark(M);
+  if (is_contained(Policy.Passes, "for-size"))
+    Policy.Hot.mark(M, /*WithBlocks=*/false);
   runPasses(Policy.Passes, Moment::BeforeOptimizer, M, Analyses, Context);
 }
 
@@ -51,12 +53,23 @@ Observer progressIn(const std::string &Path) {
   };
 }
 
+void markSpeed(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
+  // A shard has the marks of the whole module that it came from.
+  if (std::exchange(P.HasMarkedSpeed, true) || !P.Policy.Variants.empty())
+    return;
+  P.Policy.Hot.mark(M, /*WithBlocks=*/true);
+  if (P.Policy.EstimatesSpeed)
+    runPasses({"estimate-calls"}, Moment::AfterOptimizer, M, Analyses,
+              P.Context);
+}
+
 void finish(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   const Model &Policy = P.Policy;
   PassBuilder &Builder = P.Context.Builder;
   Policy.Left.mark(M);
   Policy.FramesKept.mark(M);
   Policy.Unshared.mark(M);
+  markSpeed(P, M, Analyses);
   for (Function &F : M)
     if (!Policy.Unshared.empty() && !F.isDeclaration() &&
         !F.hasFnAttribute(IsUnshared))
@@ -89,6 +102,8 @@ void protect(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   noteStage(P, M);
   if (P.Context.When != Stage::BeforeLink && !P.Policy.Protections.empty()) {
     P.Policy.Left.mark(M);
+    if (is_contained(P.Policy.Protections, "protect-from-outliner"))
+      markSpeed(P, M, Analyses);
     runPasses(P.Policy.Protections, Moment::AfterOptimizer, M, Analyses,
               P.Context);
   }
@@ -114,9 +129,10 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
   P.Context.When = When;
   P.Context.Level = Level;
   const Model &Policy = P.Policy;
-  const bool IsForSize =
-      Level.isOptimizingForSize() || (Level != OptimizationLevel::O0 &&
-                                      is_contained(Policy.Passes, "for-size"));
+  const bool ReachesSpeedCode =
+      Policy.NotesInlining || is_contained(Policy.Passes, "for-size");
+  const bool IsForSize = Level.isOptimizingForSize() ||
+                         (Level != OptimizationLevel::O0 && ReachesSpeedCode);
   const bool HasWork =
       Policy.decidesInlining(P.isLinking()) || Policy.finishes();
   // A shard is optimised already, and so is a saved module.

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from compiler_opt.binary.sizes import FunctionSize
 from compiler_opt.build.built import Built
 from compiler_opt.build.shards import ShardModule
-from compiler_opt.plugin.listing import ListedFunction
+from compiler_opt.plugin.listing import FUNCTION_FEATURES, ListedFunction
 from compiler_opt.problems.groups import Groups
 from compiler_opt.recipe.tuning import Body
 
@@ -31,6 +31,11 @@ class Family:
     @property
     def key(self) -> str:
         return str(self.bodies[0])
+
+    @property
+    def has_loops_or_switches(self) -> bool:
+        features = dict(zip(FUNCTION_FEATURES, self.first.features, strict=True))
+        return bool(features["backward_edges"] or features["switch_cases"])
 
     def code_in(self, linked: Linked) -> int:
         places = {

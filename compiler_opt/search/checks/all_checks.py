@@ -13,6 +13,7 @@ from compiler_opt.build.image_check import Harm, ImageCheck
 from compiler_opt.search.checks.hot_code import HotCodeCheck
 from compiler_opt.search.checks.memory import Growth, RamCheck, StackCheck
 from compiler_opt.search.checks.user_tests import UserTests
+from compiler_opt.search.speed.check import SpeedCheck
 
 
 class Checks:
@@ -23,6 +24,7 @@ class Checks:
         builder: Builder,
         baseline: Built,
         growth: Growth,
+        speed: SpeedCheck,
         hot: Collection[str] = (),
         test_command: str | None = None,
     ) -> None:
@@ -42,6 +44,7 @@ class Checks:
             return stack_use(program).graph
 
         self._tests = test_command and UserTests(test_command, builder, baseline)
+        self._speed = speed
         self._image = ImageCheck(baseline, calls)
         self._ram = RamCheck(baseline, growth.ram)
         self._hot_code = HotCodeCheck(baseline, hot, clang)
@@ -60,5 +63,6 @@ class Checks:
             *self._hot_code.harms(built),
             *self._stack.harms(built, good),
         ]
-        # The user's tests may be slow, so they run last, and only if all else is well.
+        # The user's commands may be slow, so they run last, and only if all is well.
+        found = found or list(self._speed.harms(built, good))
         return found or list(self._tests.harms(built) if self._tests else ())

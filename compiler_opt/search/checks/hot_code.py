@@ -12,8 +12,7 @@ from compiler_opt.binary.image import lasting_name
 from compiler_opt.binary.listing import instructions_of
 from compiler_opt.build.built import Built
 from compiler_opt.build.image_check import Harm
-from compiler_opt.problems.inlining.calls import Namer
-from compiler_opt.recipe.trace import plain_name
+from compiler_opt.search.checks.inlined_calls import InlinedCalls
 from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.demangle import names_to_match, symbols_matching
 from compiler_opt.toolchain.process import ToolError, run
@@ -33,20 +32,13 @@ class HotCode:
     def __bool__(self) -> bool:
         return bool(self.patterns or self.profile)
 
-    def functions_in(self, built: Built, clang: Clang) -> set[str]:
-        """One that is inlined stands for its callers. `built` has its decisions."""
+    def functions_in(self, built: Built, calls: InlinedCalls, clang: Clang) -> set[str]:
+        """One that is inlined stands for its callers."""
         kept = {
             lasting_name(name) for p in built.programs for name in built.functions_of(p)
         }
-        holders = collections.defaultdict[str, set[str]](set)
-        for callee, caller, is_inlined in _calls(built):
-            holders[callee] |= {caller} if is_inlined else set()
-        known = sorted(kept | holders.keys())
-        named = self._named(known, clang) | self._profiled(known, clang)
-        waiting = list(named)
-        while waiting:
-            waiting += (new := holders[waiting.pop()] - named)
-            named |= new
+        known = sorted(kept | calls.callees)
+        named = calls.holding(self._named(known, clang) | self._profiled(known, clang))
         note(f"Hot functions to leave as they are: {len(named & kept):,}.")
         return named & kept
 
@@ -66,7 +58,7 @@ class HotCode:
     def _profiled(self, known: Sequence[str], clang: Clang) -> set[str]:
         if not self.profile:
             return set()
-        counts, hot = _read_profile(self.profile, clang), set[str]()
+        counts, hot = read_profile(self.profile, clang), set[str]()
         wanted = _HOT_SHARE * counts.total()
         for name, count in counts.most_common():
             hot |= {name} if wanted > 0 else set()
@@ -104,9 +96,9 @@ class HotCodeCheck:
                 yield Harm(reason, changed)
 
 
-def _read_profile(path: Path, clang: Clang) -> collections.Counter[str]:
+def read_profile(path: Path, clang: Clang) -> collections.Counter[str]:
     if not (tool := clang.tool("llvm-profdata")):
-        raise UserError(f"--leave_profile needs llvm-profdata (llvm-{clang.major}).")
+        raise UserError(f"Reading a profile needs llvm-profdata (llvm-{clang.major}).")
     problems = []
     for kind in (["--counts"], ["--sample"]):
         try:
@@ -132,42 +124,3 @@ def parse_counts(listing: str) -> collections.Counter[str]:
     for name, samples in _SAMPLED.findall(listing):
         counts[lasting_name(name)] += int(samples)
     return counts
-
-
-def _calls(built: Built) -> list[tuple[str, str, bool]]:
-    """Each decision's callee and caller, and whether it inlined."""
-    return [
-        (
-            lasting_name(plain_name(c.callee)),
-            lasting_name(plain_name(c.caller)),
-            c.inlined,
-        )
-        for c in Namer(built).all_calls(built.recorded.values())
-    ]
-
-
-def _callees(built: Built) -> dict[str, list[tuple[str, bool]]]:
-    callees = collections.defaultdict(list)
-    for callee, caller, is_inlined in _calls(built):
-        callees[caller].append((callee, is_inlined))
-    return callees
-
-
-def inlined_into(names: Collection[str], built: Built) -> set[str]:
-    """With those functions themselves."""
-    callees, merged, waiting = _callees(built), set(names), list(names)
-    while waiting:
-        inlined = {
-            callee for callee, is_inlined in callees[waiting.pop()] if is_inlined
-        }
-        waiting += inlined - merged
-        merged |= inlined
-    return merged
-
-
-def with_callees(names: Collection[str], built: Built) -> set[str]:
-    """And all that they call, since a callee that changes may be inlined."""
-    if not names:
-        return set()
-    callees, merged = _callees(built), inlined_into(names, built)
-    return merged | {callee for name in merged for callee, _ in callees[name]}

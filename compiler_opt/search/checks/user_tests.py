@@ -1,18 +1,15 @@
 """Runs the user's tests on a build's programs."""
 
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.built import Built
 from compiler_opt.build.collector import indented
 from compiler_opt.build.image_check import Harm
-from compiler_opt.build.runnable import write_programs
-from compiler_opt.toolchain.link_line import under
-from compiler_opt.toolchain.process import OutOfTime, ToolError, run
+from compiler_opt.search.checks.user_command import UserCommand
+from compiler_opt.toolchain.process import ToolError
 
 _FIRST_RUN_SECONDS = 3600
 
@@ -20,7 +17,7 @@ _FIRST_RUN_SECONDS = 3600
 class UserTests:
     def __init__(self, command: str, builder: Builder, baseline: Built) -> None:
         """Refuses a command that could not tell a good build from a bad one."""
-        self._command, self._builder = command, builder
+        self._command = UserCommand(command, builder)
         self._limit: float = _FIRST_RUN_SECONDS
         if not baseline.links:
             raise UserError("--check needs programs, and this corpus recorded no link.")
@@ -39,24 +36,12 @@ class UserTests:
             )
 
     def _problem(self, built: Built, *, spoilt: bool = False) -> str | None:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_programs(
-                self._builder.on(self._builder.collector.branch()), built, folder
-            )
-            names = [p.name for p in built.programs if p.link]
-            for program in names if spoilt else ():
-                under(folder, program).write_text("#!/bin/sh\nexit 99\n")
-            first = min(names, key=lambda program: program in built.plan.libraries)
-            variables = {"PROGRAM": str(under(folder, first)), "PROGRAM_DIR": name}
-            deadline = self._builder.collector.deadline
-            left = deadline.seconds_left
-            limit = self._limit if left is None else min(self._limit, left)
+        with self._command.programs_of(built) as programs:
+            for path in programs.files.values() if spoilt else ():
+                path.write_text("#!/bin/sh\nexit 99\n")
             try:
-                run(["/bin/sh", "-c", self._command], limit, env=variables)
+                self._command.run(programs, self._limit)
             except ToolError as error:
-                if deadline.seconds_left == 0:
-                    raise OutOfTime from None
                 return str(error)
         return None
 

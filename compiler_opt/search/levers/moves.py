@@ -16,6 +16,7 @@ from compiler_opt.problems.inlining.trials import Move, Rule, pack
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.trace import is_among, plain_name
 from compiler_opt.recipe.tuning import Calls
+from compiler_opt.search.checks.inlined_calls import InlinedCalls
 
 # The situations in which each rule has been tried.
 Tried = Mapping[Rule, Collection[int]]
@@ -84,6 +85,13 @@ class Moves:
             for call in filter(self._reach.matters, calls)
             if not (is_among(call.callee, left) or is_among(call.caller, left))
         ]
+        if hot := build.recipe.hot:
+            hot_code = InlinedCalls.recorded_in(build).inlined_into(hot)
+            open_calls = [
+                call
+                for call in open_calls
+                if not (call.inlined and is_among(call.caller, hot_code))
+            ]
         by_callee = _grouped(open_calls, "callee")
         moves = (self._move(*found) for sites in by_callee for found in _ways(sites))
         self.untried = [m for m in moves if m.situation not in tried.get(m.rule, ())]

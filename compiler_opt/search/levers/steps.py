@@ -28,6 +28,7 @@ _INSTRUCTIONS_A_JOB = 16_000
 _JOBS_AT_ONCE = 64
 _BUILDS_TO_CONFIRM = 2
 _BITS = {name: 1 << place for place, name in enumerate(catalogue().steps)}
+_SLOW_KINDS = {name for name, step in catalogue().steps.items() if step.slows}
 Trial = tuple["_Climber", Mutation]
 
 
@@ -73,7 +74,10 @@ class StepsLever:
         if not state.budget.batch_of(1, state.trial_cost, after):
             return None
         climbers = list(map(self._climber, families_of(*state.shards())))
-        kinds = self._choices(state.bare.recipe).steps()
+        choices = self._choices(state.bare.recipe)
+        kinds = choices.steps()
+        # A profile keeps all steps from hot functions.
+        self._may_slow = choices.scope.may_slow or not state.bare.recipe.estimates_speed
         self._mutator = Mutator(
             kinds, search.step_results, random.Random(int(rng.integers(2**63)))
         )
@@ -110,6 +114,8 @@ class StepsLever:
             if self._banned
             else set()
         )
+        if not self._may_slow and climber.family.has_loops_or_switches:
+            banned |= _SLOW_KINDS
         yield from (m for m in queued if banned.isdisjoint(map(kind_of, m.steps)))
         for _ in range(climber.tries_a_wave):
             excluded = {kind for kind, bit in _BITS.items() if climber.tried & bit}

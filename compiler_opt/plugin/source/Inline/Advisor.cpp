@@ -13,6 +13,7 @@
 #include "Pipeline.h"
 
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/MLInlineAdvisor.h"
 #include "llvm/Analysis/NoInferenceModelRunner.h"
 #include "llvm/IR/Dominators.h"
@@ -205,12 +206,30 @@ private:
       Inlines = Rule->Inlines;
     else if (Inlines && Limits.keepsExportedCopy(*Call.getCalledFunction()))
       Inlines = UsualChoice();
+    if (costsSpeed(Call, Inlines))
+      Inlines = UsualChoice();
     std::optional<bool> Required = Limits.required(Call, UsualChoice);
     Inlines = Required ? *Required : Inlines && Stack.admit(Call, UsualChoice);
     if (Record)
       Record->addDecision(Call, Values, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);
     return std::make_unique<SoundAdvice>(this, Call, ORE, Inlines);
+  }
+
+  /// Whether this decision would make the program slower than LLVM's does.
+  bool costsSpeed(CallBase &Call, bool Inlines) {
+    Function &Caller = *Call.getCaller(), &Callee = *Call.getCalledFunction();
+    // A hot loop would move to a function that the tuning takes to be cold.
+    if (Inlines)
+      return Policy.Hot.has(Callee) && !Policy.Hot.has(Caller) &&
+             getCachedFPI(Callee).TopLevelLoopCount;
+    if (!Policy.EstimatesSpeed)
+      return Policy.Hot.has(Caller);
+    constexpr int64_t SmallLeaf = 24;
+    const FunctionPropertiesInfo &Counts = getCachedFPI(Caller);
+    return (Counts.TotalInstructionCount <= SmallLeaf &&
+            Counts.DirectCallsToDefinedFunctions == 1) ||
+           FAM.getResult<LoopAnalysis>(Caller).getLoopFor(Call.getParent());
   }
 
   std::unique_ptr<MLInlineAdvice>
@@ -245,6 +264,8 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
   HasWork &= Current->Policy.decidesInlining(Current->isLinking());
   if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
     HasWork = false;
+  if (Current->Policy.NotesInlining)
+    return createNotingAdvisor(M, FAM, Params, Context);
   // Profiles depend on what the early inliner does, so LLVM keeps it from its
   // own models too.
   if (!HasWork || Context.Pass == InlinePass::EarlyInliner)

@@ -71,6 +71,30 @@ private:
   llvm::StringSet<> Names;
 };
 
+/// Each hot function's name, with the checksums of its cold blocks.
+class HotFunctions {
+public:
+  explicit HotFunctions(Reader &In) {
+    for (uint64_t Left = In.number<uint64_t>(); Left; --Left) {
+      std::string &Cold = Blocks[In.sequence<std::string>()];
+      Cold = In.sequence<std::string>();
+    }
+  }
+
+  bool has(const llvm::Function &F) const {
+    return !Blocks.empty() && Blocks.contains(unnumberedName(F));
+  }
+
+  void mark(llvm::Module &M, bool WithBlocks) const {
+    for (llvm::Function &F : M)
+      if (!F.isDeclaration() && has(F))
+        F.addFnAttr(IsHot, WithBlocks ? Blocks.at(unnumberedName(F)) : "");
+  }
+
+private:
+  llvm::StringMap<std::string> Blocks;
+};
+
 /// Its members stand in the file's order.
 struct Model {
   explicit Model(Reader In)
@@ -80,9 +104,11 @@ struct Model {
         Inlining(In), LinkInlining(In), Chooser(In),
         Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
         Passes(readWords(In)), Protections(readWords(In)), Left(In, LeftAlone),
-        FramesKept(In, KeepsFrame), Unshared(In, IsUnshared),
-        Optimized(In.number<Reuse>()), Steps(In), Lists(In.number<Listing>()),
-        Variants(readAll<Variant>(In)) {}
+        FramesKept(In, KeepsFrame), Unshared(In, IsUnshared), Hot(In),
+        EstimatesSpeed(In.number<uint64_t>()),
+        NotesInlining(In.number<uint64_t>()), Optimized(In.number<Reuse>()),
+        Steps(In), Lists(In.number<Listing>()), Variants(readAll<Variant>(In)) {
+  }
 
   const Network &inliner(bool IsLinking) const {
     return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
@@ -91,7 +117,8 @@ struct Model {
     return Left.has(F) || FramesKept.has(F);
   }
   bool decidesInlining(bool IsLinking) const {
-    return !inliner(IsLinking).empty() || !Overrides.empty() || Logs;
+    return !inliner(IsLinking).empty() || !Overrides.empty() || Logs ||
+           NotesInlining;
   }
   bool mayChangeInlining(Stage When) const {
     if (When == Stage::BeforeLink && BeforeLink == Prelink::Heuristic)
@@ -130,6 +157,8 @@ struct Model {
   InliningRules Overrides;
   std::vector<std::string> Passes, Protections;
   LeftFunctions Left, FramesKept, Unshared;
+  HotFunctions Hot;
+  bool EstimatesSpeed, NotesInlining;
   Reuse Optimized;
   StepTable Steps;
   Listing Lists;

@@ -18,6 +18,7 @@
 #if HAS_CODEGEN_HOOKS
 #include "Outline/MachineModulePass.h"
 #include "Outline/Pieces.h"
+#include "Speed/Prices.h"
 #include "llvm/CodeGen/MachineOutliner.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
@@ -37,7 +38,7 @@ void offerToOutliner(Module &M, ModuleAnalysisManager &, PassContext &Context) {
   if (any_of(M, isInstrumented))
     return;
   for (Function &F : M)
-    if (takesSteps(F) && !F.hasProfileData() &&
+    if (isSimpleCode(F) && !F.hasProfileData() &&
         !F.callsFunctionThatReturnsTwice())
       F.addFnAttr(MayBeOutlined);
   markSurelyKept(M, Context);
@@ -60,6 +61,8 @@ struct OutlinerRun {
   DenseMap<const TargetInstrInfo *, const void *> Borrowed;
 };
 thread_local std::optional<OutlinerRun> ThisRun;
+/// These last through both rounds.
+thread_local std::optional<Prices> OfSpeed;
 
 /// The outliner takes no advisor, and the class that it asks is final. So while
 /// it runs, objects of that class get the virtual table of this one, which has
@@ -108,6 +111,13 @@ struct OutlinerAnswers : TargetInstrInfo {
       Bytes += I.isMetaInstruction() ? 0 : Isa.bytesOf(I);
       Overhead += Isa.startsPair(I) ? X86::BytesToUnpair : 0;
     }
+    const int Added = Places.front().back().isCall() ? 1 : 2;
+    erase_if(Places, [&](outliner::Candidate &Place) {
+      const int Price = Added * OfSpeed->of(*Place.getMBB());
+      return Price && Bytes - int(X86::CallBytes) <= Price;
+    });
+    if (Places.size() < 2)
+      return std::nullopt;
     // It may need a section, and so an unwind entry, of its own.
     if (Places.front().getMF()->getFunction().needsUnwindTableEntry() &&
         !ThisRun->Kept.othersUsedBy(Places.front()).empty())
@@ -167,11 +177,13 @@ void cutLongBlocks(MachineFunction &MF, const X86 &Isa) {
   }
   // From the last, since a cut moves all that follows it.
   for (MachineInstr *End : reverse(Ends))
-    End->getParent()->splitAt(*End);
+    OfSpeed->noteSplit(*End->getParent(), *End->getParent()->splitAt(*End));
 }
 
 void beforeOutliner(Module &M, MachineModuleInfo &Code) {
   OutlinerRun &Run = ThisRun.emplace(M, Code);
+  if (!OfSpeed)
+    OfSpeed.emplace(M, Code);
   std::map<size_t, SmallVector<MachineFunction *, 1>> Twins;
   for (Function &F : M)
     if (MachineFunction *MF = Code.getMachineFunction(F))
@@ -199,7 +211,10 @@ void afterOutliner(Module &, MachineModuleInfo &) {
   ThisRun.reset();
 }
 
-void joinPieces(Module &M, MachineModuleInfo &Code) { Pieces(M, Code).join(); }
+void joinPieces(Module &M, MachineModuleInfo &Code) {
+  Pieces(M, Code).join();
+  OfSpeed.reset();
+}
 
 thread_local bool IsOutlinerWanted;
 

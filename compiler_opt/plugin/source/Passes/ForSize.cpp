@@ -10,7 +10,8 @@ namespace compiler_opt {
 
 static void forSize(Module &M, ModuleAnalysisManager &, PassContext &) {
   for (Function &F : M)
-    if (!F.isDeclaration() && !isOffLimits(F) && !isForSize(F)) {
+    if (!F.isDeclaration() && !isOffLimits(F) && !isForSize(F) &&
+        !F.hasFnAttribute(IsHot)) {
       F.addFnAttr(Attribute::OptimizeForSize);
       F.addFnAttr(Attribute::MinSize);
     }

@@ -10,7 +10,7 @@ namespace compiler_opt {
 
 static void noUnwindTables(Module &M, ModuleAnalysisManager &, PassContext &) {
   for (Function &F : M)
-    if (takesSteps(F))
+    if (isSimpleCode(F))
       F.removeFnAttr(Attribute::UWTable);
 }
 

@@ -56,7 +56,8 @@ static void saveRestore(Module &M, ModuleAnalysisManager &, PassContext &) {
         F.getFnAttribute("target-features").getValueAsString();
     // RV32E aligns its stack otherwise, and has other routines.
     if (!Target.isRISCV() || !isPlainCode(F) || !mayDeepen(F) ||
-        isInstrumented(F) || is_contained(split(Features, ','), "+e") ||
+        isCalledOften(F) || isInstrumented(F) ||
+        is_contained(split(Features, ','), "+e") ||
         Features.contains("+save-restore"))
       continue;
     IsUsed = true, IsCompressed &= Features.contains("+zca") ||

@@ -11,7 +11,7 @@ namespace compiler_opt {
 
 static void tightAlignment(Module &M, ModuleAnalysisManager &, PassContext &) {
   for (Function &F : M)
-    if (takesSteps(F) && F.hasLocalLinkage() && !F.hasAddressTaken() &&
+    if (isSimpleCode(F) && F.hasLocalLinkage() && !F.hasAddressTaken() &&
         F.getName().starts_with("_Z") && F.getAlign() == Align(2))
       F.setAlignment(MaybeAlign());
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Share/Repeats.h"
+#include "Speed/Prices.h"
 
 #include <cmath>
 #include <queue>
@@ -35,8 +36,8 @@ struct Piece {
 
 class Planner {
 public:
-  Planner(const Program &Whole, Text &Code)
-      : Whole(Whole), Processor(*Whole.Processor), Code(Code),
+  Planner(const Program &Whole, Text &Code, const Prices &OfSpeed)
+      : Whole(Whole), Processor(*Whole.Processor), OfSpeed(OfSpeed), Code(Code),
         Items(Code.Items), Found(Items), IsTaken(Items.size()) {
     for (const Text::Member &Each :
          ArrayRef(Code.Functions).take_front(Code.NumCommon))
@@ -69,6 +70,7 @@ private:
     unsigned Start;
     /// `Address` is known only in the common section.
     int Worth, Address;
+    float Price = 0;
   };
   static constexpr int Unknown = INT_MAX / 2;
 
@@ -167,7 +169,8 @@ private:
                      Items[At].First->getFlag(MachineInstr::FrameSetup));
       }
       if (IsUsable)
-        Sites.push_back({Start, Worth, Home.IsCommon ? 0 : Unknown});
+        Sites.push_back({Start, Worth, Home.IsCommon ? 0 : Unknown,
+                         OfSpeed.of(*Items[Start].First->getParent())});
     }
     sort(Sites, [](Site &A, Site &B) { return A.Start < B.Start; });
     unsigned Free = 0;
@@ -180,10 +183,20 @@ private:
     return Sites;
   }
 
-  int gainAt(const Site &Each, Way Kind, int Address) const {
+  /// What a piece adds to each run of one of its sites.
+  static int addedInstructions(Way Kind) {
+    return Kind == Way::HasFrame                     ? 4
+           : Kind == Way::Jumps || Kind == Way::Tail ? 1
+                                                     : 2;
+  }
+
+  /// `IsFree` is for a piece that runs straight on into the site's callee.
+  int gainAt(const Site &Each, Way Kind, int Address,
+             bool IsFree = false) const {
     const bool IsNear = hasNearForm(Kind) && Address != Unknown &&
                         std::abs(Each.Address - Address) < Isa::Reach;
-    return Each.Worth - (IsNear ? Isa::NearBytes : Processor.CallBytes);
+    return Each.Worth - (IsNear ? Isa::NearBytes : Processor.CallBytes) -
+           (IsFree ? 0 : int(Each.Price * addedInstructions(Kind)));
   }
 
   Plan planOf(const Run &Same, Way Kind, ArrayRef<unsigned> Places) {
@@ -223,7 +236,8 @@ private:
 
   /// The first piece before a function runs straight on into it.
   Plan attachedPlan(Piece Made, ArrayRef<Site> Sites) {
-    if (hasPieceBefore(*Made.Before))
+    const bool RunsOn = !hasPieceBefore(*Made.Before);
+    if (!RunsOn)
       Made.Bytes +=
           Processor.HasNearJump ? Isa::NearBytes : Processor.CallBytes;
     if (!Processor.HasFarJump &&
@@ -233,7 +247,8 @@ private:
     Plan Whole{-Made.Bytes};
     for (const Site &Each : Sites)
       if (int Gain = gainAt(Each, Made.Kind,
-                            Target.IsCommon ? Code.addressOf(Target) : Unknown);
+                            Target.IsCommon ? Code.addressOf(Target) : Unknown,
+                            RunsOn);
           Gain > 0)
         Whole.Gain += Gain, Made.Sites.push_back(Each.Start);
     Whole.Pieces.push_back(std::move(Made));
@@ -358,6 +373,7 @@ private:
 
   const Program &Whole;
   const Isa &Processor;
+  const Prices &OfSpeed;
   Text &Code;
   ArrayRef<Item> Items;
   Repeats Found;

@@ -83,13 +83,20 @@ void makePieces(Module &M, MachineModuleInfo &Code) {
   if (!Whole.Processor)
     return;
   Whole.choose();
-  for (MachineFunction *MF : Whole.Functions)
-    Frame(*MF, *Whole.Processor).split();
+  const Prices OfSpeed(M, Code);
+  for (MachineFunction *MF : Whole.Functions) {
+    Function &F = MF->getFunction();
+    if (!isCalledOften(F))
+      Frame(*MF, *Whole.Processor).split();
+    // LLVM's own outliner cannot tell the hot blocks from the cold.
+    if (F.hasFnAttribute(IsHot))
+      F.addFnAttr("nooutline");
+  }
   Matcher(Whole).run();
   orderFunctions(Whole);
   for (int Round = 0; Round < Rounds; ++Round) {
     Text All(Whole);
-    const std::vector<Piece> Pieces = Planner(Whole, All).run();
+    const std::vector<Piece> Pieces = Planner(Whole, All, OfSpeed).run();
     Rewriter Writer(Whole, All);
     for (const Piece &Each : Pieces)
       Writer.apply(Each);

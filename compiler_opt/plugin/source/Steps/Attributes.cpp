@@ -13,7 +13,8 @@ namespace compiler_opt {
 void setFramePointer(Function &F, StringRef Kind) {
   constexpr const char *IsOurs = "compiler-opt-frame-pointer";
   StringRef Own = F.getFnAttribute("frame-pointer").getValueAsString();
-  if (!Own.empty() && Own != "none" && !F.hasFnAttribute(IsOurs))
+  if (isCalledOften(F) ||
+      (!Own.empty() && Own != "none" && !F.hasFnAttribute(IsOurs)))
     return;
   F.addFnAttr(IsOurs);
   F.addFnAttr("frame-pointer", Kind);

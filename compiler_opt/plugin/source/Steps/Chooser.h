@@ -36,7 +36,7 @@ public:
     }
     const std::vector<size_t> Columns = Net.columnsIn(Names);
     for (llvm::Function &F : M)
-      if (takesSteps(F) && mayDeepen(F) && mayDeepen(F))
+      if (takesSteps(F) && mayDeepen(F))
         if (auto Steps = choose(F, Suitable, Columns); !Steps.empty())
           applySteps(F, Steps, Builder, Analyses);
   }

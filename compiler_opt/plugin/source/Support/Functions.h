@@ -1,6 +1,7 @@
 // Which functions we may change, and how a tuning recognises one.
 #pragma once
 
+#include "Speed/Heat.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InstIterator.h"
@@ -86,10 +87,14 @@ inline bool isPlainCode(const llvm::Function &F) {
 }
 
 /// A function with a computed goto cannot be copied for a trial.
-inline bool takesSteps(const llvm::Function &F) {
+inline bool isSimpleCode(const llvm::Function &F) {
   return isPlainCode(F) && llvm::none_of(F, [](const llvm::BasicBlock &Block) {
            return Block.hasAddressTaken();
          });
+}
+
+inline bool takesSteps(const llvm::Function &F) {
+  return isSimpleCode(F) && !F.hasFnAttribute(IsHot);
 }
 
 /// Less the numbers that LTO adds to the name of a static function.

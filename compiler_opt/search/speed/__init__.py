@@ -1,0 +1,1 @@
+"""Keeps a search within a budget of speed."""
