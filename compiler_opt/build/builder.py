@@ -93,7 +93,12 @@ class Builder:
             (None, False, frozenset()): self.plan
         }
         self._keeps_programs = keeps_programs
-        if not (self.plan.modules or self.plan.lto_programs or self.plan.gcc_files or self.plan.is_all_for_speed):
+        if not (
+            self.plan.modules
+            or self.plan.lto_programs
+            or self.plan.gcc_files
+            or self.plan.is_all_for_speed
+        ):
             raise UserError("No module of a captured program can be used.")
 
     def on(self, collector: Collector) -> "Builder":

@@ -130,7 +130,9 @@ class Plan:
     def is_all_for_speed(self) -> bool:
         compiled = [m for m in self._known.values() if not m.is_link_time]
         is_foreign = any(step.front_end or step.is_gcc for step in self.steps)
-        return bool(compiled and not is_foreign and all(m.is_for_speed for m in compiled))
+        return bool(
+            compiled and not is_foreign and all(m.is_for_speed for m in compiled)
+        )
 
     @property
     def steps(self) -> list[LinkStep]:

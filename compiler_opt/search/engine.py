@@ -451,7 +451,9 @@ class Engine:
         search.compiles = self._builder.collector.compiles
         search.policy_bytes, search.policy_flash_bytes = size.text, size.flash
         search.reached = self.speed.reached_percent
-        search.slowdown = self.speed.slowdown(self.result) if self.speed.benchmark else None
+        search.slowdown = (
+            self.speed.slowdown(self.result) if self.speed.benchmark else None
+        )
         search.history[search.rounds :] = [(search.compiles, self.state.best.size.text)]
         search.curve[search.rounds :] = [(round(search.seconds, 1), size.flash)]
         self._folder.save(recipe, search)

@@ -6,7 +6,6 @@ build, draw from the same steps, compile only shards, and have one worker.
 
 import argparse
 import math
-import math
 import random
 import sys
 import time
@@ -106,7 +105,9 @@ def _run(flags: argparse.Namespace) -> None:
             budget.build_seconds = sum(e.seconds for e in start.links.values())
             record = Search("", 0, 0, 0, False)
             speed = SpeedCheck(SpeedLimit(math.inf), builder, plain, 0, None)
-            candidates = Candidates(builder, Checks(builder, plain, Growth(), speed), budget)
+            candidates = Candidates(
+                builder, Checks(builder, plain, Growth(), speed), budget
+            )
             state = SearchState(
                 builder, plain, budget, record, candidates, start, start
             )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -66,13 +65,19 @@ class Board:
         """What it prints, and how many instructions it runs."""
         with tempfile.TemporaryDirectory() as name:
             variables = count_in_emulators(Path(name))
-            printed = finished(self.runner(image.name, workload), image.parent, variables)
+            printed = finished(
+                self.runner(image.name, workload), image.parent, variables
+            )
             return printed, read_counts(Path(name), {"": image}, "").total
 
 
-def finished(argv: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None) -> str:
+def finished(
+    argv: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None
+) -> str:
     environment = {**os.environ, **(variables or {})}
-    done = subprocess.run(argv, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        argv, cwd=folder, env=environment, capture_output=True, text=True, timeout=300
+    )
     printed = done.stdout + done.stderr
     if done.returncode or not printed.endswith("done\n"):
         raise UserError(f"{' '.join(argv)} failed, and printed: {printed}")

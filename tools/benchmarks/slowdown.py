@@ -61,7 +61,9 @@ SUBJECTS = {
         f"--gtest_repeat=20 --gtest_print_time=0 '--gtest_filter=-{_SOME_TESTS}'",
         1.5,
     ),
-    "libsass": _hosted("sass", f"{_WORKLOADS}/first.scss", f"{_WORKLOADS}/other.scss", 3),
+    "libsass": _hosted(
+        "sass", f"{_WORKLOADS}/first.scss", f"{_WORKLOADS}/other.scss", 3
+    ),
     "objdump": _hosted("objdump", "-d /bin/cat", "-dxs -Mintel /bin/sed", 3),
     "lua": _hosted("lua", f"{_WORKLOADS}/first.lua", f"{_WORKLOADS}/other.lua", 1),
     "storage": Subject("storage.elf", _on_board("first"), _on_board("other"), 0.75),
@@ -83,7 +85,9 @@ def corpus_of(name: str, clang: Clang, is_for_speed: bool) -> Path:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         make = _BOARD.strong_build(name, clang, "-O2" * is_for_speed)
-        output_of(*COMPILER_OPT, "capture", f"--output_dir={corpus}", "--", *make, cwd=folder)
+        output_of(
+            *COMPILER_OPT, "capture", f"--output_dir={corpus}", "--", *make, cwd=folder
+        )
     return corpus
 
 
@@ -127,7 +131,9 @@ def _row(name: str, way: str, scale: float, clang: Clang) -> Row:
 def _run(flags: argparse.Namespace) -> None:
     clang = choose_clang(flags.clang).clang
     kept = json.loads(_RESULTS.read_text()) if _RESULTS.exists() else {}
-    print("| program | way | bytes | saved | instructions | time |\n|---|---|--:|--:|--:|--:|")
+    print(
+        "| program | way | bytes | saved | instructions | time |\n|---|---|--:|--:|--:|--:|"
+    )
     for name in flags.only or SUBJECTS:
         for way in flags.way or WAYS:
             if (key := f"{name} {way} {flags.scale:g}") not in kept:
@@ -136,7 +142,10 @@ def _run(flags: argparse.Namespace) -> None:
             row = kept[key]
             saved = f"{row['before']:,} | {1 - row['after'] / row['before']:.2%}"
             time = "{:+.1f}% ± {:.1f}%".format(*row["time"])
-            print(f"| {name} | {way} | {saved} | {row['instructions']:+.1f}% | {time} |", flush=True)
+            print(
+                f"| {name} | {way} | {saved} | {row['instructions']:+.1f}% | {time} |",
+                flush=True,
+            )
 
 
 def main() -> int:
@@ -145,7 +154,9 @@ def main() -> int:
     parser.add_argument(
         "--scale", type=positive_float, default=1, help="multiplies each search's time"
     )
-    parser.add_argument("--only", action="append", choices=SUBJECTS, help="may be repeated")
+    parser.add_argument(
+        "--only", action="append", choices=SUBJECTS, help="may be repeated"
+    )
     parser.add_argument("--way", action="append", choices=WAYS, help="may be repeated")
     return run_command(parser, None, _run)
 

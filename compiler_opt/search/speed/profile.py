@@ -66,9 +66,7 @@ class Profile:
         for symbol in elf.symbols:
             name = os.fsdecode(elf.symbol_name(symbol))
             if symbol.is_function and symbol.size:
-                places[elf.code_address(symbol.value), symbol.size].add(
-                    name
-                )
+                places[elf.code_address(symbol.value), symbol.size].add(name)
             elif label := _LABEL.match(name):
                 labels.append((symbol.value, label[1]))
         addresses, labels = sorted(counts), sorted(labels)

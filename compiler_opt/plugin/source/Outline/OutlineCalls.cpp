@@ -113,7 +113,7 @@ struct OutlinerAnswers : TargetInstrInfo {
     }
     const int Added = Places.front().back().isCall() ? 1 : 2;
     erase_if(Places, [&](outliner::Candidate &Place) {
-      const int Price = Added * OfSpeed->of(*Place.getMBB());
+      const int Price = OfSpeed->of(*Place.getMBB(), Added);
       return Price && Bytes - int(X86::CallBytes) <= Price;
     });
     if (Places.size() < 2)

@@ -70,7 +70,6 @@ private:
     unsigned Start;
     /// `Address` is known only in the common section.
     int Worth, Address;
-    float Price = 0;
   };
   static constexpr int Unknown = INT_MAX / 2;
 
@@ -169,8 +168,7 @@ private:
                      Items[At].First->getFlag(MachineInstr::FrameSetup));
       }
       if (IsUsable)
-        Sites.push_back({Start, Worth, Home.IsCommon ? 0 : Unknown,
-                         OfSpeed.of(*Items[Start].First->getParent())});
+        Sites.push_back({Start, Worth, Home.IsCommon ? 0 : Unknown});
     }
     sort(Sites, [](Site &A, Site &B) { return A.Start < B.Start; });
     unsigned Free = 0;
@@ -190,13 +188,15 @@ private:
                                                      : 2;
   }
 
-  /// `IsFree` is for a piece that runs straight on into the site's callee.
+  /// `IsFree` leaves out the price of speed.
   int gainAt(const Site &Each, Way Kind, int Address,
              bool IsFree = false) const {
     const bool IsNear = hasNearForm(Kind) && Address != Unknown &&
                         std::abs(Each.Address - Address) < Isa::Reach;
     return Each.Worth - (IsNear ? Isa::NearBytes : Processor.CallBytes) -
-           (IsFree ? 0 : int(Each.Price * addedInstructions(Kind)));
+           (IsFree ? 0
+                   : OfSpeed.of(*Items[Each.Start].First->getParent(),
+                                addedInstructions(Kind)));
   }
 
   Plan planOf(const Run &Same, Way Kind, ArrayRef<unsigned> Places) {
@@ -359,7 +359,8 @@ private:
         Site Own{Start, 0, Code.Offsets.of(Start)};
         for (unsigned At = Start; At < Start + Each.Length; ++At)
           IsTaken[At] = true, Own.Worth += Items[At].Worth;
-        Code.Offsets.grow(Start, -gainAt(Own, Each.Kind, Address));
+        Code.Offsets.grow(Start,
+                          -gainAt(Own, Each.Kind, Address, /*IsFree=*/true));
       }
       if (Next)
         Code.Offsets.grow(Next->Begin - 1, Each.Bytes);

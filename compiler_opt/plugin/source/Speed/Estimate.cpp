@@ -15,12 +15,12 @@ namespace compiler_opt {
 static void estimateCalls(Module &M, ModuleAnalysisManager &Analyses,
                           PassContext &) {
   // For a function whose callers we cannot all see.
-  const double UnseenCalls = knob("KA", 4);
+  constexpr double UnseenCalls = 4;
   // Each level of calls multiplies the error, so a caller's count is damped.
-  const double Damping = knob("KB", 0.5);
+  constexpr double Damping = 0.5;
   constexpr int Levels = 6;
   // A few more instructions weigh most in a function that has few.
-  const double UsualInstructions = knob("KS", 40);
+  constexpr double UsualInstructions = 40;
 
   struct Edge {
     const Function *Caller, *Callee;
@@ -56,9 +56,9 @@ static void estimateCalls(Module &M, ModuleAnalysisManager &Analyses,
     const double Own = count_if(instructions(F), [](const Instruction &I) {
       return !I.isDebugOrPseudoInst();
     });
-    Constant *Guess = ConstantFP::get(
-        Type::getDoubleTy(M.getContext()),
-        Calls[&F] * std::max(UsualInstructions / Own, knob("KM", 1)));
+    Constant *Guess =
+        ConstantFP::get(Type::getDoubleTy(M.getContext()),
+                        Calls[&F] * std::max(UsualInstructions / Own, 1.0));
     F.setMetadata(EstimatedCalls,
                   MDNode::get(M.getContext(), ConstantAsMetadata::get(Guess)));
   }

@@ -3,11 +3,6 @@
 
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Function.h"
-#include <cstdlib>
-inline double knob(const char *N, double D) {
-  const char *V = getenv(N);
-  return V ? atof(V) : D;
-}
 
 namespace compiler_opt {
 
@@ -29,7 +24,8 @@ inline double estimatedCalls(const llvm::Function &F) {
 
 /// Whether its prologue and epilogue must get no longer.
 inline bool isCalledOften(const llvm::Function &F) {
-  return F.hasFnAttribute(IsHot) || estimatedCalls(F) >= knob("KT", 16);
+  constexpr double Often = 200;
+  return F.hasFnAttribute(IsHot) || estimatedCalls(F) >= Often;
 }
 
 } // namespace compiler_opt

@@ -1,5 +1,5 @@
-// For each block of machine code, the bytes that an outliner must save there
-// for each instruction that it adds to a run.
+// For each block of machine code, the bytes that an outliner must save there to
+// pay for the instructions that it adds to a run.
 #pragma once
 
 #include "Support/Functions.h"
@@ -21,9 +21,6 @@ namespace compiler_opt {
 
 class Prices {
 public:
-  /// More than any repeat saves.
-  static constexpr float Never = 1 << 14;
-
   /// Make it before an outliner changes anything.
   Prices(llvm::Module &M, llvm::MachineModuleInfo &Code) {
     for (llvm::Function &F : M)
@@ -37,17 +34,29 @@ public:
       }
   }
 
-  float of(const llvm::MachineBasicBlock &Block) const {
-    return Known.lookup(&Block);
+  /// A piece that is only jumped to or from adds one instruction. With more, it
+  /// adds a call.
+  int of(const llvm::MachineBasicBlock &Block, int AddedInstructions) const {
+    const Price Own = Known.lookup(&Block);
+    return Own.IsInLoop && AddedInstructions > 1
+               ? Never
+               : Own.ForEach * AddedInstructions;
   }
 
   void noteSplit(const llvm::MachineBasicBlock &Old,
                  const llvm::MachineBasicBlock &New) {
-    const float Price = of(Old);
-    Known[&New] = Price;
+    Known.insert_or_assign(&New, Known.lookup(&Old));
   }
 
 private:
+  /// More than any repeat saves.
+  static constexpr float Never = 1 << 14;
+
+  struct Price {
+    float ForEach = 0;
+    bool IsInLoop = false;
+  };
+
   /// It leaves out registers and numbers, so that most edits elsewhere in the
   /// function do not change it. Empty for a block that is too short to matter.
   static std::string checksumOf(const llvm::MachineBasicBlock &Block) {
@@ -73,13 +82,17 @@ private:
     Cold.erase("");
     for (const llvm::MachineBasicBlock &Block : MF)
       if (!Cold.contains(checksumOf(Block)))
-        Known[&Block] = Never;
+        Known[&Block] = {Never};
   }
 
   void estimate(llvm::MachineFunction &MF, double Calls) {
     using namespace llvm;
     // LLVM gives less than this to paths that throw, or never return.
     constexpr double Rarely = 1.0 / 512;
+    // Any case of an interpreter's switch may be the one that runs most.
+    constexpr double LeastInLoop = 4;
+    // The price grows only as a root, since a large guess is the least sure.
+    constexpr double BytesForOneRun = 0.25;
     MachineDominatorTree Dominators(MF);
     MachineLoopInfo Loops(Dominators);
     MachineBranchProbabilityInfo Branches;
@@ -90,10 +103,9 @@ private:
         if (PerCall < Rarely)
           continue;
         if (Group.hasCycle())
-          PerCall = std::max(PerCall, knob("KL", 8));
-        Known[Block] = std::min<double>(
-            Never,
-            knob("KP", 0.25) * std::pow(Calls * PerCall, knob("KE", 0.5)));
+          PerCall = std::max(PerCall, LeastInLoop);
+        const float Bytes = BytesForOneRun * std::sqrt(Calls * PerCall);
+        Known[Block] = {std::min(Bytes, Never), Group.hasCycle()};
       }
   }
 
@@ -109,7 +121,7 @@ private:
                 "compiler_opt.block." + Sum + "." + Twine(Labels++)));
   }
 
-  llvm::DenseMap<const llvm::MachineBasicBlock *, float> Known;
+  llvm::DenseMap<const llvm::MachineBasicBlock *, Price> Known;
   unsigned Labels = 0;
 };
 
