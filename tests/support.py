@@ -261,3 +261,17 @@ def follow_recipe(heading, folder):
     lines[search] = lines[search].replace(" -- ", " --max_compiles=16 -- ")
     lines[search + 1 : search + 1] = flags if heading != "Cargo" else []
     return run("sh", "-ec", "\n".join(lines), cwd=folder).stdout
+
+
+def on_picolibc(folder, sources):
+    picolibc, board = (
+        "/usr/lib/picolibc/arm-none-eabi",
+        ROOT / "tools/benchmarks/firmware",
+    )
+    libraries = f"{picolibc}/lib/thumb/v6-m/nofp"
+    steps = f"""clang-22 --target=thumbv6m-none-eabi -Oz -flto -ffunction-sections \\
+        -fshort-enums -isystem {picolibc}/include $FLAGS $DEBUG *.c -nostdlib \\
+        -fuse-ld=lld -Wl,--gc-sections -L{board} -Tcortex_m.ld $LINK_FLAGS \\
+        {libraries}/crt0-semihost.o -L{libraries} -lc -lsemihost \\
+        $(arm-none-eabi-gcc -mcpu=cortex-m0 -print-libgcc-file-name) -o app"""
+    return Project(folder, steps, sources)

@@ -108,6 +108,7 @@ def test_tuning_v3():
     assert tuning.compilers == {"main.c": "clang", "port/start up.c": "gcc"}
     assert (tuning.kept_frames, tuning.unshared) == ({"parse"}, {"reset"})
     assert (tuning.clang_release, tuning.flags) == (22, {"share-code"})
+    assert tuning.estimates_speed and tuning.hot == {"mix": {"00b640", "193f94"}}
 
 
 def test_policy_v2():

@@ -113,8 +113,8 @@ class Builder:
         check_release(recipe, self.plan.llvm_major)
         if self.selection.is_gcc and not recipe.tuning:
             raise UserError(
-                "This corpus is of a GCC build, to which only `compiler-opt shrink` and "
-                "its result apply."
+                "This corpus is of a GCC build, to which only `compiler-opt shrink` "
+                "and its result apply."
             )
         if self.plan.lto_programs and recipe.foreign:
             raise UserError(

@@ -61,7 +61,8 @@ def check_gcc(policy_path: str, tool: str) -> Answer:
     except ToolError as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise UserError(
-            f"{cause}. {policy_path} is for a build by GCC, so put that GCC after the --."
+            f"{cause}. {policy_path} is for a build by GCC, so put that GCC "
+            "after the --."
         ) from None
     return [], []
 
@@ -72,8 +73,8 @@ def _clang_for(recipe: Recipe) -> Clang:
         return identify(name)
     if not (found := [clang for clang in installed_clangs() if clang.major == wanted]):
         raise UserError(
-            f"This result needs clang {wanted}. Install it (on Debian or Ubuntu: apt-get "
-            f"install clang-{wanted}), or name it in COMPILER_OPT_CLANG."
+            f"This result needs clang {wanted}. Install it (on Debian or Ubuntu: "
+            f"apt-get install clang-{wanted}), or name it in COMPILER_OPT_CLANG."
         )
     return found[0]
 

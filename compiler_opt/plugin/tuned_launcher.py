@@ -169,8 +169,8 @@ class TunedLauncher:
     ) -> int:
         for place in () if status else sorted({*ported} - {*done}):
             print(
-                f"compiler-opt: clang can no longer compile {command.argv[place]}, so GCC "
-                "has. Run `compiler-opt shrink` again to see why.",
+                f"compiler-opt: clang can no longer compile {command.argv[place]}, "
+                "so GCC has. Run `compiler-opt shrink` again to see why.",
                 file=sys.stderr,
             )
         return status

@@ -86,7 +86,7 @@ class Tuning:
     hot: Hot = dataclasses.field(default_factory=dict)
     # Whether the plugin guesses what is hot, in the functions that `hot` does not name.
     estimates_speed: bool = False
-    # For a GCC build: each source's compiler, "gcc" or "clang", and the latter's release.
+    # For a GCC build: each source's compiler, "gcc" or "clang", and clang's release.
     compilers: Mapping[str, str] = dataclasses.field(default_factory=dict)
     clang_release: int | None = None
 

@@ -152,7 +152,7 @@ class Engine:
             if self.promise.can_rebuild
             else self._budget.build_seconds
         )
-        spending = seconds_to_spend(self.speed, self._budget.build_seconds)
+        spending = seconds_to_spend(self.speed, self.state)
         self._budget.reserve(
             self._seconds_to_confirm + min(spending, _SHARE_FOR_SPEED * available)
         )
@@ -191,7 +191,7 @@ class Engine:
 
     @functools.cached_property
     def _stock_calls(self) -> InlinedCalls:
-        """Only `note-inlining` sees into code for speed, and it compiles it all again."""
+        """Only `note-inlining` sees into code for speed, at the cost of a build."""
         notes = self._changes_speed_code
         plain = Recipe().changed(over_heuristic=True, prelink="heuristic")
         built = self._builder.build(

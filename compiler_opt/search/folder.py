@@ -96,7 +96,7 @@ class Search:
     # What has crashed the compiler or failed the check.
     banned: list[str] = dataclasses.field(default_factory=list)
     tried_flags: list[str] = dataclasses.field(default_factory=list)
-    # For a GCC build: the files that were tried with GCC again, and its size with -flto.
+    # For a GCC build: the files tried with GCC again, and its size with -flto.
     tried_files: list[str] = dataclasses.field(default_factory=list)
     gcc_lto_bytes: Count | None = None
     step_rounds: Count = 0

@@ -97,8 +97,9 @@ def _show_port(engine: Engine) -> None:
         show(f"  GCC keeps {some_of(names)}, since {reason}.")
     if recipe.ported and not engine.options.check:
         show(
-            "Another compiler can expose undefined behaviour in your code, so test this "
-            "image. With --check=COMMAND, the search runs your tests on each result."
+            "Another compiler can expose undefined behaviour in your code, so test "
+            "this image. With --check=COMMAND, the search runs your tests on each "
+            "result."
         )
 
 

@@ -70,8 +70,8 @@ def _show_outcome(outcome: Captured, folder: Path) -> None:
     for level, sources in outcome.other_levels.items():
         warn(
             f"{len(sources)} sources are compiled at {level}, not at -Os or -Oz, and a "
-            f"policy leaves them as they are ({some_of(sources)}). `shrink --allow=speed-code` "
-            "can compile them for size."
+            f"policy leaves them as they are ({some_of(sources)}). Only "
+            "`shrink --allow=speed-code` can compile them for size."
         )
     if outcome.unfollowed:
         warn(
@@ -113,8 +113,9 @@ def _why_empty(records: Records, status: int, is_build: bool) -> str:
     if skipped and not is_build:
         return "No entry of the database can be replayed, for the reasons above."
     return (
-        "No source was compiled by clang or GCC. If the build was up to date, clean it first. "
-        "If it compiles in a daemon, a container or a sandbox, use --compile_commands."
+        "No source was compiled by clang or GCC. If the build was up to date, clean "
+        "it first. If it compiles in a daemon, a container or a sandbox, use "
+        "--compile_commands."
     )
 
 
@@ -190,8 +191,9 @@ def capture(
             ):
                 _show_skipped(_skipped(records))
                 raise UserError(
-                    "No link of this GCC build was recorded, and its image is what every "
-                    "figure is measured against. Capture a clean build that links it."
+                    "No link of this GCC build was recorded, and its image is what "
+                    "every figure is measured against. Capture a clean build that "
+                    "links it."
                 )
         skipped = _skipped(records)
     _show_outcome(outcome, folder)

@@ -81,8 +81,9 @@ def _pair(gcc: str, clang: Clang) -> str:
             run([gcc, "-nostdlib", "-r", "a.o", "-o", "b.o"], 60, cwd=Path(scratch))
     except (StaysWithGcc, ToolError) as error:
         raise UserError(
-            f"{str(error).splitlines()[0].rstrip('.')}. Name a GCC for Arm, RISC-V or x86, "
-            "such as arm-none-eabi-gcc (on Debian or Ubuntu: gcc-arm-none-eabi)."
+            f"{str(error).splitlines()[0].rstrip('.')}. Name a GCC for Arm, RISC-V "
+            "or x86, such as arm-none-eabi-gcc (on Debian or Ubuntu: "
+            "gcc-arm-none-eabi)."
         ) from None
     return f"clang {clang.major} keeps its ABI, and its linker takes clang's objects"
 

@@ -30,7 +30,8 @@ def _run(flags: argparse.Namespace) -> None:
     if recipe.compilers:
         raise UserError(
             "This result is for a GCC build, which takes no flags of clang's. Put "
-            f"`compiler-opt launch --policy_path={flags.policy_path} --` before your GCC."
+            f"`compiler-opt launch --policy_path={flags.policy_path} --` before your "
+            "GCC."
         )
     clang = identify(flags.clang) if flags.clang else choose_clang(None).clang
     if not flags.clang:

@@ -82,13 +82,15 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
         "--max_slowdown",
         type=_slowdown,
         metavar="PERCENT",
-        help=f"for the benchmark (default: {DEFAULT_PERCENT:g}), or 'any' for the smallest program",
+        help=f"for the benchmark (default: {DEFAULT_PERCENT:g}), or 'any' for the "
+        "smallest program",
     )
     parser.add_argument(
         "--profile",
         type=path,
         metavar="FILE",
-        help="a .profdata or sample profile, which says what is hot if no benchmark can",
+        help="a .profdata or sample profile, which says what is hot if no "
+        "benchmark can",
     )
     add_workload_flags(parser)
 

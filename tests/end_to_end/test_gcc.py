@@ -24,7 +24,8 @@ BOARDS = {
 }
 MAKEFILE = """
 CC = arm-none-eabi-gcc
-CFLAGS = -mcpu=cortex-m3 -Os -g -ffreestanding -ffunction-sections -Wall -Werror -MMD -MP
+CFLAGS = -mcpu=cortex-m3 -Os -g -ffreestanding -ffunction-sections
+CFLAGS += -Wall -Werror -MMD -MP
 app: startup.o main.o odd.o naked.o console.o libdevices.a
 \t$(CC) $(CFLAGS) -nostdlib -Tboard.ld -Wl,--gc-sections,-Map=app.map \\
 \t  $(filter %.o,$^) -L. -ldevices -lgcc -o $@

@@ -10,10 +10,8 @@ from compiler_opt.build.workload import Workload
 from compiler_opt.recipe.folder import load_recipe, save_recipe
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import read_tuning
-from tests.support import ROOT, Project, evaluate, firmware, run
+from tests.support import ROOT, Project, evaluate, firmware, on_picolibc, run
 
-BOARD = ROOT / "tools/benchmarks/firmware"
-PICOLIBC = "/usr/lib/picolibc/arm-none-eabi"
 QEMU = "qemu-system-arm -M mps2-an385 -nographic -semihosting -kernel app".split()
 
 
@@ -22,16 +20,6 @@ def tuning_of(folder, *flags):
     (folder / "tuned").mkdir(exist_ok=True)
     save_recipe(recipe, folder / "tuned")
     return folder / "tuned"
-
-
-def on_picolibc(folder, sources):
-    libraries = f"{PICOLIBC}/lib/thumb/v6-m/nofp"
-    steps = f"""clang-22 --target=thumbv6m-none-eabi -Oz -flto -ffunction-sections \\
-        -fshort-enums -isystem {PICOLIBC}/include $FLAGS $DEBUG *.c -nostdlib \\
-        -fuse-ld=lld -Wl,--gc-sections -L{BOARD} -Tcortex_m.ld $LINK_FLAGS \\
-        {libraries}/crt0-semihost.o -L{libraries} -lc -lsemihost \\
-        $(arm-none-eabi-gcc -mcpu=cortex-m0 -print-libgcc-file-name) -o app"""
-    return Project(folder, steps, sources)
 
 
 def printed_by(project):
@@ -84,7 +72,8 @@ def test_gp_is_used_only_where_the_start_up_code_sets_it(tmp_path, start, harm):
         "board.ld": """SECTIONS { .text 0x10000 : { *(.text*) }
             .bss 0x80000 : { __global_pointer$ = . + 0x400; *(.sbss* .bss*) } }""",
     }
-    steps = """clang-22 --target=riscv32-none-elf -march=rv32imac -Oz $FLAGS -nostdlib \\
+    steps = """clang-22 --target=riscv32-none-elf -march=rv32imac -Oz $FLAGS \\
+        -nostdlib \\
         -fuse-ld=lld -Tboard.ld $LINK_FLAGS start.s a.c -o app"""
     project = Project(tmp_path, steps, files).capture()
     policy = f"--policy_path={tuning_of(tmp_path, 'relax-gp')}"

@@ -37,8 +37,10 @@ def test_any_line_is_read_or_refused_by_number(words):
     "text, message",
     [
         ("", "not a compiler_opt tuning"),
-        ("compiler_opt tuning 3\nstart policy", "Upgrade"),
+        ("compiler_opt tuning 4\nstart policy", "Upgrade"),
         ("compiler_opt tuning 1\nkeep f", "start policy"),
+        (HEAD + "hot f except 12", ":3: expected 'hot'"),
+        (HEAD + "speed fast", ":3: expected 'speed estimated'"),
         (HEAD + "<<<<<<< HEAD", ":3: expected"),
         (HEAD + "keep f\ninline f", ":4: an earlier line says the opposite"),
     ],
@@ -94,3 +96,12 @@ def test_settings_flags_and_steps_come_back_as_they_were(tuning):
 def test_a_bad_line_is_named_with_its_fix(line, message):
     with pytest.raises(UserError, match=f"t:3: .*{message}"):
         parse_tuning(f"compiler_opt tuning 2\nstart policy\n{line}", Path("t"))
+
+
+checksums = st.frozensets(st.integers(0, 0xFFFFFF).map("{:06x}".format), max_size=3)
+
+
+@given(st.dictionaries(names | st.just("except"), checksums, max_size=3), st.booleans())
+def test_hot_code_round_trips(hot, estimates_speed):
+    tuning = Tuning(hot=hot, estimates_speed=estimates_speed)
+    assert parse_tuning(format_tuning(tuning), Path()) == tuning

@@ -29,6 +29,10 @@ class Board:
     script: str
     qemu: str
 
+    @property
+    def triple(self) -> str:
+        return self.clang_flags.split()[0].removeprefix("--target=")
+
     def _gcc_says(self, question: str) -> str:
         return output_of(*self.gcc.split(), question).strip()
 

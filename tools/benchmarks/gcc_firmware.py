@@ -1,8 +1,8 @@
 """Shrinks four firmware programs that GCC builds, by `shrink` and the launcher.
 
 Each is rebuilt by its own build system, and must have the promised size and print what
-GCC's image does. Rows are kept in ./gcc_firmware.json as they come, and are not measured
-again.
+GCC's image does. Rows are kept in ./gcc_firmware.json as they come, and are not
+measured again.
 """
 
 import argparse
@@ -31,7 +31,8 @@ _QEMU = "-nographic -monitor none -serial none -semihosting -kernel"
 
 
 def _picolibc(flash: int, ram: int) -> str:
-    places = f"__flash={flash:#x} __flash_size=1M __ram={ram:#x} __ram_size=4M __stack_size=64K"
+    places = f"__flash={flash:#x} __flash_size=1M __ram={ram:#x} __ram_size=4M"
+    places += " __stack_size=64K"
     return "--oslib=semihost --crt0=semihost " + " ".join(
         f"-Wl,--defsym={each}" for each in places.split()
     )
@@ -70,20 +71,26 @@ _PROGRAMS = {
         "mps2-an386",
     ),
     "lua, RV32, picolibc": _Program(
-        f'cp "$SOURCES"/lupa/third-party/lua54/[lm]*.[ch] "$SOURCES"/lupa/third-party/lua54/makefile {FIRMWARE}/workload.lua .',
-        f"""make -s -j2 lua CC="$LAUNCH riscv64-unknown-elf-gcc" CFLAGS="{_RV32} -DLUA_USE_C89" MYLIBS=-Wl,--defsym=rename=sys_semihost_rename \\
+        f"""lua="$SOURCES"/lupa/third-party/lua54
+        cp "$lua"/l*.[ch] "$lua"/makefile {FIRMWARE}/workload.lua .""",
+        f"""make -s -j2 lua CC="$LAUNCH riscv64-unknown-elf-gcc" \\
+          CFLAGS="{_RV32} -DLUA_USE_C89" \\
+          MYLIBS=-Wl,--defsym=rename=sys_semihost_rename \\
           MYLDFLAGS="{_RV32} {_picolibc(0x80000000, 0x80200000)}" \\
           AR="riscv64-unknown-elf-ar rc" RANLIB=riscv64-unknown-elf-ranlib""",
         "lua",
-        f"qemu-system-riscv32 -M virt -bios none {_QEMU} lua -semihosting-config arg=workload.lua",
+        f"qemu-system-riscv32 -M virt -bios none {_QEMU} lua "
+        "-semihosting-config arg=workload.lua",
     ),
     "lwip, Cortex-M3, picolibc": _Program(
         f'cp -r "$SOURCES"/lwip . && launcher=$(echo "$LAUNCH" | tr " " ";")'
-        f""" && cmake --log-level=ERROR -S {FIRMWARE} -B . -DLWIP_DIR=$PWD/lwip -DCMAKE_SYSTEM_NAME=Generic \\
-          -DCMAKE_C_COMPILER=arm-none-eabi-gcc -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \\
+        f""" && cmake --log-level=ERROR -S {FIRMWARE} -B . -DLWIP_DIR=$PWD/lwip \\
+          -DCMAKE_SYSTEM_NAME=Generic -DCMAKE_C_COMPILER=arm-none-eabi-gcc \\
+          -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \\
           -DCMAKE_C_FLAGS="-mcpu=cortex-m3 --specs=picolibc.specs {_SIZE}" \\
           -DCMAKE_EXE_LINKER_FLAGS="{_picolibc(0, 0x20000000)}" \\
-          -DCMAKE_C_COMPILER_LAUNCHER="$launcher" -DCMAKE_C_LINKER_LAUNCHER="$launcher" """,
+          -DCMAKE_C_COMPILER_LAUNCHER="$launcher" \\
+          -DCMAKE_C_LINKER_LAUNCHER="$launcher" """,
         "cmake --build . -j2",
         "lwip.elf",
         f"qemu-system-arm -M mps2-an385 {_QEMU} lwip.elf",

@@ -132,7 +132,8 @@ def _run(flags: argparse.Namespace) -> None:
     clang = choose_clang(flags.clang).clang
     kept = json.loads(_RESULTS.read_text()) if _RESULTS.exists() else {}
     print(
-        "| program | way | bytes | saved | instructions | time |\n|---|---|--:|--:|--:|--:|"
+        "| program | way | bytes | saved | instructions | time |\n"
+        "|---|---|--:|--:|--:|--:|"
     )
     for name in flags.only or SUBJECTS:
         for way in flags.way or WAYS:

@@ -28,6 +28,7 @@ class RandomRecipe:
         self._seed: int | None = None
         self.recipe = self._inlining().changed(
             flags=self._flags(own_flags),
+            estimates_speed=seed % 3 == 0,
             linker="wasm" if triple.startswith("wasm") else None,
         )
 
@@ -80,9 +81,11 @@ class RandomRecipe:
         if self._rng.random() < 0.7:
             library, flags = staged("names", StepsTask("names"))
             build(flags)
-            functions = (f for shard in read_listing(library) for f in shard.functions)
+            functions = [f for shard in read_listing(library) for f in shard.functions]
+            hot = (f.body.name for f in functions if self._rng.random() < 0.1)
             self.recipe = self.recipe.changed(
-                steps={function.body: self._steps() for function in functions}
+                steps={function.body: self._steps() for function in functions},
+                hot=dict.fromkeys(hot, frozenset()),
             )
         return staged("final")[1]
 

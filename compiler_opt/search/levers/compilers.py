@@ -16,7 +16,7 @@ class CompilersLever:
         self._state, self._port = state, port
 
     def _untried(self) -> list[str]:
-        """Those of which clang saved least come first. An LTO link is too dear for all."""
+        """By what clang saved, least first. An LTO link is too dear to try all."""
         savings, recipe = self._port.savings, self._state.best.recipe
         names = recipe.ported.difference(self._state.search.tried_files)
         likely = (n for n in names if savings.get(n, 0) < 0 or not recipe.adds_lto)

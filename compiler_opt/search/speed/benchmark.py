@@ -21,13 +21,13 @@ from compiler_opt.toolchain.process import OutOfTime, ToolError
 _OWN_COST = re.compile(r"^compiler-opt cost: *(\d+(?:\.\d+)?)\s*$", re.MULTILINE)
 _HOW_IT_RUNS = 'It runs in this folder, with the program in "$PROGRAM".'
 _NEVER_RUNS = (
-    '--benchmark does not run the program that it is given. Run "$PROGRAM", or those in '
-    '"$PROGRAM_DIR", and put the command in single quotes.'
+    '--benchmark does not run the program that it is given. Run "$PROGRAM", or '
+    'those in "$PROGRAM_DIR", and put the command in single quotes.'
 )
 _NOT_COUNTED = (
-    "--benchmark ran no instruction that we could count. We count those of a program for "
-    "this machine, and of a qemu-… that is found on PATH. Or else have the benchmark "
-    "print a line such as 'compiler-opt cost: 1234'."
+    "--benchmark ran no instruction that we could count. We count those of a "
+    "program for this machine, and of a qemu-… that is found on PATH. Or else have "
+    "it print a line such as 'compiler-opt cost: 1234'."
 )
 # A counter makes a run about 50 times as long.
 _COUNTED_FACTOR = 300
@@ -61,7 +61,8 @@ class Benchmark:
             self.usual_cost = self.cost(baseline)
         except ToolError as error:
             raise UserError(
-                f"--benchmark fails when its instructions are counted:\n{indented(str(error))}"
+                "--benchmark fails when its instructions are counted:\n"
+                + indented(str(error))
             ) from None
         except OutOfTime:
             raise UserError(
@@ -89,7 +90,8 @@ class Benchmark:
         if time.monotonic() - started >= most_seconds:
             advice = "It must end by itself, within a tenth of --max_minutes."
         raise UserError(
-            f"--benchmark fails even on the unchanged programs:\n{indented(problem)}\n{advice}"
+            f"--benchmark fails even on the unchanged programs:\n"
+            f"{indented(problem)}\n{advice}"
         )
 
     def _check_needs_programs(self, baseline: Built) -> None:
@@ -172,7 +174,7 @@ class Benchmark:
         return 0 if self.has_own_cost else 2 * self.timings * self._plain_seconds
 
     def time_against(self, built: Built, baseline: Built) -> tuple[float, float]:
-        """How much longer it takes, in percent, and twice the standard error of that."""
+        """How much longer it takes, in percent, and twice its standard error."""
 
         def seconds(programs: Programs) -> float:
             started = time.monotonic()

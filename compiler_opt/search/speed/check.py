@@ -23,7 +23,7 @@ from compiler_opt.toolchain.process import ToolError
 _COLD_SLOWDOWN, _COLD_SLOWDOWN_FROM_SPEED = 0.5, 2
 # A move that takes this much of the budget must save so many percent of the size, for
 # each percent that it costs. Otherwise an outliner would make better use of it.
-_LARGE_MOVE, _PRICE = 0.25, 0.2
+_LARGE_MOVE, PRICE = 0.25, 0.2
 _TIGHTENING, _MOST_TIGHTENINGS = 3, 3
 
 
@@ -86,8 +86,9 @@ class SpeedCheck:
         return self._counted.reached_percent if self._counted else None
 
     @property
-    def counts_runs(self) -> bool:
-        return bool(self._counted)
+    def sees_blocks(self) -> bool:
+        """No outliner acts on any block of a function that is built for speed."""
+        return bool(self._counted and not self._stock_calls)
 
     def limited(self, recipe: Recipe) -> Recipe:
         """With the lines that a search starts from."""
@@ -100,10 +101,11 @@ class SpeedCheck:
         return recipe.changed(estimates_speed=recipe.estimates_speed or not recipe.hot)
 
     def hot(self, profile: Profile, cold_share: float) -> Hot:
-        hot = profile.hot(cold_share)
+        if not self._stock_calls:
+            return profile.hot_blocks(cold_share)
         # A function that is inlined into a hot one must be built for speed as well.
-        inlined = self._stock_calls().inlined_into(hot) if self._stock_calls else set()
-        return {**dict.fromkeys(inlined, frozenset[str]()), **hot}
+        names = self._stock_calls().inlined_into(profile.hot_functions(cold_share))
+        return dict.fromkeys(names, frozenset())
 
     def profile_of(self, built: Built) -> Profile | None:
         """The one that was given, if runs cannot be counted."""
@@ -123,13 +125,14 @@ class SpeedCheck:
         saved = 100 * (good.size.flash - built.size.flash) / self._baseline.size.flash
         if slowdown > self.limit.percent:
             yield Harm(
-                f"the benchmark is {slowdown:.1f}% slower, which is over --max_slowdown",
+                f"the benchmark is {slowdown:.1f}% slower, which is over "
+                "--max_slowdown",
                 remedy=self._with_more_hot_code(built, good, slowdown),
             )
         elif (
             good.recipe.changes_code
             and built.recipe.hot == good.recipe.hot
-            and added > max(_LARGE_MOVE * self.limit.percent, saved / _PRICE)
+            and added > max(_LARGE_MOVE * self.limit.percent, saved / PRICE)
         ):
             yield Harm(
                 f"it saves {saved:.2f}% of the size for {added:.1f}% of the speed"
@@ -138,7 +141,7 @@ class SpeedCheck:
     def _with_more_hot_code(
         self, built: Built, good: Built, slowdown: float
     ) -> Recipe | None:
-        """None if the hot code itself has become slower, as by one of LLVM's options."""
+        """None if the hot code itself has become slower, as by an option of LLVM's."""
         now, hot = self.profile_of(built), built.recipe.hot
         if not now or self._tightenings == _MOST_TIGHTENINGS:
             return None

@@ -121,7 +121,7 @@ def _load_shift(program: bytes, code_start: int) -> int:
 
 
 def parse_callgrind(text: str) -> dict[str, ByAddress]:
-    """By file. The line after a call has the whole cost of that call, and is left out."""
+    """By file. The line after a call has all that the call ran, and is left out."""
     files = collections.defaultdict[str, ByAddress](ByAddress)
     file, is_call = "", False
     for line in text.split("\n"):

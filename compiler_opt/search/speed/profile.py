@@ -26,6 +26,7 @@ class Function:
     # The instructions that it ran, and the count of its busiest one.
     runs: int = 0
     peak: int = 0
+    size: int = 0
     # By checksum. Of blocks that share one, the busiest stands for all.
     blocks: dict[str, int] = dataclasses.field(default_factory=dict)
 
@@ -84,6 +85,7 @@ class Profile:
             for name in itertools.filterfalse(_PIECE.match, names):
                 function = self.functions[lasting_name(name)]
                 function.runs += sum(own) // len(names)
+                function.size += size // len(names)
                 function.peak = max([function.peak, *own])
                 for address, checksum in labels[first:end]:
                     runs = max(counts[address], function.blocks.get(checksum, 0))
@@ -93,7 +95,20 @@ class Profile:
     def reached_percent(self) -> float:
         return 100 * self.entered_bytes / self.code_bytes
 
-    def hot(self, cold_share: float) -> Hot:
+    def hot_functions(self, cold_share: float) -> set[str]:
+        """All but those that run the fewest instructions for their bytes."""
+        left, hot = cold_share * self.total, set()
+        ranked = sorted(
+            self.functions.items(), key=lambda f: f[1].runs / (f[1].size or 1)
+        )
+        for name, function in ranked:
+            if function.runs <= left:
+                left -= function.runs
+            else:
+                hot.add(name)
+        return hot
+
+    def hot_blocks(self, cold_share: float) -> Hot:
         """All but the least busy code, which runs `cold_share` of the instructions."""
         left, most = cold_share * self.total, 0
         for count, instructions in sorted(self.spread.items()):

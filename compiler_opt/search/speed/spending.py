@@ -1,7 +1,6 @@
-"""Ends a search: spends what is left of the budget of speed, and prices other budgets."""
+"""Ends a search: spends the rest of the budget of speed, and prices other budgets."""
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,16 +9,21 @@ from compiler_opt.build.built import Built
 from compiler_opt.build.comparison import Offer
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.search.choices import with_flags
-from compiler_opt.search.speed.check import SpeedCheck
+from compiler_opt.search.speed.check import PRICE, SpeedCheck
+from compiler_opt.search.speed.profile import Profile
 from compiler_opt.search.state import SearchState
 from compiler_opt.toolchain.process import OutOfTime, ToolError
 
 _SHOWN_PERCENTS = (0.0, 1.0, 2.0, 5.0)
 _OUTLINERS = {"share-code", "outline-calls"}
-# Another workload costs more than the one that was profiled, so we aim below the limit.
-_AIM = 0.5
+# Another workload may cost more than the one that was profiled. So a build that takes
+# more than this share of the budget must pay the price of speed for the rest.
+_SAFE_SHARE = 0.5
+# We aim at these shares of the user's own budget, and at the first of each other.
+_AIMS = (0.45, 0.85)
+_WORTH_A_BUILD = 0.0005
 # Some of them run side by side.
-_BUILDS, _RUNS = 4, 7
+_BUILDS, _RUNS = 5, 9
 
 
 class _Point(NamedTuple):
@@ -29,9 +33,15 @@ class _Point(NamedTuple):
     cold_share: float
 
 
-def seconds_to_spend(speed: SpeedCheck, build_seconds: float) -> float:
+def seconds_to_spend(speed: SpeedCheck, state: SearchState) -> float:
     if not (benchmark := speed.benchmark):
         return 0
+    build_seconds, best = state.budget.build_seconds, state.best
+    if best.recipe.before_link.hot:  # Then LTO's sources are compiled again too.
+        compiles = (c.seconds for c in best.compiles.values() if not c.job.record)
+        build_seconds += sum(compiles) / max(
+            state.builder.collector.pool.num_workers, 1
+        )
     seconds = _BUILDS * build_seconds + _RUNS * benchmark.seconds
     return seconds + benchmark.seconds_to_time
 
@@ -42,6 +52,7 @@ class Spending:
     def __init__(self, state: SearchState, speed: SpeedCheck) -> None:
         self._state, self._speed, self._start = state, speed, state.best
         self._builder = state.builder.on(state.builder.collector.branch())
+        self._profile: Profile | None = None
         share = speed.cold_share if speed.limit.is_set else 1
         self._points = [_Point(state.best, speed.slowdown(state.best), min(share, 1))]
 
@@ -55,7 +66,7 @@ class Spending:
     def _explore(self) -> None:
         recipe, limit = self._start.recipe, self._speed.limit.percent
         free = recipe.changed(hot={}, estimates_speed=False)
-        has_blocks = self._speed.counts_runs and _OUTLINERS & recipe.flags.keys()
+        has_blocks = self._speed.sees_blocks and _OUTLINERS & recipe.flags.keys()
         labelled = with_flags(recipe, ["label-blocks"]) if has_blocks else recipe
         profiled, unlimited = self._build([labelled, free])
         self._measure(unlimited, 1)
@@ -66,14 +77,13 @@ class Spending:
             self._profile = self._speed.profile_of(self._start)
         if not self._profile:
             return
-        others = [percent for percent in _SHOWN_PERCENTS if percent != limit]
-        self._aim_at([limit, others[0]])
-        self._keep_best()
-        # The first guess went by a straight line, and the second has a nearer point.
-        again = [limit] * (
-            not _AIM * _AIM * limit <= self._speed.slowdown(self._state.best)
+        # The first guess goes by a straight line, and the second has nearer points.
+        for _ in range(2):
+            self._aim_at([aim * limit for aim in _AIMS])
+            self._keep_best()
+        self._aim_at(
+            [_AIMS[0] * percent for percent in _SHOWN_PERCENTS if percent != limit]
         )
-        self._aim_at([*again, *others[1:]])
         self._keep_best()
 
     def _build(self, recipes: Sequence[Recipe]) -> list[Built | None]:
@@ -91,7 +101,7 @@ class Spending:
         assert self._profile
         shares = dict.fromkeys(self._share_for(percent) for percent in percents)
         wanted = [share for share in shares if share is not None]
-        # Some names are of functions that are inlined everywhere, and no run shows them.
+        # No run shows the functions that are inlined everywhere.
         unseen = {
             name: cold
             for name, cold in self._start.recipe.hot.items()
@@ -108,47 +118,49 @@ class Spending:
             self._measure(built, share)
 
     def _share_for(self, percent: float) -> float | None:
-        """Between the nearest points. None if the one with no hot code is fast enough."""
+        """Between the nearest points. None if another build would gain too little."""
         points = sorted(self._points, key=lambda point: point.cold_share)
-        if points[-1].cold_share == 1 and points[-1].slowdown <= percent:
-            return None
-        aim, low = _AIM * percent, (0.0, min(points[0].slowdown, 0))
-        for point in points:
-            if point.slowdown > aim:
-                way = (aim - low[1]) / (point.slowdown - low[1])
-                return low[0] + way * (point.cold_share - low[0])
-            low = point.cold_share, point.slowdown
+        low = _Point(self._state.baseline, min(points[0].slowdown, 0), 0)
+        for high in points:
+            if high.slowdown > percent:
+                way = (percent - low.slowdown) / (high.slowdown - low.slowdown)
+                gain = way * (low.built.size.flash - high.built.size.flash)
+                if low.cold_share and gain < _WORTH_A_BUILD * low.built.size.flash:
+                    return None
+                return low.cold_share + way * (high.cold_share - low.cold_share)
+            low = high
         return None
 
+    def _best_within(self, limit: float) -> _Point:
+        own = _Point(self._state.baseline, 0, 0)
+        price = PRICE * own.built.size.flash / 100
+
+        def cost(point: _Point) -> float:
+            excess = max(point.slowdown - _SAFE_SHARE * limit, 0)
+            return point.built.size.flash + price * excess
+
+        return min((p for p in (own, *self._points) if p.slowdown <= limit), key=cost)
+
     def _keep_best(self) -> None:
-        state, limit = self._state, self._speed.limit.percent
-        fast = (point.built for point in self._points if point.slowdown <= limit)
-        smallest, most = (
-            min(fast, key=lambda built: built.size.flash),
-            state.best.size.flash,
-        )
-        if kept := state.candidates.keep(smallest, state.best, most - 1):
+        state, best = self._state, self._best_within(self._speed.limit.percent)
+        before = state.best.size.flash
+        if kept := state.candidates.keep(best.built, state.best, before - 1):
             saved = state.search.saved
-            saved["speed"] = saved.get("speed", 0) + most - kept.size.flash
+            saved["speed"] = saved.get("speed", 0) + before - kept.size.flash
             state.best = kept
         # One that the other checks refuse, or have mended, cannot be offered.
-        self._points = [
-            point._replace(built=state.best) if point.built is smallest else point
-            for point in self._points
-        ]
+        if best.built.size.flash < before and kept is not best.built:
+            self._points = [point for point in self._points if point is not best]
+            self._measure(kept, best.cold_share)
 
     def _offers(self) -> list[Offer]:
-        own = _Point(self._state.baseline, 0, 0)
-        offers = []
-        for limit in sorted({*_SHOWN_PERCENTS, self._speed.limit.percent, math.inf}):
-            fast = (
-                Offer(None, point.built.size.flash, self._speed.slowdown(point.built))
-                for point in (own, *self._points)
-            )
-            best = min(
-                (o for o in fast if o.slowdown <= limit), key=lambda o: o.flash_bytes
-            )
-            offers.append(
-                dataclasses.replace(best, limit=limit if math.isfinite(limit) else None)
-            )
+        offers, own = [], self._speed.limit.percent
+        for limit in sorted({*_SHOWN_PERCENTS, own, math.inf}):
+            built = self._best_within(limit).built
+            if limit == own:
+                built = min(
+                    self._state.best, self._state.baseline, key=lambda b: b.size.flash
+                )
+            shown = limit if math.isfinite(limit) else None
+            offers.append(Offer(shown, built.size.flash, self._speed.slowdown(built)))
         return offers

@@ -45,7 +45,7 @@ class GccCommand:
         self.sources: dict[int, str] = {}
         self.inputs: list[int] = []
         self.output: str | None = None
-        # Of the options that reach a compile, those for clang as they are, and the rest.
+        # Of a compile's options, those for clang as they are, and the rest.
         self.for_one_file: list[str] = []
         self.general: list[str] = []
         self.only_compiles, self.makes_objects = False, True
@@ -86,6 +86,6 @@ class GccCommand:
         return self.output or f"{stem}.o"
 
     def compile_of(self, place: int, output: str, options: Sequence[str]) -> list[str]:
-        """The arguments that compile one source, with `options` for the general ones."""
+        """The arguments for one source, with `options` for the general ones."""
         source = ["-x", self.sources[place], self.argv[place]]
         return [*options, *self.for_one_file, "-c", "-o", output, *source]

@@ -1,4 +1,4 @@
-"""What each of GCC's options is to clang. One that is not known here is never dropped."""
+"""What each of GCC's options is to clang. An unknown one is never dropped."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ _THE_SAME = _any_of(
     r"""-std=.+ -ansi -pthread -g[0-3]? -ggdb[0-3]? -gdwarf(-[2-5])? -Wa,.+
     -f(file|debug|macro)-prefix-map=.* -fvisibility(=\w+|-inlines-hidden) -ftls-model=.+
     -f(no-)?(function|data)-sections -f(no-)?strict-(aliasing|overflow) -f(no-)?wrapv
-    -fno-builtin(-\w+)? -fbuiltin -ffreestanding -fhosted -f(no-)?exceptions -f(no-)?rtti
+    -fno-builtin(-\w+)? -fbuiltin -ffreestanding -fhosted
+    -f(no-)?exceptions -f(no-)?rtti
     -f(no-)?threadsafe-statics -f(no-)?use-cxa-atexit -f(no-)?sized-deallocation
     -f(no-)?delete-null-pointer-checks -f(no-)?zero-initialized-in-bss -fno-jump-tables
     -f(no-)?math-errno -f(no-)?fast-math -ffinite-math-only -fno-trapping-math
@@ -42,21 +43,25 @@ _IN_OTHER_WORDS = {
 }
 # GCC is asked what comes of these.
 _ANSWERED = _any_of(
-    r"""--?specs=.+ -B.+ --?i?sysroot=.+ -nostdinc(\+\+)? -O[sz123]? -m(cpu|arch|tune)=.+
+    r"""--?specs=.+ -B.+ --?i?sysroot=.+ -nostdinc(\+\+)? -O[sz123]?
+    -m(cpu|arch|tune)=.+
     -m(fpu|float-abi|abi|cmodel|libarch|isa-spec|small-data-limit)=.+ -m(thumb|arm)
     -m(hard|soft)-float -mlittle-endian -m(no-)?(unaligned-access|strict-align)
     -f(un)?signed-char -f(no-)?short-wchar -f(no-)?(pic|PIC|pie|PIE) -f(no-)?common
     -f(no-)?stack-protector(-strong|-all)? -f(no-)?stack-clash-protection
-    -fcf-protection(=\w+)? -f(no-)?omit-frame-pointer -f(no-)?(asynchronous-)?unwind-tables"""
+    -fcf-protection(=\w+)? -f(no-)?omit-frame-pointer
+    -f(no-)?(asynchronous-)?unwind-tables"""
 )
 # These tune GCC's optimiser or its messages, and change no program's meaning.
 _ONLY_TUNING = _any_of(
-    r"""--param=.+ -f(no-)?(diagnostics|message-length|max-errors|show-column).* -fno-lto
+    r"""--param=.+ -f(no-)?(diagnostics|message-length|max-errors|show-column).*
+    -fno-lto
     -f(no-)?(tree|ipa|inline|schedule|sched|reorder-(blocks|functions)|gcse|loop)(-.+)?
     -f(no-)?(unroll-loops|move-loop-invariants|caller-saves|conserve-stack|defer-pop)
     -f(no-)?(strength-reduce|if-conversion2?|expensive-optimizations|merge-constants)
     -f(no-)?(partial-inlining|devirtualize.*|isolate-erroneous-paths-\w+|var-tracking.*)
-    -falign-(jumps|loops|labels)(=.+)? -fpermissive -fverbose-asm -f(no-)?working-directory
+    -falign-(jumps|loops|labels)(=.+)? -fpermissive -fverbose-asm
+    -f(no-)?working-directory
     -m(no-)?thumb-interwork
     -mno-sched-prolog -m(no-)?(explicit-relocs|shorten-memrefs|riscv-attribute)
     -mbranch-cost=\d+ -g(no-)?(record-gcc-switches|strict-dwarf)"""

@@ -91,7 +91,7 @@ def _for_target(answers: Answers) -> list[str]:
             "-mstrict-align"
             if answers.is_on("-mstrict-align")
             else "-mno-strict-align",
-            "-fdebug-default-version=4",  # Version 5 needs a newer linker than most have.
+            "-fdebug-default-version=4",  # Most linkers are too old for 5.
         ]
     if processor in ("x86_64", "i686", "aarch64"):
         chosen = {
@@ -122,7 +122,8 @@ def _for_arm(answers: Answers, system: str) -> Iterator[str]:
     if "__ARM_FP" in macros and answers.value_of("-mfpu") != "auto":
         yield f"-mfpu={answers.value_of('-mfpu')}"
     yield f"-m{'' if '__ARM_FEATURE_UNALIGNED' in macros else 'no-'}unaligned-access"
-    yield f"-f{'' if macros.get('__ARM_SIZEOF_MINIMAL_ENUM') == '1' else 'no-'}short-enums"
+    has_short_enums = macros.get("__ARM_SIZEOF_MINIMAL_ENUM") == "1"
+    yield "-fshort-enums" if has_short_enums else "-fno-short-enums"
     unwinds = answers.is_on("-funwind-tables") or answers.is_on(
         "-fasynchronous-unwind-tables"
     )
