@@ -105,7 +105,7 @@ def _row(board_name: str, program: str, asked: argparse.Namespace, clang: Clang)
 
 def _print_table(board: str, rows: dict[str, Row]) -> None:
     print(
-        f"\n| {board} | strong build | saved | by stock flags | instructions run | build time |"
+        f"\n| {board} | strong build | saved | stock flags | instructions | build time |"
     )
     print("|---|--:|--:|--:|--:|--:|")
     ratios = {
