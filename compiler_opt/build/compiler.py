@@ -27,6 +27,7 @@ from compiler_opt.plugin.library import (
     STAGED_LIBRARY,
     Plugin,
     compile_flags,
+    discard_outputs,
     lld_flags,
     read_listing,
     read_trace,
@@ -161,7 +162,13 @@ class Compiler:
             return Made(output, self._compile(job, recipe, unit, output, library))
 
         def run(argv: list[str], cwd: Path) -> str:
-            return self._finish(argv, folder, self.timeout * unit.cost, cwd)
+            try:
+                return self._finish(argv, folder, self.timeout * unit.cost, cwd)
+            except ToolError:
+                # A link that overflows is run again, and the plugin only appends.
+                if library and not unit.step.is_gcc:
+                    discard_outputs(library)
+                raise
 
         program, has_overflowed = self._link(unit, recipe, folder, library, run)
         return Made(

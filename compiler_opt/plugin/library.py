@@ -121,6 +121,13 @@ def read_listing(library: Path) -> list[Shard]:
     return parse_listing(listing.read_bytes() if listing.exists() else b"")
 
 
+def discard_outputs(library: Path) -> None:
+    """Of a staged plugin. A module that it was given to load is a link, and stays."""
+    for suffix in (".log", ".listing", ".optimized"):
+        if not (path := library.with_suffix(suffix)).is_symlink():
+            path.unlink(missing_ok=True)
+
+
 def compile_flags(library: Path) -> list[str]:
     return [f"-fpass-plugin={library}"]
 

@@ -93,11 +93,8 @@ class Engine:
         old, links = self._folder.old_tuning(), builder.plan.links_digest
         held = self._folder.policy_within(given.policy) if old else None
         earlier = Recipe(held or given.policy, old)
-        search = (
-            self._folder.search_to_resume(self._subject, links, old)
-            if old and held
-            else None
-        )
+        search = self._search_to_resume(old, links) if old and held else None
+        options = self.options
         tunings = {format_tuning(t) for t in (old, given.tuning) if t and t.num_lines}
         needed = (3 + len(tunings)) * len(modules)
         if not search and needed > options.limits.max_compiles:
@@ -163,6 +160,25 @@ class Engine:
         own = dataclasses.replace(self._baseline, recipe=self.port.unmoved)
         moved = self.port.moved(self._candidates.banned)
         return self._candidates.keep(moved, own, math.inf) or own
+
+    def _search_to_resume(self, old: Tuning, links: str) -> Search | None:
+        """One with no limit on speed carries on so, unless a flag sets a limit."""
+        asked = self.options
+        search = self._folder.search_to_resume(self._subject, links, old)
+        if search or asked.speed != SpeedLimit():
+            return search
+        scope = dataclasses.replace(asked.scope, may_slow=True)
+        self.options = dataclasses.replace(
+            asked, scope=scope, speed=SpeedLimit(math.inf)
+        )
+        if search := self._folder.search_to_resume(self._subject, links, old):
+            note(
+                "This search began with no limit on speed, and goes on so. To have hot "
+                "code kept fast, name a new --output_dir."
+            )
+        else:
+            self.options = asked
+        return search
 
     def _subject(self, hash_of_policy: str) -> str:
         """A digest of all that must be the same for a search to resume."""

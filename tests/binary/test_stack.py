@@ -334,10 +334,10 @@ def test_a_search_keeps_a_large_frame_from_growing_or_hiding(tmp_path):
         program = linked(tmp_path, "Thumb-1", source)
         return SimpleNamespace(links={"app": SimpleNamespace(file=program)})
 
-    check = StackCheck(built(""), None, use_of)
-    assert not list(check.harms(built("port = 1;")))
-    (grown,) = check.harms(built("leaf();"))
-    (hidden,) = check.harms(built("((void (*)(void))port)();"))
+    check = StackCheck(own := built(""), None, use_of)
+    assert not list(check.harms(built("port = 1;"), own))
+    (grown,) = check.harms(built("leaf();"), own)
+    (hidden,) = check.harms(built("((void (*)(void))port)();"), own)
     assert "more stack" in grown.reason and "no longer be measured" in hidden.reason
 
 

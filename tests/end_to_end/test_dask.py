@@ -83,6 +83,7 @@ def cluster(tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_a_cluster_whose_workers_come_and_die_trains_the_local_policy(
     corpus, cluster, tmp_path
 ):
@@ -194,6 +195,7 @@ def test_evaluate_and_tune_agree_with_local_runs_and_refuse_another_clang(
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_a_cluster_that_is_empty_or_gone_is_an_error(cluster, corpus):
     command = ["evaluate", f"--data_path={corpus}", "--policy_path=builtin"]
     command += [f"--dask_scheduler={cluster.address}"]

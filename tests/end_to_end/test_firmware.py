@@ -9,6 +9,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 from compiler_opt.binary.regions import parse_usage
+from compiler_opt.recipe.tuning import read_tuning
 from tests.support import ROOT, cli, evaluate, policy_flags, run
 
 EXAMPLE = ROOT / "tools/example_firmware"
@@ -29,6 +30,7 @@ def shrunk(tmp_path_factory):
     )
     assert "will not fit in region 'FLASH'" in done.stderr
     assert re.search(r"FLASH has .* to spare", done.stdout)
+    assert "does not build" not in done.stdout, "trials work while it overflows"
     return folder
 
 
@@ -124,5 +126,8 @@ def test_the_page_sorts_and_drills_down_in_chromium(shrunk, tmp_path, browser):
     assert "put_number" in column(1) and "console.c" in found("#path")[0].text
     click("#parts td button", "put_number")
     assert "from console.c" in found("#function")[0].text
+    stepped = min(read_tuning(shrunk / "small/tuning.txt").steps).name
+    Select(found("#view")[0]).select_by_visible_text("symbol")
+    click("#parts td button", stepped)
     assert "takes the steps" in found("#function")[0].text
     assert not browser.get_log("browser")

@@ -26,6 +26,7 @@ def left_behind(scratch):
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_kills_leave_nothing_behind_and_change_nothing(corpus, tmp_path):
     scratch, chance = tmp_path / "tmp", random.Random(0)
     scratch.mkdir()

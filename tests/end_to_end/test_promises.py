@@ -103,7 +103,13 @@ def test_a_trial_that_never_ends_does_not_hold_up_the_search(tmp_path):
     project = crowded(tmp_path).capture()
     stall = 'case "$*" in *-O2\\ *|*-disable-lsr*) exec sleep 500;; esac; exec "$@"'
     launcher = f"--gin_bindings=launcher_path='{script(tmp_path / 'stall', stall)}'"
-    done = project.cli("shrink", "--output_dir=small", "--max_minutes=0.2", launcher)
+    done = project.cli(
+        "shrink",
+        "--output_dir=small",
+        "--max_minutes=0.2",
+        "--max_slowdown=any",
+        launcher,
+    )
     assert "reached --max_minutes=0.2 during a trial" in done.stderr
     assert json.loads((tmp_path / "small/search.json").read_text())["seconds"] < 60
 

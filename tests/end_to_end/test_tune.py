@@ -12,7 +12,7 @@ from compiler_opt.recipe.advisors import follow_script
 from compiler_opt.recipe.storage import save_policy
 from tests.support import (
     COMPILER_OPT,
-    PROJECT,
+    DATA,
     SIZE_FLAGS,
     borrower,
     cli,
@@ -209,7 +209,6 @@ def test_a_thinlto_program_can_be_tuned(tmp_path):
 def test_routes_that_cannot_apply_a_tuning_say_so(tuned, tmp_path):
     policy = f"--policy_path={tuned}/tuned"
     for argv in (
-        ["launch", policy, "--", "clang-22", "-Oz", "-c", PROJECT / "checksum.c"],
         ["export", policy],
         ["evaluate", policy, f"--data_path={tuned}/corpus", "--route=channel"],
     ):
@@ -256,3 +255,10 @@ def test_a_refusal_names_tunes_own_flag(corpus, tmp_path):
     (tmp_path / "file").touch()
     flags = [f"--data_path={corpus}", "--policy_path=builtin", "--output_dir=file"]
     assert "--output_dir must" in cli("tune", *flags, cwd=tmp_path, status=1).stderr
+
+
+def test_the_launcher_applies_a_tuning_to_clang_as_the_flags_do(tuned, tmp_path):
+    command = ["clang-22", "-Oz", "-c", DATA / "start.c", "-o"]
+    run(*command, tmp_path / "flags.o", *policy_flags(tuned / "tuned"))
+    cli("launch", f"--policy_path={tuned}/tuned", "--", *command, tmp_path / "own.o")
+    assert (tmp_path / "own.o").read_bytes() == (tmp_path / "flags.o").read_bytes()

@@ -362,6 +362,7 @@ class BetterLearner(ScriptedLearner):
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_a_compile_that_never_ends_does_not_hold_up_a_run(corpus, tmp_path):
     stalls = tmp_path / "stalls"
     launcher = script(

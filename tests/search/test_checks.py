@@ -21,6 +21,8 @@ static void pick(int k) {
 APART void other(void) { pick(1); }
 void start(void) { pick(0); deep(); other(); port = 0; }
 """
+STEPS = """clang-22 --target=thumbv7m-none-eabi -Oz -flto $FLAGS -nostdlib \\
+    -fuse-ld=lld -Wl,-e,start $LINK_FLAGS a.c -o app"""
 
 
 def tune(project, policy, *flags, status=0):
@@ -34,9 +36,7 @@ def tune(project, policy, *flags, status=0):
 
 
 def test_the_deepest_chain_grows_only_as_far_as_is_allowed(tmp_path, always):
-    steps = """clang-22 --target=thumbv7m-none-eabi -Oz -flto $FLAGS -nostdlib \\
-        -fuse-ld=lld -Wl,-e,start $LINK_FLAGS a.c -o app"""
-    project = Project(tmp_path, steps, {"a.c": SOURCE}).capture()
+    project = Project(tmp_path, STEPS, {"a.c": SOURCE}).capture()
 
     def growth_and_size():
         result = evaluate(project.corpus, tmp_path / "tuned")
@@ -77,9 +77,7 @@ def test_ram_grows_only_when_that_is_asked_for(tmp_path, always):
 @pytest.mark.parametrize("way", ["--leave=sta*", "--leave_profile=run.prof"])
 @pytest.mark.slow
 def test_hot_code_stays_as_it_is(tmp_path, always, way):
-    project = firmware(
-        tmp_path, "-flto", "-Wl,--gc-sections,-u,pick,-u,checksum"
-    ).capture()
+    project = Project(tmp_path, STEPS, {"a.c": SOURCE}).capture()
     (tmp_path / "run.prof").write_text("start:9000:10\n 0: 9000\npick:2:1\n 0: 2\n")
 
     def code():
@@ -92,10 +90,11 @@ def test_hot_code_stays_as_it_is(tmp_path, always, way):
         return [line.split()[0] for line in lines[7:]]
 
     plain = code()
-    tune(project, always)
+    roomy = "--max_stack_growth=256", "--max_compiles=20"
+    tune(project, always, *roomy)
     project.rebuild(tmp_path / "tuned")
     assert code() != plain
-    assert "as they are: 1." in tune(project, always, way).stderr
+    assert "as they are: 1." in tune(project, always, way, *roomy).stderr
     project.rebuild(tmp_path / "tuned")
     assert code() == plain
 

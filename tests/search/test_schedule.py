@@ -7,7 +7,7 @@ def test_flags_get_the_first_round_even_after_a_slow_start():
     names = ("inlining", "steps", "flags")
     levers = [SimpleNamespace(name=name, is_exhausted=False) for name in names]
     state = SimpleNamespace(
-        search=SimpleNamespace(rates={}, spent={}, tried_flags=[]),
+        search=SimpleNamespace(rates={}, spent={}, tried_flags=[], step_rounds=0),
         budget=SimpleNamespace(
             whole=600, share_left=0.4, is_timed=True, build_seconds=55
         ),

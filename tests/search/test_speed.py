@@ -136,7 +136,7 @@ def test_firmware_is_counted_under_its_users_qemu(tmp_path):
         project, "fast", f"--benchmark={QEMU}", "--max_slowdown=1%"
     )
     assert "share-code" in tuning.flags and "hot" in tuning.hot
-    assert search["slowdown"] <= 1 and search["offers"][-1]["slowdown"] > 5
+    assert search["slowdown"] <= 1 and search["reached"] > 10
     own_copy = QEMU.replace('"$PROGRAM"', "app")
     assert "does not run" in shrink(
         project, "wrong", f"--benchmark={own_copy}", status=1

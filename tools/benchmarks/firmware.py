@@ -104,9 +104,7 @@ def _row(board_name: str, program: str, asked: argparse.Namespace, clang: Clang)
 
 
 def _print_table(board: str, rows: dict[str, Row]) -> None:
-    print(
-        f"\n| {board} | strong build | saved | stock flags | instructions | build time |"
-    )
+    print(f"\n| {board} | bytes | saved | stock flags | instructions | build time |")
     print("|---|--:|--:|--:|--:|--:|")
     ratios = {
         name: (
