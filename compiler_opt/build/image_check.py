@@ -111,8 +111,10 @@ class _Image:
 def _interface_changes(own: _Image, new: Interface, recipe: Recipe) -> Iterator[Harm]:
     may_hide = any(flag.risk == _CLOSED_WORLD for flag in recipe.flags.values())
     exports, imports = own.interface.exports, new.imports - own.interface.imports
-    # Another compiler calls other helpers of the same libraries.
-    if excused := imports if recipe.ported else imports & _SUBSTITUTES:
+    # Another compiler calls other helpers of the same libraries. Code for size calls
+    # what code for speed has inlined from their headers.
+    may_call_more = recipe.ported or "for-size" in recipe.flags
+    if excused := imports if may_call_more else imports & _SUBSTITUTES:
         imports -= excused & own.offered_by_libraries
     changes = {
         "no longer exports": () if may_hide else exports - new.exports,

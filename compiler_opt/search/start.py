@@ -174,7 +174,9 @@ class Starter:
         workers = max(self.builder.collector.pool.num_workers, 1)
         if (
             founded.recipe.adds_lto
-            or self.left  # Their code would change.
+            # Hot code would lose the inlining between its files.
+            or self.left
+            or (founded.recipe.hot and "for-size" in founded.recipe.flags)
             or _PARTS * seconds / workers > self.budget.seconds_left
         ):
             return founded

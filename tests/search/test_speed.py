@@ -160,7 +160,9 @@ def test_a_build_for_speed_keeps_what_is_inlined_into_its_hot_code(tmp_path):
     files = {
         "step.c": "int step(int x) {\n"
         "  for (int i = 0; i < 4; i++) x = x * 33 ^ x >> i; return x; }",
-        "a.c": "int step(int);\nstatic int mix(int x) { return step(x) * 31; }\n"
+        "a.c": "#include <stdio.h>\n"
+        "int peek(void) { return getc_unlocked(stdin); }\n"
+        "int step(int);\nstatic int mix(int x) { return step(x) * 31; }\n"
         "__attribute__((noinline)) int hot(int n) {\n"
         "  int s = 0; while (n--) s += mix(n); return s; }\n"
         "int main(int n, char **v) { return hot(n * 900000) == 1; }\n"

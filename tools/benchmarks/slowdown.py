@@ -65,7 +65,7 @@ SUBJECTS = {
         "sass", f"{_WORKLOADS}/first.scss", f"{_WORKLOADS}/other.scss", 3
     ),
     "objdump": _hosted("objdump", "-d /bin/cat", "-dxs -Mintel /bin/sed", 3),
-    "lua": _hosted("lua", f"{_WORKLOADS}/first.lua", f"{_WORKLOADS}/other.lua", 1),
+    "lua": _hosted("lua", f"{_WORKLOADS}/first.lua", f"{_WORKLOADS}/other.lua", 1.25),
     "storage": Subject("storage.elf", _on_board("first"), _on_board("other"), 0.75),
 }
 # What each way adds to `shrink`, and whether it has the benchmark.
@@ -122,7 +122,9 @@ def _row(name: str, way: str, scale: float, clang: Clang) -> Row:
     argv = [*COMPILER_OPT, "shrink", f"--data_path={corpus}", f"--output_dir={result}"]
     argv += [f"--program={subject.program}", f"--clang={clang.path}", *flags]
     argv += [f"--benchmark={subject.first}"] * has_benchmark
-    print(output_of(*argv, f"--max_minutes={scale * subject.minutes}"), file=sys.stderr)
+    # From -O2, each change of the hot code compiles the sources again.
+    minutes = scale * subject.minutes * (2 if way == "from-O2" else 1)
+    print(output_of(*argv, f"--max_minutes={minutes}"), file=sys.stderr)
     search = json.loads((result / "search.json").read_text())
     return _judged(subject, corpus, result, clang) | {"profiled": search["slowdown"]}
 

@@ -38,8 +38,10 @@ void prepare(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   }
   if (!Policy.Passes.empty())
     Policy.Left.mark(M);
-  if (is_contained(Policy.Passes, "for-size"))
+  if (is_contained(Policy.Passes, "for-size")) {
     Policy.Hot.mark(M, /*WithBlocks=*/false);
+    Policy.FramesKept.mark(M);
+  }
   runPasses(Policy.Passes, Moment::BeforeOptimizer, M, Analyses, Context);
 }
 

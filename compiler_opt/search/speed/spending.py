@@ -53,6 +53,8 @@ class Spending:
         self._state, self._speed, self._start = state, speed, state.best
         self._builder = state.builder.on(state.builder.collector.branch())
         self._profile: Profile | None = None
+        # For two builds side by side.
+        self._seconds = 0.0
         share = speed.cold_share if speed.limit.is_set else 1
         self._points = [_Point(state.best, speed.slowdown(state.best), min(share, 1))]
 
@@ -68,7 +70,9 @@ class Spending:
         free = recipe.changed(hot={}, estimates_speed=False)
         has_blocks = self._speed.sees_blocks and _OUTLINERS & recipe.flags.keys()
         labelled = with_flags(recipe, ["label-blocks"]) if has_blocks else recipe
+        began = self._state.budget.seconds
         profiled, unlimited = self._build([labelled, free])
+        self._seconds = self._state.budget.seconds - began
         self._measure(unlimited, 1)
         self._keep_best()
         try:
@@ -77,7 +81,7 @@ class Spending:
             self._profile = self._speed.profile_of(self._start)
         if not self._profile:
             return
-        # The first guess goes by a straight line, and the second has nearer points.
+        # The second guess has nearer points to go by.
         for _ in range(2):
             self._aim_at([aim * limit for aim in _AIMS])
             self._keep_best()
@@ -99,6 +103,8 @@ class Spending:
 
     def _aim_at(self, percents: Sequence[float]) -> None:
         assert self._profile
+        if self._state.budget.seconds_left < self._seconds:
+            return
         shares = dict.fromkeys(self._share_for(percent) for percent in percents)
         wanted = [share for share in shares if share is not None]
         # No run shows the functions that are inlined everywhere.
@@ -127,7 +133,10 @@ class Spending:
                 gain = way * (low.built.size.flash - high.built.size.flash)
                 if low.cold_share and gain < _WORTH_A_BUILD * low.built.size.flash:
                     return None
-                return low.cold_share + way * (high.cold_share - low.cold_share)
+                if not low.cold_share:
+                    return way * high.cold_share
+                # Counts differ by orders of magnitude, so shares go by their ratio.
+                return low.cold_share * (high.cold_share / low.cold_share) ** way
             low = high
         return None
 
@@ -152,6 +161,7 @@ class Spending:
         if best.built.size.flash < before and kept is not best.built:
             self._points = [point for point in self._points if point is not best]
             self._measure(kept, best.cold_share)
+            self._keep_best()
 
     def _offers(self) -> list[Offer]:
         offers, own = [], self._speed.limit.percent

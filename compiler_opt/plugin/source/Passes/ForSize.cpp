@@ -10,8 +10,8 @@ namespace compiler_opt {
 
 static void forSize(Module &M, ModuleAnalysisManager &, PassContext &) {
   for (Function &F : M)
-    if (!F.isDeclaration() && !isOffLimits(F) && !isForSize(F) &&
-        !F.hasFnAttribute(IsHot)) {
+    if (!F.isDeclaration() && !isOffLimits(F) && mayDeepen(F) &&
+        !isForSize(F) && !F.hasFnAttribute(IsHot)) {
       F.addFnAttr(Attribute::OptimizeForSize);
       F.addFnAttr(Attribute::MinSize);
     }
