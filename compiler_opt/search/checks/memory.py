@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError
+from compiler_opt.binary.elf import ElfFile, is_elf
 from compiler_opt.binary.stack import StackUse
 from compiler_opt.binary.stack_hints import StackHints
 from compiler_opt.build.built import Built
@@ -16,6 +17,8 @@ from compiler_opt.toolchain.process import ToolError
 
 # A program under an operating system has megabytes.
 STACK_GROWTH, HOSTED_STACK_GROWTH = 64, 1024
+# Code for size calls more of its libraries, and each such call has a slot in RAM.
+_RAM_FOR_IMPORTS = 4096
 _MOST_CHAINS = 12
 
 
@@ -42,8 +45,20 @@ class RamCheck:
 
     def harms(self, built: Built) -> Iterator[Harm]:
         for name, link in built.links.items():
-            if (excess := link.memory.ram - self._most[name]) > 0:
+            excess = link.memory.ram - self._most[name]
+            if (
+                self._growth is None
+                and "for-size" in built.recipe.flags
+                and _loads_libraries(link.file)
+            ):
+                excess -= _RAM_FOR_IMPORTS
+            if excess > 0:
                 yield Harm(f"{name} is {excess:,} bytes over --max_ram_growth")
+
+
+def _loads_libraries(program: Blob) -> bool:
+    data = program.path.read_bytes()
+    return is_elf(data) and bool(ElfFile(data).dynamic_symbols)
 
 
 class _Ceiling(NamedTuple):
