@@ -211,3 +211,16 @@ def test_the_least_busy_code_counts_as_cold():
     assert profile.hot_blocks(0).keys() == functions.keys()
     assert profile.hot_blocks(0.1) == {"loop": {"exit"}}
     assert profile.hot_functions(0.09) == {"loop", "small"}
+
+
+def test_a_program_that_no_counter_can_run_is_held_to_its_own_cost(tmp_path):
+    steps = "clang-22 --target=wasm32-wasi -Oz -flto a.c -o app"
+    project = Project(tmp_path, steps, {"a.c": SOURCE}).capture()
+    reading = 'test -f "$PROGRAM"'
+    assert "ran no instruction" in shrink(
+        project, "a", f"--benchmark={reading}", status=1
+    )
+    cost = f"--benchmark={reading} && echo compiler-opt cost: 7.5"
+    _, search, tuning = shrink(project, "b", cost, "--max_compiles=8")
+    assert search["slowdown"] == 0 and search["reached"] is None
+    assert tuning.estimates_speed

@@ -19,6 +19,7 @@ from compiler_opt.base.files import cache_dir, digest, staged_directory
 from compiler_opt.toolchain.clang import Clang
 
 RECIPES = Path(__file__).resolve().parent / "recipes"
+WORKLOADS = RECIPES.with_name("workloads")
 SIZE_FLAGS = "-Oz -ffunction-sections -fdata-sections"
 _LINK_FLAGS = "-fuse-ld=lld -Wl,--gc-sections"
 # The strong build has LTO, section GC and folding. `thin` is that with ThinLTO, and

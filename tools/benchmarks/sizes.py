@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from builds import COMPILER_OPT, KINDS, RECIPES, Build, output_of, run_watched
+from builds import COMPILER_OPT, KINDS, WORKLOADS, Build, output_of, run_watched
 
 from compiler_opt.base.command import new_parser, positive_float, run_command
 from compiler_opt.base.errors import UserError
@@ -48,7 +48,7 @@ def _run_googletest(program: Path, clang: Clang) -> str:
 
 
 def _run_sass(program: Path, clang: Clang) -> str:
-    return _expect("order: 2584;", output_of(program, RECIPES / "workload.scss"))
+    return _expect("order: 144;", output_of(program, WORKLOADS / "first.scss"))
 
 
 def _run_gold(program: Path, clang: Clang) -> str:

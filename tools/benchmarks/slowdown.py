@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from boards import BOARDS
-from builds import COMPILER_OPT, Build, output_of
+from builds import COMPILER_OPT, WORKLOADS, Build, output_of
 
 from compiler_opt.base.command import new_parser, positive_float, run_command
 from compiler_opt.base.errors import UserError
@@ -31,7 +31,6 @@ from compiler_opt.toolchain.probe import choose_clang
 
 Row = dict[str, Any]
 _RESULTS = Path("slowdown.json")
-_WORKLOADS = Path(__file__).resolve().parent / "workloads"
 _BOARD = BOARDS["cortex-m3"]
 _SOME_TESTS = "Factorial*:MyString*:QueueTest.*:CounterTest*:*PrimeTableTest/*"
 
@@ -61,11 +60,9 @@ SUBJECTS = {
         f"--gtest_repeat=20 --gtest_print_time=0 '--gtest_filter=-{_SOME_TESTS}'",
         1.5,
     ),
-    "libsass": _hosted(
-        "sass", f"{_WORKLOADS}/first.scss", f"{_WORKLOADS}/other.scss", 3
-    ),
+    "libsass": _hosted("sass", f"{WORKLOADS}/first.scss", f"{WORKLOADS}/other.scss", 3),
     "objdump": _hosted("objdump", "-d /bin/cat", "-dxs -Mintel /bin/sed", 3),
-    "lua": _hosted("lua", f"{_WORKLOADS}/first.lua", f"{_WORKLOADS}/other.lua", 1.25),
+    "lua": _hosted("lua", f"{WORKLOADS}/first.lua", f"{WORKLOADS}/other.lua", 1.25),
     "storage": Subject("storage.elf", _on_board("first"), _on_board("other"), 0.75),
 }
 # What each way adds to `shrink`, and whether it has the benchmark.

@@ -47,6 +47,13 @@ class SpeedCheck:
         self.cold_share, self._tightenings = limit.percent / 100 / slowdown, 0
         self._counted = self._first_run()
         self._first = self._counted or self._given(builder)
+        if limit.profile and (self._counted or not limit.is_set):
+            reason = (
+                "the benchmark shows what is hot"
+                if self._counted
+                else "speed has no limit"
+            )
+            note(f"{limit.profile} is not used, since {reason}.")
 
     def _first_run(self) -> Profile | None:
         if not (benchmark := self.benchmark):

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from compiler_opt.binary.elf import ElfFile
+from compiler_opt.binary.elf import ElfFile, is_elf
 from compiler_opt.binary.image import lasting_name
 from compiler_opt.build.built import Built
 from compiler_opt.recipe.tuning import Hot
@@ -50,8 +50,8 @@ class Profile:
     def of_run(cls, built: Built, counts: Counts) -> "Profile":
         profile = cls(counts.total)
         for name, link in built.links.items():
-            elf = ElfFile(link.file.path.read_bytes())
-            profile._add(elf, counts.programs.get(name, ByAddress()))
+            if is_elf(data := link.file.path.read_bytes()):
+                profile._add(ElfFile(data), counts.programs.get(name, ByAddress()))
         return profile
 
     @classmethod
