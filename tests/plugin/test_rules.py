@@ -62,6 +62,18 @@ def test_code_stays_in_its_section_and_calls_nothing_new(build, version, lto):
         assert "#0x40\n" not in code_of(program, "--section=.text")
 
 
+def test_code_does_not_leave_its_section_inside_a_caller_that_llvm_moves(build):
+    source = """
+        #define IN_RAM static __attribute__((section(".ramfunc")))
+        volatile int port;
+        IN_RAM void erase(void) { port = 0x40; port = port * 5; port = port % 7; }
+        IN_RAM void once(void) { erase(); port = 2; }
+        int main(void) { erase(); once(); erase(); }"""
+    for recipe in (forced(), ALWAYS):
+        program = build(recipe, source, *BOARD)
+        assert "#0x40\n" not in code_of(program, "--section=.text")
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("level", ["-Oz", "-O2"])
 def test_llvms_outliner_leaves_placed_and_hardened_code(build, version, level):

@@ -65,6 +65,11 @@ struct InliningLimits {
         return false;
       return namedSection(Callee).empty() || Heuristic();
     }
+    // LLVM may inline the caller into another section, and the callee with it.
+    if (Stock && !namedSection(Callee).empty() &&
+        !Caller.hasFnAttribute(llvm::Attribute::NoInline) &&
+        Stock->callsFromOtherSection(Callee))
+      return false;
     // To make a copy weak, as a compile does, would change what the link
     // exports.
     if (When == Stage::BeforeLink && Stock && Stock->defines(Callee) &&

@@ -28,6 +28,12 @@ public:
            Found->second.contains(Call.getCalledFunction()->getName());
   }
 
+  bool callsFromOtherSection(const llvm::Function &F) const {
+    return llvm::any_of(Called, [&](const auto &OfSection) {
+      return OfSection.second.contains(F.getName());
+    });
+  }
+
   bool callsAcrossSections() const { return !Called.empty(); }
 
 private:
