@@ -47,7 +47,7 @@ from compiler_opt.search.state import Lever, SearchState
 from compiler_opt.search.withheld import measure_withheld
 from compiler_opt.toolchain.process import OutOfTime, ToolError
 
-# Of the time that is available, the most that is kept back to price speed.
+# Of the whole time, the most that is kept back to price speed.
 _SHARE_FOR_SPEED = 0.45
 
 
@@ -149,10 +149,7 @@ class Engine:
             if self.promise.can_rebuild
             else self._budget.build_seconds
         )
-        spending = seconds_to_spend(self.speed, self.state)
-        self._budget.reserve(
-            self._seconds_to_confirm + min(spending, _SHARE_FOR_SPEED * available)
-        )
+        self._budget.reserve(self._seconds_to_confirm)
         self._save()
 
     def _ported(self) -> Built:
@@ -302,6 +299,11 @@ class Engine:
             levers = levers if state.best.recipe.ported else []
         # The first round saves the most, and must not wait for what is only told.
         any(map(self._pull, ranked(levers, state)))
+        most = min(
+            _SHARE_FOR_SPEED * 60 * budget.limits.max_minutes, budget.seconds_left
+        )
+        spending = min(seconds_to_spend(self.speed, state), max(most, 0))
+        budget.reserve(self._seconds_to_confirm + spending)
         self._measure_alternatives()
         while any(map(self._pull, ranked(levers, state))):
             pass
