@@ -6,6 +6,7 @@ Run it on a quiet machine.
 import argparse
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -30,10 +31,12 @@ from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.probe import choose_clang
 
 _BOARD = BOARDS["cortex-m3"]
+# Builds share their optimised code only if they have the very same policy.
+_BUILTIN = load_recipe("builtin")
 
 
 def _with_flags(*flags: str) -> Recipe:
-    return load_recipe("builtin").changed(
+    return _BUILTIN.changed(
         over_heuristic=True, prelink="heuristic", flags=frozenset(flags)
     )
 
@@ -86,24 +89,26 @@ def _source(functions: int) -> str:
 
 
 def _usage(argv: Sequence[str], folder: Path) -> tuple[float, float]:
-    """The processor's seconds, and the peak megabytes."""
-    _, status, used = os.wait4(subprocess.Popen(argv, cwd=folder).pid, 0)
+    """The seconds in our passes, and the compile's peak megabytes."""
+    with (folder / "times").open("w+") as report:
+        clang = subprocess.Popen([*argv, "-ftime-report"], cwd=folder, stderr=report)
+        _, status, used = os.wait4(clang.pid, 0)
+        report.seek(0)
+        ours = re.findall(r"([\d.]+) \( *[\d.]+%\) +compiler_opt\b", report.read())
     if status:
         raise UserError(f"This failed: {' '.join(argv)}")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    return sum(map(float, ours)), used.ru_maxrss / 1024
 
 
 def _outliner(clang: Clang, folder: Path) -> None:
     recipe = _with_flags("share-code", "share-calls")
     flags = for_compiles(recipe, installed(recipe, clang))
     argv = [clang.path, *BOARDS["cortex-m0"].clang_flags.split(), "-Oz", "-c", "a.c"]
-    for functions in (500, 5000):
+    for functions in (200, 2000):
         (folder / "a.c").write_text(_source(functions))
         plain, shared = (_usage([*argv, *more], folder) for more in ([], flags))
-        print(
-            f"{functions:,} functions: {plain[0]:.1f} s and {plain[1]:.0f} MB, and "
-            f"with shared code {shared[0]:.1f} s and {shared[1]:.0f} MB"
-        )
+        added = f"{shared[0]:.2f} s and {shared[1] - plain[1]:.0f} MB"
+        print(f"the outliner on {functions:,} functions: {added}")
 
 
 def _launcher(clang: Clang, folder: Path) -> None:
