@@ -8,7 +8,7 @@ from typing import NamedTuple
 from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.binary.elf import ElfFile, is_elf
-from compiler_opt.binary.stack import StackUse
+from compiler_opt.binary.stack import Chain, StackUse
 from compiler_opt.binary.stack_hints import StackHints
 from compiler_opt.build.built import Built
 from compiler_opt.build.cache import Blob
@@ -77,9 +77,11 @@ class StackCheck:
     ) -> None:
         self._growth, self._use = growth, use
         self._ceilings: dict[str, dict[str, _Ceiling]] = {}
+        self._own: dict[str, StackUse] = {}
         for name, link in baseline.links.items():
             if own := self._first_use(name, link.file):
                 self._ceilings[name] = dict(self._ceilings_of(own))
+                self._own[name] = own
 
     def _first_use(self, name: str, file: Blob) -> StackUse | None:
         try:
@@ -116,7 +118,7 @@ class StackCheck:
             use = self._use(built.links[name].file)
             for entry, ceiling in ceilings.items():
                 chain = use.chain_from(ceiling.functions)
-                if chain and chain.bytes > ceiling.most:
+                if chain and _is_too_deep(chain, ceiling, self._own[name]):
                     yield Harm(
                         f"{entry} needs {chain.bytes - ceiling.before:,} bytes more "
                         "stack, which is over --max_stack_growth",
@@ -130,6 +132,15 @@ class StackCheck:
                         f"{chain.reasons()}",
                         [name for each in chain.doubted.values() for name in each],
                     )
+
+
+def _is_too_deep(chain: Chain, ceiling: _Ceiling, own: StackUse) -> bool:
+    """Among recursive functions, the first figure may have missed this very chain."""
+    if chain.bytes <= ceiling.most or ceiling.is_exact:
+        return chain.bytes > ceiling.most
+    calls = itertools.zip_longest(chain.functions, chain.functions[1:])
+    growth = sum(chain.frames) - sum(own.depth_at(*call) for call in calls)
+    return growth > ceiling.most - ceiling.before
 
 
 def _to_restore(ceiling: _Ceiling, use: StackUse, good: StackUse) -> set[str]:
