@@ -341,6 +341,21 @@ def test_a_search_keeps_a_large_frame_from_growing_or_hiding(tmp_path):
     assert "more stack" in grown.reason and "no longer be measured" in hidden.reason
 
 
+def test_another_way_through_recursive_functions_is_not_growth(tmp_path):
+    def built(first_call, size):
+        source = f"""APART void walk(void);
+            APART void wide(void) {{ char b[{size}]; fill(b); walk(); port = 1; }}
+            APART void walk(void) {{ if (port) {first_call}; port = 2; }}
+            void start(void) {{ walk(); port = 0; }}"""
+        program = linked(tmp_path, "Thumb-1", HEAD + source)
+        return SimpleNamespace(links={"app": SimpleNamespace(file=program)})
+
+    # The first figure leaves out `wide`, as that of a large cycle can.
+    check = StackCheck(own := built("walk()", 400), None, use_of)
+    assert not list(check.harms(built("wide()", 400), own))
+    assert list(check.harms(built("wide()", 500), own))
+
+
 def test_pieces_that_share_a_symbol_are_each_read_once(tmp_path):
     calls = "".join(f"call .Lpiece{n}\n" for n in range(500))
     pieces = "".join(f".Lpiece{n}: mov ${n}, %edi; jmp leaf\n" for n in range(500))

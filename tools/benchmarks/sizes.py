@@ -182,6 +182,7 @@ def _search(name: str, corpus: Path, flags: argparse.Namespace) -> tuple[str, Ro
     argv += [f"--program={_PROGRAMS[name].name}", f"--policy_path={flags.policy_path}"]
     argv += [
         f"--output_dir={folder}",
+        "--max_slowdown=any",
         f"--max_minutes={flags.shrink_minutes or flags.tune_minutes}",
     ]
     cpu_seconds, peak_bytes = run_watched(argv)

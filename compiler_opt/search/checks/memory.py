@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from compiler_opt.base.console import warn
 from compiler_opt.base.errors import UserError
+from compiler_opt.binary.code.routine import Reason
 from compiler_opt.binary.elf import ElfFile, is_elf
 from compiler_opt.binary.stack import Chain, StackUse
 from compiler_opt.binary.stack_hints import StackHints
@@ -136,7 +137,11 @@ class StackCheck:
 
 def _is_too_deep(chain: Chain, ceiling: _Ceiling, own: StackUse) -> bool:
     """Among recursive functions, the first figure may have missed this very chain."""
-    if chain.bytes <= ceiling.most or ceiling.is_exact:
+    if (
+        chain.bytes <= ceiling.most
+        or ceiling.is_exact
+        or Reason.RECURSION not in chain.doubted
+    ):
         return chain.bytes > ceiling.most
     calls = itertools.zip_longest(chain.functions, chain.functions[1:])
     growth = sum(chain.frames) - sum(own.depth_at(*call) for call in calls)
