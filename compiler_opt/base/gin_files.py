@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import gin
@@ -121,15 +121,34 @@ def _hint(message: str, error: Exception) -> str:
     if isinstance(error, SyntaxError):
         return " A string needs quotes of its own, as in \"clang_path='clang-22'\"."
     if match := re.search(r"'(.+?)' doesn't have a parameter named '(\w+)'", message):
-        return did_you_mean(match[2], _parameters(match[1]))
+        return _owner_hint(match[2]) or _nearest(match[2], _parameters(match[1]))
     if match := re.search(
         r"No configurable matching (?:reference )?'@?(.+?)'", message
     ):
         name = match[1].removesuffix("()")
         parts = name.count(".") + 1
         known = (selector for selector, _ in gin_internals._REGISTRY.items())
-        return did_you_mean(name, {".".join(s.split(".")[-parts:]) for s in known})
+        return _nearest(name, {".".join(s.split(".")[-parts:]) for s in known})
     return ""
+
+
+def _nearest(name: str, known: Collection[str]) -> str:
+    """Or else the shortest that it may abbreviate, as `lr` does `learning_rate`."""
+    letters = re.compile(".*".join(map(re.escape, name)), re.IGNORECASE)
+    longer = sorted(filter(letters.match, known), key=lambda each: (len(each), each))
+    return did_you_mean(name, known) or (
+        f" Did you mean '{longer[0]}'?" if longer else ""
+    )
+
+
+def _owner_hint(parameter: str) -> str:
+    """Names the configurables that the gin files give this parameter."""
+    owners = [
+        f"'{selector.rpartition('.')[2]}.{parameter}'"
+        for (_, selector), parameters in gin_internals._CONFIG.items()
+        if parameter in parameters
+    ]
+    return f" Did you mean {' or '.join(owners)}?" if owners else ""
 
 
 def _parameters(selector: str) -> list[str]:
@@ -152,12 +171,7 @@ def _check_macros() -> None:
             f"The gin macro %{name} is not set.{did_you_mean(name, defined)}"
         )
     for name in sorted(defined - used):
-        meant = [
-            f" Did you mean '{selector.rpartition('.')[2]}.{name}'?"
-            for (_, selector), parameters in config.items()
-            if name in parameters
-        ]
-        if hint := meant[0] if meant else did_you_mean(name, used):
+        if hint := _owner_hint(name) or did_you_mean(name, used):
             raise UserError(f"Nothing uses the gin macro '{name}'.{hint}")
         warn(f"nothing uses the gin macro '{name}'. Did it lack 'train_eval.'?")
 

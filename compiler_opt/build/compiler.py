@@ -33,6 +33,7 @@ from compiler_opt.plugin.library import (
     read_trace,
 )
 from compiler_opt.plugin.model_file import encode_model
+from compiler_opt.recipe.policy import INLINING
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.trace import NO_DECISIONS, Trace
 from compiler_opt.toolchain.channel import Channel
@@ -179,7 +180,7 @@ class Compiler:
         self, job: Job, recipe: Recipe, unit: Module, output: Path, library: Path | None
     ) -> Trace:
         folder = output.parent
-        inliner = recipe.network and recipe.network.inliner(in_link=False)
+        inliner = recipe.network and recipe.network.networks.get(INLINING)
         if library and job.consultant:
             with Channel(folder, library.stem) as channel:
                 argv = self._argv(

@@ -1,18 +1,21 @@
 """The embedded example corpus, compiled with the user's clang on first use."""
 
 import concurrent.futures
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
 from compiler_opt.base.files import PACKAGE_DIR, cache_dir, digest, staged_directory
+from compiler_opt.binary.sizes import Size, measure
 from compiler_opt.corpus.command_line import for_replay
 from compiler_opt.corpus.corpus import write_description, write_module
 from compiler_opt.corpus.frontend import unoptimized_bitcode
 from compiler_opt.corpus.links import Links, Program, write_links
 from compiler_opt.toolchain.clang import Clang
 from compiler_opt.toolchain.driver import driver_jobs
-from compiler_opt.toolchain.process import ToolError
+from compiler_opt.toolchain.process import ToolError, run
 
 SOURCE_DIR = PACKAGE_DIR / "examples"
 _FLAGS = ("-Oz", "-ffunction-sections", "-fdata-sections", "-fdebug-compilation-dir=.")
@@ -60,3 +63,15 @@ def _compile(clang: Clang, source: str, corpus: Path) -> None:
             "the C and C++ standard headers (on Debian or Ubuntu: apt-get install g++)."
         ) from None
     write_module(corpus, source, bitcode, for_replay(job[1:-3]))
+
+
+def linked_size(clang: Clang, program: str, flags: Sequence[str]) -> Size:
+    """Builds one example from its sources. Raises ToolError."""
+    sources = example_programs()[program]
+    suffix = Path(sources[0]).suffix
+    language = ["--driver-mode=g++"] * (suffix == ".cpp") + [_STANDARDS[suffix]]
+    with tempfile.TemporaryDirectory() as scratch:
+        linking = ["-fuse-ld=lld", "-Wl,--gc-sections", "-lm", "-o", f"{scratch}/app"]
+        argv = [clang.path, *language, *_FLAGS, *flags, *sources, *linking]
+        run(argv, 600, cwd=SOURCE_DIR)
+        return measure(Path(scratch, "app")).whole

@@ -73,6 +73,10 @@ class Selection:
         except UserError:
             return None
 
+    def narrowed(self, programs: Collection[str]) -> "Selection":
+        corpora = (_only(corpus, set(programs)) for corpus in self.corpora)
+        return Selection(tuple(corpus for corpus in corpora if corpus.modules))
+
     def as_estimate(self, names: Collection[str]) -> "Selection":
         """Only these modules, and none of the links."""
 
@@ -86,7 +90,7 @@ class Selection:
         return Selection(tuple(c for c in map(unlinked, self.corpora) if c.modules))
 
     def __str__(self) -> str:
-        return ", ".join(str(corpus.root) for corpus in self.corpora)
+        return some_of(str(corpus.root) for corpus in self.corpora)
 
 
 def select(corpora: Sequence[Corpus], patterns: Sequence[str] = ()) -> Selection:

@@ -14,7 +14,7 @@ FUNCTION_FEATURES = tuple(
     landing_pads returns branches backward_edges switch_cases phis selects loads stores
     arithmetic wide_values memory_intrinsics locals local_bytes local_uses global_uses
     large_constants values_across_calls values_across_blocks has_unwind_entry
-    has_frame_pointer is_minsize is_x86""".split()
+    has_frame_pointer is_minsize is_x86 is_thumb1 is_arm is_riscv""".split()
 )
 _LENGTHS = struct.Struct("=2Q")
 

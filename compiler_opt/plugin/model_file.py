@@ -26,7 +26,7 @@ from compiler_opt.recipe.policy import (
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Steps, Tuning
 
-_PRELINK = {"all": 0, "policy": 1, "heuristic": 2}
+_PRELINK = {"all": 0, "policy": 1, "heuristic": 2, "deferred": 3}
 _LISTINGS = (None, "names", "shards")
 # What a full-LTO link does about its optimised module.
 Reuse = Literal["save", "load"] | None
@@ -99,14 +99,13 @@ def _network(policy: Policy | None) -> bytes:
             _sequence(layer.weights),
             _sequence(layer.bias),
         ]
-    return b"".join(parts)
+    return b"".join([*parts, _words(policy.architectures)])
 
 
 def _chooser(network: Policy | None) -> bytes:
     choices = network.choices if network else ()
     parts = [
         _network(network),
-        _words(network.architectures if network else ()),
         _whole(MOST_CHOSEN_STEPS, len(choices)),
     ]
     for step in choices:
@@ -132,6 +131,7 @@ def encode_model(
         _whole(not recipe.network, _PRELINK[recipe.prelink], recipe.stack_bytes),
         _network(used),
         _network(used and used.others.get(LINK_INLINING)),
+        _whole(bool(used and used.shapes_compiles)),
         _chooser(for_code.get(STEPS)),
         _network(for_code.get(EVICTION)),
         _network(for_code.get(PRIORITY)),

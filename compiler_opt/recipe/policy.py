@@ -59,8 +59,11 @@ class Policy:
     others: Mapping[str, "Policy"] = dataclasses.field(default_factory=dict)
     # In the network for steps: what each output chooses, after the first, which stops.
     choices: tuple[str, ...] = ()
-    # And how the triples begin that it was trained on. It leaves other targets alone.
+    # With any, it leaves alone the targets whose triples begin otherwise.
     architectures: tuple[str, ...] = ()
+    # In the network for links: it decides in compiles without LTO too, and those for
+    # LTO leave their doubtful calls to it.
+    in_compiles: bool = False
 
     @property
     def networks(self) -> dict[str, "Policy"]:
@@ -79,9 +82,16 @@ class Policy:
             NO_NETWORKS if problem == INLINING else self, others=others
         )
 
+    @property
+    def shapes_compiles(self) -> bool:
+        """Whether its network for links reaches into the compiles."""
+        return LINK_INLINING in self.others and self.others[LINK_INLINING].in_compiles
+
     def inliner(self, in_link: bool) -> "Policy | None":
+        """The one that the plugin asks."""
         own = self if self.layers else None
-        return self.others.get(LINK_INLINING, own) if in_link else own
+        is_own = not (in_link or self.shapes_compiles)
+        return own if is_own else self.others.get(LINK_INLINING, own)
 
     def logits_of(self, names: Sequence[str], values: np.ndarray) -> np.ndarray:
         """For int64 [..., names], of which it takes the features that it knows."""

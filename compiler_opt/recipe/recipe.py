@@ -73,6 +73,8 @@ class Recipe:
         """What acts in a compile that makes bitcode for an LTO link."""
         if self.tuning and self.tuning.prelink:
             return self.tuning.prelink
+        if self.network and self.network.shapes_compiles:
+            return "deferred"
         policy = self.policy
         is_for_links = policy and (policy.link_only or LINK_INLINING in policy.others)
         return "heuristic" if is_for_links else "all"
@@ -99,7 +101,10 @@ class Recipe:
 
     @property
     def estimates_speed(self) -> bool:
-        return bool(self.tuning and self.tuning.estimates_speed)
+        """With no search to check it, a network that undoes LLVM's inlining must."""
+        if self.tuning:
+            return self.tuning.estimates_speed
+        return bool(self.policy and self.policy.shapes_compiles)
 
     @property
     def notes_inlining(self) -> bool:
@@ -178,7 +183,8 @@ class Recipe:
     @property
     def inlines(self) -> bool:
         """Whether it takes any inlining decision from LLVM's heuristic."""
-        return bool(self.network or self.rules or self.prelink == "policy")
+        acts_early = self.prelink in ("policy", "deferred")
+        return bool(self.network or self.rules or acts_early)
 
     @property
     def needs_plugin(self) -> bool:
@@ -191,8 +197,11 @@ class Recipe:
 
     def changed(self, **fields: Any) -> "Recipe":
         """With these fields of its tuning replaced."""
-        tuning = dataclasses.replace(self.tuning or Tuning(), **fields)
-        return Recipe(self.policy, tuning)
+        return Recipe(self.policy, dataclasses.replace(self._settings, **fields))
+
+    @property
+    def _settings(self) -> Tuning:
+        return self.tuning or Tuning(estimates_speed=self.estimates_speed)
 
     def unchanging(self) -> "Recipe":
         """With its settings, and nothing that changes code: the plugin stands aside."""
@@ -216,7 +225,7 @@ class Recipe:
         return self.porting(self.ported.difference(names))
 
     def with_rules(self, changes: Rules) -> "Recipe":
-        return Recipe(self.policy, (self.tuning or Tuning()).updated(changes))
+        return Recipe(self.policy, self._settings.updated(changes))
 
     def leaving(self, names: Collection[str]) -> "Recipe":
         left = self.left.union(names)
@@ -285,6 +294,10 @@ class Recipe:
         early = early._without_cold_blocks()
         if self.prelink == "heuristic" or not self.inlines:
             return early._flags_alone()
+        if self.prelink == "deferred":
+            return early._flags_alone().changed(
+                prelink="deferred", left=self.left, kept_frames=self.kept_frames
+            )
         if self.prelink == "all":
             return early.changed(steps={}) if self.steps else early
         return early.changed(steps={}, rules={}, over_heuristic=False)

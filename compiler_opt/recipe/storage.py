@@ -79,6 +79,7 @@ def to_document(policy: Policy) -> dict[str, Any]:
                 **_network_document(network),
                 "choices": list(network.choices),
                 "architectures": list(network.architectures),
+                **({"in_compiles": True} if network.in_compiles else {}),
             }
             for problem, network in policy.others.items()
         }
@@ -116,6 +117,7 @@ class _Network:
     layers: list[_Layer]
     choices: tuple[str, ...] = ()
     architectures: tuple[str, ...] = ()
+    in_compiles: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -200,6 +202,7 @@ def _network(fields: _Network, num_outputs: int) -> Policy:
         standardizer,
         choices=fields.choices,
         architectures=fields.architectures,
+        in_compiles=fields.in_compiles,
     )
 
 

@@ -24,8 +24,9 @@ _PREAMBLE = """\
 # Written by `compiler-opt shrink` or `tune`. The most specific line decides a call,
 # and lines that match no call do nothing.
 """
-# What acts in a compile for LTO: the network and the rules, the network, or neither.
-Prelink = Literal["all", "policy", "heuristic"]
+# What acts in a compile for LTO: the network and the rules, the network, or neither. Or
+# else the heuristic, but only on the calls that are not worth leaving to the link.
+Prelink = Literal["all", "policy", "heuristic", "deferred"]
 # If it is not ld.lld: one that `flags --link` must not replace, or wasm-ld.
 Linker = Literal["own", "wasm"]
 
@@ -158,7 +159,9 @@ def _parse_setting(line: str) -> dict[str, Any]:
         case ["prelink", choice] if choice in get_args(Prelink):
             return {"prelink": choice}
         case ["prelink", *_]:
-            raise ValueError("expected 'prelink', then 'all', 'policy' or 'heuristic'")
+            raise ValueError(
+                "expected 'prelink', then 'all', 'policy', 'heuristic' or 'deferred'"
+            )
         case ["codegen", choice] if choice in _STARTS:
             return {"codegen": choice == "policy"}
         case ["codegen", *_]:

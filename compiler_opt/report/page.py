@@ -1,8 +1,7 @@
 """Writes a measurement, and perhaps its run, as one offline HTML page."""
 
 import base64
-import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +23,8 @@ class History(Protocol):
 
     @property
     def evaluations(self) -> Sequence[tuple[int, float, float]]: ...
+
+    def plot(self) -> bytes: ...
 
 
 def write_page(
@@ -56,7 +57,7 @@ def write_page(
         modules=_largest_changes(measurement.modules),
         functions=_largest_changes(measurement.functions),
         history=history,
-        curve=_learning_curve(history) if history and history.evaluations else None,
+        curve=embedded(history.plot()) if history and history.evaluations else None,
         reliance=reliance,
     )
 
@@ -127,26 +128,5 @@ def _largest_changes(sizes: Mapping[str, Comparison]) -> dict[str, Comparison]:
     return {name: size for name, size in sizes.items() if name in kept}
 
 
-def _learning_curve(history: History) -> str:
-    def draw(axes: Any) -> None:
-        compiles, *savings = zip(*history.evaluations, strict=True)
-        axes.plot(compiles, savings[0], "o-", label="all that is evaluated")
-        if history.summary.held_out.modules:
-            axes.plot(compiles, savings[1], "o-", label="held-out modules")
-
-    return chart(draw)
-
-
-def chart(draw: Callable[[Any], None]) -> str:
-    """Curves of the saving against compiles, as an SVG image in base64."""
-    from matplotlib.figure import Figure  # It takes a second to import.
-
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
-    draw(axes := figure.subplots())
-    axes.axhline(0, color="grey", linewidth=0.8)
-    axes.set(xlabel="compiles", ylabel="size saved (%)", xlim=(0, None))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None})
-    return base64.b64encode(image.getvalue()).decode()
+def embedded(image: bytes) -> str:
+    return base64.b64encode(image).decode()

@@ -8,7 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from compiler_opt.report.page import chart, render_page
+from compiler_opt.base.charts import savings_chart
+from compiler_opt.report.page import embedded, render_page
 
 _HEADINGS = ("Setting", "Mean saved", "Spread", "Each seed", "Notes")
 # Compiles, and the saving in percent.
@@ -46,6 +47,6 @@ def write_sweep_page(
         method=method,
         headings=_HEADINGS,
         rows=rows,
-        curves=chart(draw),
+        curves=embedded(savings_chart(draw)),
         failures=failures,
     )

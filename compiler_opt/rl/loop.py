@@ -9,6 +9,7 @@ import numpy as np
 from compiler_opt.base.claims import claim_directory
 from compiler_opt.base.console import note
 from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import write_atomically
 from compiler_opt.build.budget import Budget
 from compiler_opt.build.builder import Builder
 from compiler_opt.build.collector import Collector
@@ -29,10 +30,12 @@ from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.setups.known import SETUPS
 from compiler_opt.rl.state.checkpoint import Identity, PendingWork, State
 from compiler_opt.rl.state.run_directory import (
+    PLOT_FILE,
     SUBFOLDERS,
     RunDirectory,
     save_operative_config,
 )
+from compiler_opt.rl.state.run_history import RunHistory
 from compiler_opt.rl.state.summary import show_round, show_verdict, summarize
 from compiler_opt.toolchain.process import OutOfTime
 
@@ -216,7 +219,10 @@ class _Run:
             self._learner.export(state.best, self._directory.root)
         self._update_counters()
         self._directory.publish(state.best, summarize(state, self._corpus, reason))
-        show_verdict(state, self._corpus, self._directory.root)
+        root = self._directory.root
+        if (history := RunHistory.read(root)).evaluations:
+            write_atomically(root / PLOT_FILE, history.plot())
+        show_verdict(state, self._corpus, root)
 
     def _rng(self, round_number: int, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, round_number, stream])

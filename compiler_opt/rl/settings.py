@@ -19,6 +19,7 @@ class Settings:
     learner: str = "ppo"
     warmstart_policy_dir: str | None = None
     moves_from: Sequence[str] = ()
+    in_compiles: bool | None = None
     seed: int = 0
     # When the run stops.
     num_policy_iterations: int = 3000
@@ -35,6 +36,8 @@ class Settings:
     policy_lag: int = 0
     # How the learner trains on it.
     num_iterations: int = 300
+    move_iterations: int = 300
+    kl_penalty: float = 0.5
     batch_size: int = 256
     train_sequence_length: int = 16
     microbatch_size: int | None = None
@@ -61,6 +64,8 @@ class Settings:
             check(name, 1, whole=True)
         for name in ("num_iterations", "batch_size", "train_sequence_length"):
             check(name, 1, whole=True)
+        check("move_iterations", 1, whole=True)
+        check("kl_penalty", 0)
         check("moving_average_decay_rate", 0, 1)
         check("weight_averaging", 0, 0.999)
         check("held_out_fraction", 0, 0.9)
@@ -73,6 +78,7 @@ class Settings:
                 check(name, 1, whole=True)
         name = "use_random_network_distillation"
         check_choice(f"train_eval.{name}", getattr(self, name), True, False)
+        check_choice("train_eval.in_compiles", self.in_compiles, True, False, None)
         check_choice("train_eval.reward", self.reward, "linked", "object")
         check_choice("train_eval.credit", self.credit, "module", "move")
         check_choice(

@@ -19,6 +19,7 @@ from compiler_opt.rl.settings import Settings
 from compiler_opt.rl.setups.known import SETUPS
 from compiler_opt.rl.state.run_directory import TENSORBOARD_DIR
 from compiler_opt.rl.tf.saved_model import find_saved_model
+from compiler_opt.rl.unseen_examples import show_unseen_examples
 
 # The examples are a demonstration, which should end in a few minutes on 2 cores.
 _EXAMPLE_COMPILES = 600
@@ -37,6 +38,8 @@ def train_eval(workload: Workload, root_dir: Path, *, only_check: bool = False) 
         settings = dataclasses.replace(settings, max_compiles=_EXAMPLE_COMPILES)
         note(f"Training on the examples, for {_EXAMPLE_COMPILES:,} compiles.")
     teacher, fixed = _warm_start(settings)
+    if settings.in_compiles is None and isinstance(teacher, Policy):
+        settings = dataclasses.replace(settings, in_compiles=teacher.in_compiles)
     corpus, compiler = workload.open()
     compiler.check_recipe(Recipe(fixed if fixed.networks else None))
     problem = problem_named(settings.problem, compiler.capabilities.clang)
@@ -52,6 +55,8 @@ def train_eval(workload: Workload, root_dir: Path, *, only_check: bool = False) 
         return
     with workload.collector(compiler) as collector:
         train(corpus, collector, learner, settings, root_dir, fixed)
+    if not (workload.data_paths or corpus.is_edited):
+        show_unseen_examples(root_dir, compiler)
 
 
 def _learner_class(settings: Settings) -> Callable[..., Learner]:

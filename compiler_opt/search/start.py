@@ -53,7 +53,8 @@ class Starter:
         """Under LTO, rules that stay out of the compiles make a trial just one link."""
         tuning, choices = recipe.tuning or Tuning(), self.choices(recipe)
         if choices.plan.lto_programs and tuning.prelink in (None, "all"):
-            recipe = recipe.changed(prelink="heuristic")
+            defers = recipe.prelink == "deferred"
+            recipe = recipe.changed(prelink="deferred" if defers else "heuristic")
         if self.stack_bytes is not None:
             recipe = recipe.changed(stack_bytes=self.stack_bytes)
         return recipe.leaving(self.left).changed(linker=choices.linker)
@@ -75,11 +76,11 @@ class Starter:
             clang_release=(founded.recipe.tuning or Tuning()).clang_release,
         )
         policy = self.limited(self.fitted(Recipe(given.policy, alone)))
-        heuristic = policy.changed(over_heuristic=True)
+        heuristic = self.fitted(policy.changed(over_heuristic=True, prelink=None))
         fresh, whole = [policy], Recipe(given.policy)
         if self._may_inline_before_link(policy, founded):
             fresh.append(policy.changed(prelink="policy"))
-        as_given = len(fresh) - 1 if whole.before_link.inlines else 0
+        as_given = len(fresh) - 1 if whole.prelink == "all" else 0
         reaches = self.choices(policy).reaches
         if any(map(reaches, whole.code_networks.values())) and whole.network:
             fresh.append(heuristic.changed(codegen=True))
@@ -142,7 +143,7 @@ class Starter:
             and any(module.is_lto_source for module in plan.modules)
             and policy
             and policy.layers
-            and not (policy.link_only or recipe.left)
+            and not (policy.link_only or policy.shapes_compiles or recipe.left)
             and 4 * plan.cost(plan.modules) <= self.budget.compiles_left
         )
 

@@ -5,7 +5,7 @@ from compiler_opt.stored import migrations
 
 LINKS_FORMAT = Format("compiler_opt links", 3, {1: migrations.links_from_1})
 COMMANDS_FORMAT = Format("compiler_opt commands", 1)
-POLICY_FORMAT = Format("compiler_opt policy", 2)
+POLICY_FORMAT = Format("compiler_opt policy", 3)
 TUNING_FORMAT = Format("compiler_opt tuning", 3)
 SEARCH_FORMAT = Format("compiler_opt search", 2, {1: migrations.search_from_1})
 MOVES_FORMAT = Format("compiler_opt moves", 1)

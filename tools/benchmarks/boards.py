@@ -21,6 +21,14 @@ _SYSTEM = "-nographic -monitor none -serial none -semihosting"
 _CPP_HEADERS = "/usr/include/newlib/c++/12.2.1"
 
 
+def make(program: str, **variables: str) -> list[str]:
+    """The command that builds it in the current folder."""
+    variables |= {"PROGRAM": program, "SOURCES": str(sources())}
+    settings = (f"{name}={value}" for name, value in variables.items())
+    jobs = f"-j{len(os.sched_getaffinity(0))}"
+    return ["make", "-s", jobs, "-f", str(FIRMWARE / "Makefile"), *settings]
+
+
 @dataclasses.dataclass(frozen=True)
 class Board:
     # Each is split at its spaces.
@@ -36,20 +44,13 @@ class Board:
     def _gcc_says(self, question: str) -> str:
         return output_of(*self.gcc.split(), question).strip()
 
-    def make(self, program: str, **variables: str) -> list[str]:
-        """The command that builds it in the current folder."""
-        variables |= {"PROGRAM": program, "SOURCES": str(sources())}
-        settings = (f"{name}={value}" for name, value in variables.items())
-        jobs = f"-j{len(os.sched_getaffinity(0))}"
-        return ["make", "-s", jobs, "-f", str(FIRMWARE / "Makefile"), *settings]
-
     def strong_build(
         self, program: str, clang: Clang, flags: str = "", link_flags: str = ""
     ) -> list[str]:
         libc = Path("/usr/lib/picolibc", self._gcc_says("-dumpmachine"))
         libraries = libc / "lib" / self._gcc_says("-print-multi-directory")
         own = f"{self.clang_flags} -nostdlibinc {SIZE_FLAGS} -flto"
-        return self.make(
+        return make(
             program,
             CC=clang.path,
             CXX=clang.path,

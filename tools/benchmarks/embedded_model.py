@@ -15,6 +15,10 @@ _RUNTIME = (
 )
 
 
+def runtime_sources(tensorflow: Path | str) -> list[Path]:
+    return [next(Path(tensorflow, "xla_aot_runtime_src").rglob(n)) for n in _RUNTIME]
+
+
 def build_embedded_plugin(cmake_line: str, folder: Path) -> Path:
     """`cmake_line` is what `compiler-opt export` printed."""
     options = dict(option.split("=", 1) for option in shlex.split(cmake_line))
@@ -30,7 +34,7 @@ def build_embedded_plugin(cmake_line: str, folder: Path) -> Path:
         *["--output_prefix", str(folder / "model")],
     ]
     run(compile_model, 600)
-    sources = [next((tensorflow / "xla_aot_runtime_src").rglob(n)) for n in _RUNTIME]
+    sources = runtime_sources(tensorflow)
     sources += [Path(__file__).with_suffix(".cpp"), folder / "model.o"]
     build = "clang++-22 -std=c++17 -DNDEBUG -w -fPIC -shared -o embedded.so".split()
     includes = [f"-I{path}" for path in (folder, headers, tensorflow / "include")]

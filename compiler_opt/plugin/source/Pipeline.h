@@ -36,6 +36,12 @@ llvm::InlineAdvisor *createNotingAdvisor(llvm::Module &,
                                          llvm::InlineParams,
                                          llvm::InlineContext);
 
+/// Inline/Deferring.cpp has this one.
+llvm::InlineAdvisor *createDeferringAdvisor(llvm::Module &,
+                                            llvm::FunctionAnalysisManager &,
+                                            llvm::InlineParams,
+                                            llvm::InlineContext, const Model &);
+
 /// Optimized.cpp has these two.
 void saveOptimized(const llvm::Module &, const std::string &Path);
 void loadOptimized(llvm::Module &, const std::string &Path);

@@ -30,7 +30,7 @@ void prepare(Pipeline &P, Module &M, ModuleAnalysisManager &Analyses) {
   // A sampled compile is only measured, and debug info is not counted.
   if (Policy.Samples)
     StripDebugInfo(M);
-  if ((Policy.mayChangeInlining(Context.When) ||
+  if ((Policy.mayChangeInlining(Context.When, M) ||
        is_contained(Policy.Passes, "for-size")) &&
       needsStockBuild(M, Context.When)) {
     Context.Stock.emplace(M, Context.Builder, Context.Level, Context.When);
@@ -135,8 +135,7 @@ void start(Pipeline &P, ModulePassManager &Passes, OptimizationLevel Level,
       Policy.NotesInlining || is_contained(Policy.Passes, "for-size");
   const bool IsForSize = Level.isOptimizingForSize() ||
                          (Level != OptimizationLevel::O0 && ReachesSpeedCode);
-  const bool HasWork =
-      Policy.decidesInlining(P.isLinking()) || Policy.finishes();
+  const bool HasWork = Policy.advises() || Policy.finishes();
   // A shard is optimised already, and so is a saved module.
   P.IsSkipping = !Policy.Variants.empty() || Policy.Optimized == Reuse::Load;
   if (P.IsSkipping) {

@@ -51,9 +51,12 @@ def read_moves(folder: Path, wanted: Sequence[str]) -> Tried:
                 continue
             calls, inlines = parse_rule(line.moves[0].rule)
             sites = [dict(zip(names, s, strict=False)) for s in line.moves[0].features]
-            # A policy treats a callee's calls alike, and so would not stop at one.
-            if calls.caller and any(map(_may_vanish, sites)):
-                continue
+            if fateful := list(filter(_decides_fate, sites)):
+                # A policy treats a callee's calls alike, and so would not stop at one.
+                if calls.caller:
+                    continue
+                # Once it has decided the first, it sees the others in another state.
+                sites = sites[: max(sites.index(fateful[0]), 1)]
             for values in (site for site in sites if site.keys() >= set(wanted)):
                 rows.append(
                     [min(max(values[n], -VALUE_LIMIT), VALUE_LIMIT) for n in wanted]
@@ -70,6 +73,10 @@ def read_moves(folder: Path, wanted: Sequence[str]) -> Tried:
     return Tried(trace, np.array(rewards))
 
 
-def _may_vanish(values: dict[str, int]) -> bool:
-    sites = values.get("callee_call_sites", 0)
-    return bool(values.get("callee_can_vanish")) and 1 < sites <= FEW_CALLS
+def _decides_fate(values: dict[str, int]) -> bool:
+    """Whether the callee vanishes if this call and its few others are inlined."""
+    return bool(
+        values.get("callee_dies", values.get("callee_can_vanish"))
+        and not values.get("callee_kept_calls")
+        and 1 < values.get("callee_call_sites", 0) <= FEW_CALLS
+    )

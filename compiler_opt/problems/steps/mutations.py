@@ -47,8 +47,16 @@ class Mutator:
             tally[0] += code_bytes
             tally[1] += max(saved_bytes, 0) / len(mutation.added)
 
-    def mutate(self, steps: Steps, excluded: Collection[str]) -> Mutation | None:
-        """`excluded` has the kinds that are not worth a try on this function."""
+    def mutate(
+        self,
+        steps: Steps,
+        excluded: Collection[str],
+        leanings: Mapping[str, float] | None = None,
+    ) -> Mutation | None:
+        """`excluded` has the kinds that are not worth a try on this function.
+
+        `leanings` are factors on the weights, for this function.
+        """
         rng, kept = self.rng, list(steps)
         names = [name for name in self.kinds if name not in excluded]
         if kept and (rng.random() < 0.25 or len(kept) >= _MOST_STEPS or not names):
@@ -58,7 +66,9 @@ class Mutator:
         if not names:
             return None
         # Most steps with no seed do nothing to a given function, so they go in twos.
-        drawn = rng.choices(names, [self._weights[name] for name in names], k=3)
+        factors = leanings or {}
+        weights = [self._weights[name] * factors.get(name, 1) for name in names]
+        drawn = rng.choices(names, weights, k=3)
         count = (
             1
             if self.kinds[drawn[0]].is_seeded and rng.random() < 0.7

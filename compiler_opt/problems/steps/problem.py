@@ -132,3 +132,15 @@ class StepsProblem(FunctionProblem):
         job = shard.trial(list(variants), self.rest(policy))
         credit = _Credit(trace, np.array(before), np.array(after))
         return dataclasses.replace(job, analysis=credit)
+
+
+def leanings(network: Policy, function: ListedFunction) -> dict[str, float]:
+    """How much more than the usual step a network expects of each, for a function."""
+    names = (*FUNCTION_FEATURES, *(TOOK + step for step in network.choices))
+    values = np.concatenate(
+        [function.features, np.zeros(len(network.choices), np.int64)]
+    )
+    logits = network.logits_of(names, values)[1:]
+    # A search keeps only the gains, so a step that often loses is still worth a try.
+    factors = np.exp(np.clip(logits - np.median(logits), -1, 3) / 2)
+    return dict(zip(network.choices, factors.tolist(), strict=True))

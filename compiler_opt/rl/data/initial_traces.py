@@ -1,6 +1,8 @@
 """The start of a new run: which modules do what, and the heuristic's decisions."""
 
+import collections
 import dataclasses
+import math
 from typing import NamedTuple
 
 from compiler_opt.build.comparison import Comparison
@@ -17,6 +19,8 @@ from compiler_opt.rl.state.checkpoint import Identity, State
 # A few dozen are enough for a vocabulary and a clone. More show which code is shared,
 # which is worth the wait only where they are a good part of the corpus.
 _TRACED_MODULES, _TRACED_IF_LARGE = 200, 24
+# With fewer, too much of what the user ships would go unlearned.
+_FEWEST_PROGRAMS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,8 +63,25 @@ def split_units(units: TrainingSet, settings: Settings) -> Split:
         # Most of a small budget should still go to learning.
         num_evaluated = min(num_evaluated, max(settings.max_compiles // 10, 2))
         num_traced = min(num_traced, max(settings.max_compiles // 10, 1))
-    held_out = hold_out(units.judged, settings.held_out_fraction, num_evaluated // 2)
+    held_out = _whole_programs(units, settings.held_out_fraction)
+    if not held_out or (len(held_out) > num_evaluated // 2 and not units.baseline):
+        held_out = hold_out(
+            units.judged, settings.held_out_fraction, num_evaluated // 2
+        )
     names = {unit.name for unit in held_out}
     every = shuffled(list(units.by_name.values()))
     trained = [unit for unit in every if unit.name not in names]
     return Split(held_out, trained, num_evaluated, num_traced)
+
+
+def _whole_programs(units: TrainingSet, fraction: float) -> list[Unit]:
+    """Only such code has a linked size of its own. The middling ones are taken."""
+    programs = units.programs
+    uses = collections.Counter(u.name for own in programs.values() for u in own)
+    apart = [own for own in programs.values() if all(uses[u.name] == 1 for u in own)]
+    if len(apart) < _FEWEST_PROGRAMS:
+        return []
+    apart.sort(key=lambda own: sum(unit.bitcode_bytes for unit in own))
+    count = min(math.ceil(fraction * len(apart)), len(apart) - 1)
+    first = (len(apart) - count) // 2
+    return [unit for own in apart[first : first + count] for unit in own]

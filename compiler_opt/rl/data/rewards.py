@@ -28,11 +28,20 @@ class Rollout:
     noise: Noise | None = None
 
     def sides(self) -> list["Rollout"]:
-        """A move measures two actions, each with the other as its baseline."""
+        """A move measures two actions, each with the other as its baseline.
+
+        Both are always taken, so each has a probability of a half, whatever the policy
+        gave it. PPO's ratios are right only with those true probabilities.
+        """
         if self.visited is None:
             return [self]
-        usual = dataclasses.replace(self.trace, actions=1 - self.trace.actions)
-        return [self, dataclasses.replace(self, trace=usual, rewards=-self.rewards)]
+        even = np.zeros((len(self.trace), 2), np.float32)
+        moved = dataclasses.replace(self.trace, logits=even)
+        usual = dataclasses.replace(moved, actions=1 - moved.actions)
+        return [
+            dataclasses.replace(self, trace=moved),
+            dataclasses.replace(self, trace=usual, rewards=-self.rewards),
+        ]
 
 
 class Rewards:

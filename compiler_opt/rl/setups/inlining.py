@@ -8,11 +8,13 @@ from compiler_opt.base.console import note, warn
 from compiler_opt.base.errors import UserError
 from compiler_opt.build.baseline import build_baseline
 from compiler_opt.build.builder import Builder
+from compiler_opt.build.built import Failed
 from compiler_opt.build.collector import Collector
 from compiler_opt.build.jobs import Job, Unit
 from compiler_opt.corpus.corpus import LARGE_CORPUS
 from compiler_opt.corpus.relink import Link
 from compiler_opt.recipe.policy import LINK_INLINING, Policy
+from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.rl.data.evaluator import BuildEvaluator, Evaluator
 from compiler_opt.rl.data.initial_traces import InitialTraces, Split, split_units
 from compiler_opt.rl.data.training_set import TrainingSet
@@ -70,7 +72,22 @@ class LinkInliningSetup(_ModuleSetup):
             raise UserError(f"The links cannot be trained in: {obstacle}.")
         units = super()._training_set()
         links = {n: unit for n, unit in units.by_name.items() if isinstance(unit, Link)}
-        return dataclasses.replace(units, by_name=dict(links))
+        if not self.settings.in_compiles:
+            return dataclasses.replace(units, by_name=dict(links))
+        deferring = Recipe().changed(over_heuristic=True, prelink="deferred")
+        start = builder.build(deferring, units.baseline, cached=True)
+        if isinstance(start, Failed):
+            raise UserError(f"With doubtful calls left to the link, {start}")
+        by_name = {
+            p.lto_name: start.links[p.name].unit for p in builder.plan.lto_programs
+        }
+        return dataclasses.replace(units, by_name=by_name, start=start)
+
+    def whole_policy(self, network: Policy) -> Policy:
+        in_compiles = bool(self.settings.in_compiles)
+        return super().whole_policy(
+            dataclasses.replace(network, in_compiles=in_compiles)
+        )
 
 
 def _modules_and_links(builder: Builder, settings: Settings) -> TrainingSet:

@@ -19,6 +19,7 @@ from compiler_opt.stored.formats import METRICS_VERSION
 
 METRICS_FILE = "metrics.jsonl"
 SUMMARY_FILE = "summary.json"
+PLOT_FILE = "learning.svg"
 TENSORBOARD_DIR = "tensorboard"
 CHECKPOINT_FILE = "checkpoint.npz"
 SUBFOLDERS = (*POLICY_DIRS, HISTORY_DIR)

@@ -2,9 +2,11 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from compiler_opt.base.charts import savings_chart
 from compiler_opt.base.documents import Count, Text, parse_json, typed
 from compiler_opt.base.files import read_limited
 from compiler_opt.build.collector import Collector
@@ -39,6 +41,7 @@ _TRACED_MODULES, _SAMPLED_DECISIONS = 16, 20_000
 @dataclasses.dataclass(frozen=True)
 class _HeldOut:
     modules: list[str]
+    programs: tuple[Text, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Summary:
     seconds: float
     workers_busy: float
     stop_reason: str | None
+    strong_build_saved_percent: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +102,22 @@ class RunHistory:
             for r in self.rounds
             if r.saved_percent is not None
         ]
+
+    def plot(self) -> bytes:
+        held_out = self.summary.held_out
+
+        def draw(axes: Any) -> None:
+            compiles, *savings = zip(*self.evaluations, strict=True)
+            axes.plot(compiles, savings[0], "o-", label="all that is evaluated")
+            if held_out.modules:
+                kind = "programs, linked" if held_out.programs else "modules, estimated"
+                axes.plot(compiles, savings[1], "o-", label=f"held-out {kind}")
+            if (strong := self.summary.strong_build_saved_percent) is not None:
+                whose = " of the held-out programs" * bool(held_out.programs)
+                label = f"the strong build{whose}"
+                axes.axhline(strong, color="C3", linestyle="--", label=label)
+
+        return savings_chart(draw)
 
     @property
     def seconds(self) -> dict[str, float]:

@@ -5,11 +5,13 @@ from typing import Any
 
 from compiler_opt.base.console import note, progress, show
 from compiler_opt.base.errors import some_of
+from compiler_opt.build.comparison import Comparison
 from compiler_opt.corpus.selection import Selection
 from compiler_opt.recipe.policy import CODE_PROBLEMS, INLINING
 from compiler_opt.recipe.storage import GREEDY_POLICY_DIR, policy_hash
 from compiler_opt.rl.data.evaluator import Evaluation
 from compiler_opt.rl.state.checkpoint import State
+from compiler_opt.rl.state.run_directory import PLOT_FILE
 from compiler_opt.stored.formats import SUMMARY_FORMAT
 
 
@@ -44,7 +46,13 @@ def summarize(
         "problem": _problem(state),
         "is_estimate": best.is_estimate,
         "measured_on": _measured_on(state, corpus),
-        "held_out": {**best.held_out.fields(), "modules": state.held_out},
+        "held_out": {
+            **best.held_out.fields(),
+            "modules": state.held_out,
+            "programs": best.held_out_programs,
+        },
+        "strong_build_saved_percent": best.strong_bytes
+        and Comparison(best.judged.before, best.strong_bytes).saved_percent,
         "data_paths": [str(each.root) for each in corpus.corpora],
         "programs": corpus.patterns,
         "compiler": state.identity.settings["compiler"],
@@ -92,6 +100,17 @@ def show_verdict(state: State, corpus: Selection, root: Path) -> None:
     show(f"  with it:    {best.total.after:11,} bytes")
     kind = "" if _problem(state) in CODE_PROBLEMS else " text + data:"
     show(f"  This is{kind} the {_measured_on(state, corpus)}.")
-    if state.held_out:
+    if programs := some_of(best.held_out_programs):
+        show(f"  On code that it never saw ({programs}), the link is {best.held_out}.")
+    elif state.held_out:
         show(f"  The held-out modules alone are estimated to be {best.held_out}.")
+    if best.strong_bytes:
+        against = Comparison(best.strong_bytes, best.judged.after)
+        show(
+            f"  {'That link' if programs else 'The whole'} is "
+            f"{against.versus('the strong build')}, which has LTO, section GC and "
+            "folding, and no policy."
+        )
+    if (root / PLOT_FILE).exists():
+        show(f"Learning curve: {root / PLOT_FILE}")
     show(f"Policy: {root / GREEDY_POLICY_DIR}")

@@ -149,14 +149,18 @@ class NetworkLearner(abc.ABC):
         elif self._warm_start and not isinstance(self._warm_start, Policy):
             distil(self._actor, trace, self._warm_start, rng)
         else:
-            agreement = clone(self._actor, trace, rng, teacher)
+            # Only a teacher can be asked about the calls of a search's moves.
+            taught = seen if teacher else trace
+            agreement = clone(self._actor, taught, rng, teacher)
             source = "the warm start into this network" if teacher else "the heuristic"
-            note(f"Cloned {source}: {agreement:.1%} of {len(trace):,} decisions agree.")
+            note(
+                f"Cloned {source}: {agreement:.1%} of {len(taught):,} decisions agree."
+            )
         if self._moves and self._rehearsal and isinstance(problem, Inlining):
             note(f"Rehearsing {sum(len(m.trace) for m in self._moves):,} moves...")
             limit = problem.limit_bytes
             rollouts = [
-                Rollout(moves, np.clip(saved, -limit, limit), visited=trace)
+                Rollout(moves, np.clip(saved, -limit, limit), visited=seen)
                 for moves, saved in self._moves
             ]
             self._rehearsal.run(rollouts, rng)

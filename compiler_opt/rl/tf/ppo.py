@@ -18,14 +18,15 @@ from compiler_opt.rl.data.rewards import Rollout
 from compiler_opt.rl.tf.actor import Actor
 from compiler_opt.rl.tf.cloning import network_inputs
 from compiler_opt.rl.tf.decision_actor import DecisionActor
-from compiler_opt.rl.tf.microbatches import MicrobatchedAgent
 from compiler_opt.rl.tf.network_learner import NetworkLearner, check_optimizer, numbered
+from compiler_opt.rl.tf.penalty import PenalizedAgent
 from compiler_opt.rl.tf.rehearsal import Rehearsal
 from compiler_opt.rl.tf.rnd import RandomNetworkDistillation
 from compiler_opt.rl.tf.windows import window_batches
 
 # PPOAgent takes a step whose return and advantage are both zero for padding.
 _NEARLY_ZERO = 1e-20
+_UNMEASURED_SHARE, _MOST_GROWTH = 2, 8
 
 
 class PpoLearner(NetworkLearner):
@@ -47,7 +48,7 @@ class PpoLearner(NetworkLearner):
             self._actor = actor = (
                 Actor(normalizer) if is_inlining else DecisionActor(normalizer, problem)
             )
-            self._agent = MicrobatchedAgent(
+            self._agent = PenalizedAgent(
                 time_step_spec(actor.observation_spec),
                 actor.action_spec,
                 actor_net=actor.network,
@@ -55,6 +56,7 @@ class PpoLearner(NetworkLearner):
                 train_step_counter=tf.Variable(0, dtype=tf.int64),
             )
             self._agent.initialize()
+            self._agent.kl_weight = tf.Variable(0.0, trainable=False)
             self._agent.microbatch_size = self._settings.microbatch_size
             self._rehearsal = Rehearsal(actor) if is_inlining else None
             self._rnd = None
@@ -127,13 +129,29 @@ class PpoLearner(NetworkLearner):
     def learn(
         self, rollouts: Sequence[Rollout], rng: np.random.Generator
     ) -> dict[str, float]:
-        metrics = self._run_ppo([side for r in rollouts for side in r.sides()], rng)
+        settings, sides = self._settings, [s for r in rollouts for s in r.sides()]
+        visited = list(dict.fromkeys(r.visited for r in rollouts if r.visited))
+        # PPO forgets a round's moves, so later rounds must disturb the policy less.
+        rounds = int(self._agent.train_step_counter) / settings.move_iterations
+        growth = min(1 + rounds, _MOST_GROWTH)
+        self._agent.kl_weight.assign(settings.kl_penalty * growth * bool(visited))
+        if visited:
+            # A round measures few calls. The penalty holds the others where they are.
+            usual = joined(visited)
+            count = _UNMEASURED_SHARE * sum(len(side.trace) for side in sides)
+            usual = usual.at(rng.integers(len(usual), size=count))
+            sides.append(Rollout(usual, np.zeros(count)))
+        steps = settings.move_iterations if visited else settings.num_iterations
+        metrics = self._run_ppo(sides, steps, rng)
+        if self._problem.action != "amount":
+            logits = [np.asarray(rollout.trace.logits) for rollout in rollouts]
+            metrics["entropy"] = _mean_entropy(np.concatenate(logits))
         if self._rehearsal:
             self._rehearsal.run(rollouts, rng)
         return metrics
 
     def _run_ppo(
-        self, rollouts: Sequence[Rollout], rng: np.random.Generator
+        self, rollouts: Sequence[Rollout], steps: int, rng: np.random.Generator
     ) -> dict[str, float]:
         settings, agent = self._settings, self._agent
         trace = joined([rollout.trace for rollout in rollouts])
@@ -146,8 +164,6 @@ class PpoLearner(NetworkLearner):
         metrics = {"mean_reward": float(rewards.mean())}
         if isinstance(self._problem, Inlining):
             metrics["inline_rate"] = float(trace.actions.mean())
-        if self._problem.action != "amount":
-            metrics["entropy"] = _mean_entropy(logits)
         if self._rnd:
             # Among candidates, what is new is the one that was chosen.
             states = (
@@ -167,7 +183,7 @@ class PpoLearner(NetworkLearner):
             len(trace),
             settings.batch_size,
             settings.train_sequence_length,
-            settings.num_iterations,
+            steps,
             rng,
         ):
             self._summarize.assign(not losses)

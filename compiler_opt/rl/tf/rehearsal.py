@@ -36,7 +36,10 @@ class Rehearsal:
         decay: float = 0.95,
         capacity: int = 50_000,
         margin_bytes: float = 0,
+        limit_bytes: float = 2000,
     ) -> None:
+        check_number("Rehearsal.limit_bytes", limit_bytes, 1)
+        self._limit = limit_bytes
         check_number("Rehearsal.margin_bytes", margin_bytes, 0)
         self._margin = margin_bytes
         check_number("Rehearsal.num_steps", num_steps, 0, whole=True)
@@ -94,6 +97,7 @@ class Rehearsal:
     def _remember(self, rollouts: Sequence[Rollout]) -> None:
         trace = joined([rollout.trace for rollout in rollouts])
         saved = np.concatenate([rollout.rewards for rollout in rollouts])
+        saved = np.clip(saved, -self._limit, self._limit)
         inputs = network_inputs(self._actor, trace).astype(np.float16)
         gains = np.where(trace.actions, saved, -saved).astype(np.float32)
         if self._margin:

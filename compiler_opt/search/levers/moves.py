@@ -36,6 +36,8 @@ _PRIOR_BYTES = {
     "keep-call-live": 3.0,
 }
 _OTHER_PRIOR_BYTES = 0.5
+# The policy proposes: the surer it is of its own choice, the later the other is tried.
+_TRUST, _SUREST = 0.5, 6
 
 
 @dataclasses.dataclass
@@ -67,8 +69,9 @@ class Moves:
     ) -> None:
         self._sizes, self._tried = build.function_bytes, tried
         calls = namer.all_calls(build.recorded.values())
-        self._reach = Reach(build, calls)
+        self.reach = Reach(build, calls)
         self._leanings, self._costs = {}, {}
+        self._doubts: dict[Rule, float] = {}
         for module, outcome in build.recorded.items():
             if trace := outcome.trace:
                 inliner = policy.inliner(in_link=isinstance(outcome.unit, Link))
@@ -82,7 +85,7 @@ class Moves:
         left = build.recipe.left
         open_calls = [
             call
-            for call in filter(self._reach.matters, calls)
+            for call in filter(self.reach.matters, calls)
             if not (is_among(call.callee, left) or is_among(call.caller, left))
         ]
         if hot := build.recipe.hot:
@@ -97,7 +100,7 @@ class Moves:
         self.untried = [m for m in moves if m.situation not in tried.get(m.rule, ())]
 
     def _move(self, calls: Calls, inlines: bool, sites: Sequence[Call]) -> Move:
-        footprint, site = self._reach.of(sites).bit_count(), sites[len(sites) // 2]
+        footprint, site = self.reach.of(sites).bit_count(), sites[len(sites) // 2]
         leaning = self._leanings[site.module][site.row] * (1 if inlines else -1)
         scope = "call" if calls.ordinal else "caller" if calls.caller else "callee"
         is_live = plain_name(calls.callee) in self._sizes
@@ -110,6 +113,7 @@ class Moves:
             f"f{bisect.bisect(_FOOTPRINTS, footprint)}",
             f"m{bisect.bisect(_MARGINS, leaning)}",
         )
+        self._doubts[calls, inlines] = np.clip(leaning, -_SUREST, 0)
         sizes = [self._sizes.get(plain_name(name)) for name in site[:2]]
         situation = zlib.crc32(repr((len(sites), footprint, cost, sizes)).encode())
         return Move(calls, inlines, sites, kind, footprint, situation)
@@ -129,12 +133,13 @@ class Moves:
             math.inf
             if move.rule in first
             else math.log(expected[move.kind] / move.footprint**0.75)
+            + _TRUST * self._doubts[move.rule]
             for move in self.untried
         ]
         order = np.argsort(
             -(priority + 0.5 * rng.gumbel(size=len(priority))), kind="stable"
         )
-        return pack(map(self.untried.__getitem__, order.tolist()), self._reach, count)
+        return pack(map(self.untried.__getitem__, order.tolist()), self.reach, count)
 
 
 def _grouped(calls: Sequence[Call], field: str) -> list[list[Call]]:

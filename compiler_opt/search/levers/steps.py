@@ -17,7 +17,9 @@ from compiler_opt.build.trial_sizes import FRAME_BYTES, TrialSize
 from compiler_opt.plugin.listing import TRIAL_PREFIX
 from compiler_opt.problems.steps.families import Family, families_of, linked_functions
 from compiler_opt.problems.steps.mutations import Mutation, Mutator, follow_ups
+from compiler_opt.problems.steps.problem import leanings
 from compiler_opt.recipe.catalogue import catalogue, kind_of
+from compiler_opt.recipe.policy import STEPS
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.tuning import Body, Steps
 from compiler_opt.search.changes import ban_of
@@ -45,6 +47,7 @@ class _Climber:
     tried: int
     sizes: dict[Steps, TrialSize] = dataclasses.field(default_factory=dict)
     queued: list[Mutation] = dataclasses.field(default_factory=list)
+    leanings: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def tries_a_wave(self) -> int:
@@ -117,10 +120,15 @@ class StepsLever:
         if not self._may_slow and climber.family.has_loops_or_switches:
             banned |= _SLOW_KINDS
         yield from (m for m in queued if banned.isdisjoint(map(kind_of, m.steps)))
+        policy = self._state.bare.recipe.policy
+        if not climber.leanings and policy and (network := policy.others.get(STEPS)):
+            climber.leanings = leanings(network, climber.family.first)
         for _ in range(climber.tries_a_wave):
             excluded = {kind for kind, bit in _BITS.items() if climber.tried & bit}
             climber.misses += 1
-            if mutation := self._mutator.mutate(climber.steps, excluded | banned):
+            if mutation := self._mutator.mutate(
+                climber.steps, excluded | banned, climber.leanings
+            ):
                 for step in mutation.added:
                     climber.tried |= _BITS.get(step, 0)  # A seeded one has no bit.
                 if mutation.steps not in climber.sizes:

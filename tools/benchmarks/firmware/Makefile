@@ -1,6 +1,6 @@
 # Builds one firmware program on picolibc. firmware.py sets the variables.
 #
-#   PROGRAM   storage, wasm3, lua, lwip or box2d
+#   PROGRAM   storage, wasm3, lua, lwip or box2d; or another, with its _files and _flags
 #   SOURCES   the folder of the unpacked packages
 HERE := $(dir $(lastword $(MAKEFILE_LIST)))
 
@@ -41,6 +41,9 @@ $(PROGRAM).elf: $(objects)
 %.o: %.c
 	$(CC) $(COMMON) $(CFLAGS) -c $< -o $@
 
+DIALECT := -std=c++11 -fno-exceptions -fno-rtti -fno-threadsafe-statics
 %.o: %.cpp
-	$(CXX) $(COMMON) -std=c++11 -fno-exceptions -fno-rtti -fno-threadsafe-statics $(CFLAGS) \
-	  $(CXXFLAGS) -c $< -o $@
+	$(CXX) $(COMMON) $(DIALECT) $(CFLAGS) $(CXXFLAGS) -c $< -o $@
+
+%.o: %.cc
+	$(CXX) $(COMMON) $(DIALECT) $(CFLAGS) $(CXXFLAGS) -c $< -o $@

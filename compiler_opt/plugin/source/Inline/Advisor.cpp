@@ -7,6 +7,7 @@
 //   int y = twice(x);   =>   int y = x + x;   where the policy or a rule says
 //   so
 #include "Inline/CallFeatures.h"
+#include "Inline/Foresight.h"
 #include "Inline/Limits.h"
 #include "Inline/Log.h"
 #include "Inline/StackGuard.h"
@@ -110,7 +111,7 @@ public:
                 InlineContext Context)
       : MLInlineAdvisor(M, *P.Analyses, FeatureBuffers{M.getContext()},
                         [this](CallBase &Call) { return heuristic(Call); }),
-        Policy(P.Policy), Inliner(Policy.inliner(P.isLinking())),
+        Policy(P.Policy), Inliner(Policy.inliner(P.Context.When, M)),
         IsLinking(P.isLinking()),
         IsNetworkAlone(isBeforeLink(Context) &&
                        Policy.BeforeLink == Prelink::Policy),
@@ -126,6 +127,13 @@ public:
       Own.emplace(M, Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink);
       append_range(Names, CallFeatures::Names);
       append_range(Sources, make_pointer_range(Own->Values));
+      append_range(Names, Foresight::Names);
+      append_range(Sources, make_pointer_range(Foreseen));
+      // Looking ahead takes time, which only a network that sees it is worth.
+      if (Inliner.empty()
+              ? Context.LTOPhase == ThinOrFullLTOPhase::None || IsLinking
+              : Inliner.usesAny(Foresight::Names))
+        Ahead.emplace(M, P.Context.Builder, FAM, P.Context.When);
     }
     if (Policy.Logs)
       Record.emplace(P.Stem + ".log", M, Names);
@@ -196,7 +204,9 @@ private:
     if (Own)
       Own->describe(Call, UsualChoice(),
                     getCachedFPI(*Call.getCaller()).TotalInstructionCount);
-    SmallVector<int64_t, 64> Values(make_pointee_range(Sources));
+    if (Ahead)
+      Foreseen = Ahead->describe(Call);
+    SmallVector<int64_t, 96> Values(make_pointee_range(Sources));
     Vector Logits = IsHeuristic ? Vector{0, double(UsualChoice())}
                                 : Inliner.outputs(Values, Columns);
     bool Inlines = Logits[1] - Logits[0] > Policy.threshold(Decisions++);
@@ -204,16 +214,30 @@ private:
         IsLeft || IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
-    else if (Inlines && Limits.keepsExportedCopy(*Call.getCalledFunction()))
+    else if (Inlines && (Limits.keepsExportedCopy(*Call.getCalledFunction()) ||
+                         isBeyondForesight()))
       Inlines = UsualChoice();
     if (costsSpeed(Call, Inlines))
       Inlines = UsualChoice();
     std::optional<bool> Required = Limits.required(Call, UsualChoice);
     Inlines = Required ? *Required : Inlines && Stack.admit(Call, UsualChoice);
+    if (Ahead && !Inlines)
+      Ahead->noteKept(Call);
     if (Record)
       Record->addDecision(Call, Values, Logits[0], Logits[1], Inlines,
                           Rule ? Rule->Index : -1);
     return std::make_unique<SoundAdvice>(this, Call, ORE, Inlines);
+  }
+
+  /// Whether inlining could cost much more than the look-ahead can see.
+  bool isBeyondForesight() const {
+    constexpr int64_t LargestCallee = 2000, Tolerance = 8;
+    // In ThinLTO, only section GC drops a callee that other modules can see,
+    // and the plugin cannot tell whether the link has that.
+    const bool NeedsGc = Limits.When == Stage::ThinLink &&
+                         !Foreseen[Foresight::callee_dies_] &&
+                         Foreseen[Foresight::expected_saving_] < -Tolerance;
+    return NeedsGc || Foreseen[Foresight::callee_bytes_] > LargestCallee;
   }
 
   /// Whether this decision would make the program slower than LLVM's does.
@@ -225,6 +249,9 @@ private:
              getCachedFPI(Callee).TopLevelLoopCount;
     if (!Policy.EstimatesSpeed)
       return Policy.Hot.has(Caller);
+    // One more call weighs little beside the several that the callee makes.
+    if (Foreseen[Foresight::call_growth_calls_] > 0)
+      return false;
     constexpr int64_t SmallLeaf = 24;
     const FunctionPropertiesInfo &Counts = getCachedFPI(Caller);
     return (Counts.TotalInstructionCount <= SmallLeaf &&
@@ -252,6 +279,8 @@ private:
   uint64_t Decisions = 0;
   InliningRules::Counts Seen;
   std::optional<CallFeatures> Own;
+  std::optional<Foresight> Ahead;
+  Foresight::Row Foreseen{};
   std::optional<Log> Record;
 };
 
@@ -261,14 +290,18 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
     return !F.isDeclarationForLinker() && isForSize(F);
   });
   Current->IsBeforeLink = isBeforeLink(Context);
-  HasWork &= Current->Policy.decidesInlining(Current->isLinking());
-  if (isBeforeLink(Context) && Current->Policy.BeforeLink == Prelink::Heuristic)
-    HasWork = false;
-  if (Current->Policy.NotesInlining)
+  const Model &Policy = Current->Policy;
+  if (Policy.NotesInlining)
     return createNotingAdvisor(M, FAM, Params, Context);
   // Profiles depend on what the early inliner does, so LLVM keeps it from its
   // own models too.
-  if (!HasWork || Context.Pass == InlinePass::EarlyInliner)
+  HasWork &= Context.Pass != InlinePass::EarlyInliner;
+  if (HasWork && isBeforeLink(Context) &&
+      Policy.BeforeLink == Prelink::Deferred)
+    return createDeferringAdvisor(M, FAM, Params, Context, Policy);
+  HasWork &= Policy.decidesInlining(Current->Context.When, M);
+  if (!HasWork ||
+      (isBeforeLink(Context) && Policy.BeforeLink == Prelink::Heuristic))
     return new DefaultInlineAdvisor(M, FAM, Params, Context);
   return new PolicyAdvisor(M, *Current, Params, Context);
 }

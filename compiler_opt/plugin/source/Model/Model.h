@@ -13,7 +13,7 @@
 namespace compiler_opt {
 
 /// What acts in a compile that makes bitcode for an LTO link.
-enum class Prelink : uint64_t { All, Policy, Heuristic };
+enum class Prelink : uint64_t { All, Policy, Heuristic, Deferred };
 
 /// What to write of the functions that reach the steps.
 enum class Listing : uint64_t { None, Names, WithShards };
@@ -101,29 +101,39 @@ struct Model {
       : Logs(In.number<uint64_t>()), Samples(In.number<uint64_t>()),
         Seed(In.number<uint64_t>()), OverHeuristic(In.number<uint64_t>()),
         BeforeLink(In.number<Prelink>()), StackBytes(In.number<uint64_t>()),
-        Inlining(In), LinkInlining(In), Chooser(In),
-        Registers(std::make_shared<RegisterAdvice>(In)), Overrides(In),
-        Passes(readWords(In)), Protections(readWords(In)), Left(In, LeftAlone),
-        FramesKept(In, KeepsFrame), Unshared(In, IsUnshared), Hot(In),
+        Inlining(In), LinkInlining(In), InCompiles(In.number<uint64_t>()),
+        Chooser(In), Registers(std::make_shared<RegisterAdvice>(In)),
+        Overrides(In), Passes(readWords(In)), Protections(readWords(In)),
+        Left(In, LeftAlone), FramesKept(In, KeepsFrame),
+        Unshared(In, IsUnshared), Hot(In),
         EstimatesSpeed(In.number<uint64_t>()),
         NotesInlining(In.number<uint64_t>()), Optimized(In.number<Reuse>()),
         Steps(In), Lists(In.number<Listing>()), Variants(readAll<Variant>(In)) {
   }
 
-  const Network &inliner(bool IsLinking) const {
-    return IsLinking && !LinkInlining.empty() ? LinkInlining : Inlining;
+  /// An empty one stands for LLVM's heuristic.
+  const Network &inliner(Stage When, const llvm::Module &M) const {
+    static const Network None{};
+    const bool IsLinking = When >= Stage::ThinLink;
+    if (LinkInlining.actsOn(llvm::Triple(M.getTargetTriple()).str()) &&
+        (IsLinking || (When == Stage::Compile && InCompiles)))
+      return LinkInlining;
+    return IsLinking && !LinkInlining.empty() ? None : Inlining;
   }
   bool leavesInlining(const llvm::Function &F) const {
     return Left.has(F) || FramesKept.has(F);
   }
-  bool decidesInlining(bool IsLinking) const {
-    return !inliner(IsLinking).empty() || !Overrides.empty() || Logs ||
-           NotesInlining;
+  bool advises() const {
+    return !Inlining.empty() || !LinkInlining.empty() || !Overrides.empty() ||
+           BeforeLink == Prelink::Deferred || Logs || NotesInlining;
   }
-  bool mayChangeInlining(Stage When) const {
-    if (When == Stage::BeforeLink && BeforeLink == Prelink::Heuristic)
+  bool decidesInlining(Stage When, const llvm::Module &M) const {
+    return !inliner(When, M).empty() || !Overrides.empty() || Logs;
+  }
+  bool mayChangeInlining(Stage When, const llvm::Module &M) const {
+    if (When == Stage::BeforeLink && BeforeLink >= Prelink::Heuristic)
       return false;
-    return !inliner(When >= Stage::ThinLink).empty() || !Overrides.empty();
+    return !inliner(When, M).empty() || !Overrides.empty();
   }
   bool changesFunctions() const {
     return !Steps.empty() || !Variants.empty() || !Chooser.empty() ||
@@ -151,6 +161,8 @@ struct Model {
   Prelink BeforeLink;
   uint64_t StackBytes;
   Network Inlining, LinkInlining;
+  /// Whether `LinkInlining` also decides in a compile without LTO.
+  bool InCompiles;
   StepChooser Chooser;
   /// The code generator needs it when the rest is gone.
   std::shared_ptr<const RegisterAdvice> Registers;

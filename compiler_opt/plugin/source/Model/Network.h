@@ -71,13 +71,28 @@ inline int64_t wholeOf(float Value) {
 }
 
 struct Network {
+  Network() = default;
   explicit Network(Reader &In)
       : Features(readAll<Feature>(In)), WithSqrt(In.number<uint64_t>()),
         WithZScore(In.number<uint64_t>()), Scale(In.sequence<Vector>()),
         Shift(In.sequence<Vector>()), Limit(In.number<double>()),
-        Layers(readAll<Layer>(In)) {}
+        Layers(readAll<Layer>(In)), Architectures(readWords(In)) {}
 
   bool empty() const { return Layers.empty(); }
+
+  bool actsOn(llvm::StringRef Triple) const {
+    auto Fits = [&](llvm::StringRef Start) {
+      return Triple.starts_with(Start);
+    };
+    return !empty() &&
+           (Architectures.empty() || llvm::any_of(Architectures, Fits));
+  }
+
+  bool usesAny(llvm::ArrayRef<const char *> Names) const {
+    return llvm::any_of(Features, [&](const Feature &F) {
+      return llvm::is_contained(Names, F.Name);
+    });
+  }
 
   /// Where each of its features is, among those that are offered.
   template <typename Names>
@@ -121,6 +136,7 @@ struct Network {
   Vector Scale, Shift;
   double Limit;
   std::vector<Layer> Layers;
+  std::vector<std::string> Architectures;
 };
 
 } // namespace compiler_opt

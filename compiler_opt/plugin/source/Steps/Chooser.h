@@ -12,7 +12,7 @@ namespace compiler_opt {
 class StepChooser {
 public:
   explicit StepChooser(Reader &In)
-      : Net(In), Architectures(readWords(In)), MostSteps(In.number<uint64_t>()),
+      : Net(In), MostSteps(In.number<uint64_t>()),
         Choices(readAll<Choice>(In)) {}
 
   bool empty() const { return Net.empty(); }
@@ -20,9 +20,7 @@ public:
   void apply(llvm::Module &M, llvm::PassBuilder &Builder,
              llvm::FunctionAnalysisManager &Analyses) const {
     const std::string Target = llvm::Triple(M.getTargetTriple()).str();
-    if (llvm::none_of(Architectures, [&](llvm::StringRef Start) {
-          return llvm::StringRef(Target).starts_with(Start);
-        }))
+    if (!Net.actsOn(Target))
       return;
     std::vector<std::string> Names(std::begin(FunctionFeatures::Names),
                                    std::end(FunctionFeatures::Names));
@@ -77,7 +75,6 @@ private:
   }
 
   Network Net;
-  std::vector<std::string> Architectures;
   uint64_t MostSteps;
   std::vector<Choice> Choices;
 };

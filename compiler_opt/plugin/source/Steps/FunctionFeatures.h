@@ -20,7 +20,7 @@ struct FunctionFeatures {
   EACH(memory_intrinsics) EACH(locals) EACH(local_bytes) EACH(local_uses)      \
   EACH(global_uses) EACH(large_constants) EACH(values_across_calls)            \
   EACH(values_across_blocks) EACH(has_unwind_entry) EACH(has_frame_pointer)    \
-  EACH(is_minsize) EACH(is_x86)
+  EACH(is_minsize) EACH(is_x86) EACH(is_thumb1) EACH(is_arm) EACH(is_riscv)
   // clang-format on
 #define AS_NAME(Name) #Name,
 #define AS_INDEX(Name) Name##_,
@@ -55,7 +55,11 @@ struct FunctionFeatures {
     StringRef Pointer = F.getFnAttribute("frame-pointer").getValueAsString();
     Values[has_frame_pointer_] = !Pointer.empty() && Pointer != "none";
     Values[is_minsize_] = F.hasMinSize();
-    Values[is_x86_] = Triple(F.getParent()->getTargetTriple()).isX86();
+    const Triple Target(F.getParent()->getTargetTriple());
+    Values[is_x86_] = Target.isX86();
+    Values[is_thumb1_] = isThumb1(Target);
+    Values[is_arm_] = Target.isARM() || Target.isThumb();
+    Values[is_riscv_] = Target.isRISCV();
   }
 
 private:

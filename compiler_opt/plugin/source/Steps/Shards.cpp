@@ -25,6 +25,10 @@ static std::string shardOf(const Module &M,
         return Content->getRawDataValues().size() <= 128;
     return Wanted.contains(Global);
   });
+  // Even a trial runs the pass that deletes such a function when nothing uses
+  // it.
+  for (Function &F : *Shard)
+    F.removeFnAttr(Attribute::AlwaysInline);
   StripDebugInfo(*Shard);
   Shard->setModuleInlineAsm("");
   Shard->setModuleIdentifier("shard");

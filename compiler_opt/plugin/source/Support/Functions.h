@@ -7,6 +7,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace compiler_opt {
 
@@ -15,6 +16,11 @@ namespace compiler_opt {
 inline bool isForSize(const llvm::Function &F) {
   return F.hasMinSize() ||
          (F.hasOptSize() && !F.hasFnAttribute(llvm::Attribute::Cold));
+}
+
+inline bool isThumb1(const llvm::Triple &Target) {
+  return Target.getSubArch() == llvm::Triple::ARMSubArch_v6m ||
+         Target.getSubArch() == llvm::Triple::ARMSubArch_v8m_baseline;
 }
 
 constexpr const char *LeftAlone = "compiler-opt-leave";

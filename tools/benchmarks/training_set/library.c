@@ -1,0 +1,2 @@
+// For a library, whose roots the link keeps.
+int main(void) { return 0; }
