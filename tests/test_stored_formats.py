@@ -15,6 +15,7 @@ from compiler_opt.build.workload import Workload
 from compiler_opt.corpus.commands import read_commands
 from compiler_opt.corpus.flag_edits import FlagEdits
 from compiler_opt.corpus.loading import load_corpus
+from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.storage import load_policy, policy_hash, written_hash
 from compiler_opt.recipe.tuning import Calls, read_tuning
 from compiler_opt.rl.state.checkpoint import load_checkpoint, save_checkpoint
@@ -188,3 +189,20 @@ def test_a_run_carries_on(folder, learner, corpus, tmp_path, monkeypatch):
     assert resumed.round == 3 and resumed.arrays.keys() == stored.arrays.keys()
     result, best = evaluate(FORMATS / corpus, root), resumed.best_evaluation.total
     assert best.fields() == {name: result[name] for name in best.fields()}
+
+
+def test_policy_v3_defers_calls_to_the_link():
+    recipe = load_recipe(FORMATS / "v3/look_ahead")
+    assert recipe.policy.others["link_inlining"].in_compiles
+    assert recipe.prelink == recipe.changed(over_heuristic=True).prelink == "deferred"
+
+
+def test_a_search_from_an_earlier_builtin_keeps_its_policy(tmp_path):
+    root = shutil.copytree(FORMATS / "v2/tuned", tmp_path / "tuned")
+    stored = adopt_this_clang(root, FORMATS / "v2/corpus", root)
+    flags = [f"--data_path={FORMATS}/v2/corpus", f"--output_dir={root}"]
+    done = cli("tune", *flags, "--policy_path=builtin", "--max_compiles=40")
+    assert f"after round {stored['rounds']}." in done.stderr
+    assert policy_hash(load_policy(root)) == policy_hash(
+        load_policy(FORMATS / "v2/tuned")
+    )

@@ -34,6 +34,7 @@ class Flag(Entry, frozen=True, kw_only=True):
     only_if: str = ""
     links_in: str = ""
     late: bool = False
+    internal: bool = False
     # False for what no flag of clang's or lld's can do.
     stock: bool = True
     compile: tuple[str, ...] = ()
@@ -71,7 +72,10 @@ def catalogue() -> Catalogue:
 
 def flag_named(name: str) -> Flag:
     """Raises ValueError."""
-    if name not in (known := catalogue().flags):
+    known = {
+        name: flag for name, flag in catalogue().flags.items() if not flag.internal
+    }
+    if name not in known:
         raise ValueError(
             f"there is no flag '{name}'.{did_you_mean(name, known)}".rstrip(".")
         )

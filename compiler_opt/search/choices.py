@@ -143,6 +143,7 @@ class Choices:
         needs_sources = flag.stage == "optimizer" and changes_compiles
         return (
             self._is_for_target(flag)
+            and not flag.internal
             and self._lto_kinds <= set(flag.lto)
             and not (unless and any(re.search(unless, line) for line in lines))
             and any(re.search(flag.only_if, line) for line in lines)

@@ -22,7 +22,9 @@ from compiler_opt.recipe.folder import keep_copy, save_recipe
 from compiler_opt.recipe.policy import Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import (
+    BUILTIN,
     POLICY_FILE,
+    load_policy,
     policy_hash,
     read_policy,
     written_hash,
@@ -157,10 +159,15 @@ class TuningFolder:
         return None
 
     def policy_within(self, given: Policy) -> Policy | None:
-        """The folder's policy, if each of its networks is one of `given`'s."""
+        """The folder's policy, if each of its networks is one of `given`'s.
+
+        `builtin` changes between releases, and so stands for whatever the folder has.
+        """
         if not (path := self.root / POLICY_FILE).exists():
             return None
         held = read_policy(path)
+        if policy_hash(given) == policy_hash(load_policy(BUILTIN)):
+            return held
         ours, theirs = (
             {(name, policy_hash(network)) for name, network in policy.networks.items()}
             for policy in (held, given)

@@ -116,7 +116,8 @@ class Starter:
         assert recipe.policy
         choices, networks = self.choices(recipe), recipe.code_networks
         names = [n for n in networks if recipe.network and choices.reaches(networks[n])]
-        if recipe.network and best.plan.lto_programs and recipe.policy.layers:
+        has_choice = recipe.policy.layers and not recipe.policy.shapes_compiles
+        if recipe.network and best.plan.lto_programs and has_choice:
             names += recipe.policy.others.keys() & {LINK_INLINING}
         self.budget.build_seconds = self.budget.batched_seconds = self.seconds_for(best)
         affordable = self.budget.batch_of(_PARTS * len(names), best.plan.trial_cost, 0)

@@ -99,3 +99,16 @@ def test_a_network_for_steps_leaves_alone_the_targets_that_it_has_not_seen():
         ]
         new, old = (run(*command, *flags).stdout for flags in policies)
         assert (new != old) == differs
+
+
+def test_a_shard_keeps_an_unused_function_that_must_be_inlined(tmp_path):
+    source = """static __attribute__((always_inline)) int tiny(int x) { return x; }
+        int (*hook)(int) = tiny;"""
+    plugin, clang = plugin_for(identify("clang-22")), ["clang-22", "-Oz", "-S", "-o-"]
+    (cut := tmp_path / "cut").mkdir()
+    library = plugin.stage(cut, Recipe(), None, False, StepsTask("shards"))
+    run(*clang, "-xc", "-", *compile_flags(library), input=source)
+    (tmp_path / "shard.bc").write_bytes(read_listing(library)[0].bitcode)
+    task = StepsTask(variants=[("tiny", ())])
+    library = plugin.stage(tmp_path, Recipe(), None, False, task)
+    assert "retq" in run(*clang, tmp_path / "shard.bc", *compile_flags(library)).stdout

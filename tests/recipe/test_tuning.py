@@ -83,6 +83,7 @@ def test_settings_flags_and_steps_come_back_as_they_were(tuning):
 @pytest.mark.parametrize(
     "line, message",
     [
+        ("flag label-blocks", "there is no flag 'label-blocks'"),
         ("flag frame-pointer", "Did you mean 'frame-pointers'"),
         ("flag -fplugin=x.so", "no flag"),
         ("steps f 0000abcd gvm", "Did you mean 'gvn'"),

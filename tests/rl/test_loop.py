@@ -378,3 +378,29 @@ def test_a_compile_that_never_ends_does_not_hold_up_a_run(corpus, tmp_path):
         corpus, tmp_path / "run", Stalling(NEVER), launcher=launcher, max_minutes=0.25
     )
     assert summary["stop_reason"].endswith("in a round") and summary["seconds"] < 60
+
+
+def test_a_held_out_program_is_linked_beside_its_strong_build(tmp_path, capsys):
+    body = "port = port * 3 + x;" * 4
+    files = {
+        f"{name}.c": f"""volatile int port;
+            static void poke(int x) {{ {body} }}
+            int main(int n) {{ {"poke(n);" * count} return port; }}"""
+        for count, name in enumerate("abcd", 2)
+    }
+    steps = "for p in a b c d; do clang-22 -w -Oz -fuse-ld=lld $FLAGS $p.c -o $p; done"
+    project = Project(tmp_path, steps, files).capture()
+    learner, root = ScriptedLearner(ALWAYS, NEVER), tmp_path / "run"
+    summary = run_loop(project.corpus, root, learner, num_policy_iterations=2)
+
+    (name,) = summary["held_out"]["programs"]
+    assert summary["held_out"]["modules"] == [f"{name}.c"]
+    plain = project.size(name)
+    assert sizes_in(summary["held_out"], "baseline") == plain
+    strong = "-flto -ffunction-sections -fdata-sections -Wl,--gc-sections,--icf=all,-O2"
+    run("sh", "-ec", steps, cwd=tmp_path, env={"FLAGS": strong})
+    assert summary["strong_build_saved_percent"] == pytest.approx(
+        100 - 100 * project.size(name).flash / plain.flash
+    )
+    assert f"never saw ({name})" in capsys.readouterr().out
+    assert "strong build of the held-out" in (root / "learning.svg").read_text()

@@ -157,6 +157,9 @@ def test_a_warm_start_is_copied_or_else_distilled():
         ("seed=3", "Did you mean 'train_eval.seed'"),
         ("clang_path=clang-22", "needs quotes"),
         ("train_eval.seed=%missing", "%missing is not set"),
+        ("train_eval.learning_rate=1", "Did you mean 'AdamOptimizer.learning_rate'"),
+        ("tf.train.AdamOptimizer.lr=1", "Did you mean 'learning_rate'"),
+        ("PPO.num_epochs=1", "Did you mean 'PPOAgent'"),
         ("include 'ppo_agent.gin'", "Did you mean 'ppo_nn_agent.gin'"),
         ("import no_such_module", "no_such_module"),
         ("ActorDistributionNetwork.fc_layer_params=7", "Cannot build the agent"),
@@ -185,3 +188,14 @@ def test_includes_are_found_beside_their_file_and_may_not_loop(tmp_path):
     (tmp_path / "other.gin").write_text("include 'top.gin'")
     with pytest.raises(UserError, match="includes itself"):
         parse_gin([str(tmp_path / "top.gin")], [])
+
+
+def test_ppo_alone_learns_from_moves_and_remembers_those_of_earlier_rounds():
+    learner = started(f"{BUCKETS}={{'noise': ()}}", "Rehearsal.num_steps=0")
+    worth = 40.0 * (2 * OPTIMUM - 1)
+    for seed in range(3):
+        probe(learner, seed, lambda rows, rng: worth[rows])
+    assert (decisions(learner) == OPTIMUM).all()
+    for seed in range(3, 8):
+        probe(learner, seed, lambda rows, rng: worth[rows], sites=range(4))
+    assert (decisions(learner) == OPTIMUM).all()

@@ -23,11 +23,11 @@ def decisions(learner):
     return logits_of(learner.policy()).argmax(axis=1)
 
 
-def probe(learner, seed, saved_bytes):
+def probe(learner, seed, saved_bytes, sites=None):
     """A round that measures moves at some sites, given what inlining each saves."""
     rng, logits = np.random.default_rng(seed), logits_of(learner.policy())
     visited = Trace(NAMES, SITES, logits.argmax(axis=1), logits.astype(np.float32))
-    rows = rng.integers(len(SITES), size=30)
+    rows = rng.choice(sites or len(SITES), size=30)
     moves = dataclasses.replace(visited, actions=1 - visited.actions).at(rows)
     rewards = saved_bytes(rows, rng) * (2 * moves.actions - 1)
     return learner.learn([Rollout(moves, rewards, visited=visited)], rng)

@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
+import functools
 import json
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,17 +26,26 @@ from compiler_opt.build.workload import Workload
 from compiler_opt.problems.inlining.calls import Namer
 from compiler_opt.problems.inlining.trials import Move, pack, results_of
 from compiler_opt.recipe.normalizer import Normalizer
-from compiler_opt.recipe.policy import LINK_INLINING, NO_NETWORKS, STEPS, Layer, Policy
+from compiler_opt.recipe.policy import (
+    INLINING,
+    LINK_INLINING,
+    NO_NETWORKS,
+    STEPS,
+    Layer,
+    Policy,
+)
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.recipe.storage import load_policy, save_policy
 from compiler_opt.search.folder import TuningFolder
 from compiler_opt.search.levers.confirming import with_moves
 from compiler_opt.search.levers.moves import Moves
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 # Each program gets as many trials as make this many bytes, within these limits.
 _TRIED_BYTES, _FEWEST_TRIALS, _MOST_TRIALS = 600_000, 2, 7
-_STEPS_ROUNDS = 60
+_STEPS_ROUNDS, _PORTABLE_COMPILES = 60, 1200
+SEEDS = 0, 1, 2
 
 
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -43,13 +54,15 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 
 
 @contextlib.contextmanager
-def opened(entry: Entry) -> Iterator[tuple[Builder, Built]]:
+def opened(
+    entry: Entry, keeps_programs: bool = False
+) -> Iterator[tuple[Builder, Built]]:
     """With its stock build."""
     one = Resources(num_workers=1)
     workload = Workload([entry.corpus()], [Path(entry.image).name], resources=one)
     selection, compiler = workload.open()
     with workload.collector(compiler) as collector:
-        builder = Builder(selection, collector)
+        builder = Builder(selection, collector, keeps_programs=keeps_programs)
         yield builder, build_baseline(builder).built
 
 
@@ -59,14 +72,24 @@ def succeeded(result: Built | Failed) -> Built:
     return result
 
 
+def _following(feature: str, bounds: np.ndarray, in_compiles: bool) -> Policy:
+    """A network for links that inlines where one feature is in its upper half."""
+    normalizer = Normalizer.from_vocabulary({feature: bounds})
+    weights = np.array([[0, 12], [0, 0]], np.float32)
+    layer = Layer(weights, np.array([0, -6.1], np.float32), "linear")
+    network = Policy(normalizer, (layer,), in_compiles=in_compiles)
+    return NO_NETWORKS.with_network(LINK_INLINING, network)
+
+
 def untrained() -> Policy:
     """It inlines wherever the look-ahead expects a saving."""
     sizes = np.array([1, 3, 6, 10, 16, 28, 50, 100])
-    bounds = np.concatenate([1 - sizes[::-1], sizes])
-    normalizer = Normalizer.from_vocabulary({"expected_saving": bounds})
-    weights, bias = np.float32([[0, 12], [0, 0]]), np.float32([0, -6.1])
-    network = Policy(normalizer, (Layer(weights, bias, "linear"),), in_compiles=True)
-    return NO_NETWORKS.with_network(LINK_INLINING, network)
+    return _following("expected_saving", np.concatenate([1 - sizes[::-1], sizes]), True)
+
+
+def without_policy() -> Policy:
+    """It does what LLVM does."""
+    return _following("heuristic_inlines", np.array([1]), False)
 
 
 def _worth_learning(
@@ -154,7 +177,7 @@ def train_link_inlining(seed: int, moves: Sequence[Path]) -> Policy:
     """The moves alone teach it, so any link will do to start the run."""
     save_policy(untrained(), Path("untrained"))
     # Few moves are measured, and each is noisy, so it stays near the look-ahead.
-    settings = "margin_bytes=0", "anchor=0.2", "limit_bytes=100", "num_steps=2000"
+    settings = "anchor=0.2", "limit_bytes=100", "num_steps=2000"
     return train(
         f"link-{len(moves)}-{seed}",
         LINK_INLINING,
@@ -168,3 +191,44 @@ def train_link_inlining(seed: int, moves: Sequence[Path]) -> Policy:
         moves_from=list(map(str, moves)),
         num_policy_iterations=0,
     ).others[LINK_INLINING]
+
+
+def _measured(number: int, policy: Policy, entries: Sequence[Entry]) -> list[Path]:
+    return side_by_side(functools.partial(measure_moves, number, policy), entries)
+
+
+@functools.cache
+def _moves() -> list[Path]:
+    """The look-ahead is least sure without full LTO, so those builds get two rounds."""
+    first = sorted(_measured(0, untrained(), TRAINING_SET))
+    policy = NO_NETWORKS.with_network(LINK_INLINING, train_link_inlining(0, first))
+    unsure = [entry for entry in TRAINING_SET if entry.kind != "strong"]
+    return first + _measured(1, policy, unsure)
+
+
+def portable_inliner() -> Policy:
+    """It sees only LLVM's features, for the channel and for an LLVM build."""
+    entries = [entry for entry in TRAINING_SET if entry.kind == "plain"]
+    return train(
+        "portable",
+        "ppo_nn_agent",
+        [*corpus_flags(entries), "--num_workers=1"],
+        moves_from=[str(path) for path in _moves() if path.name.endswith(".plain")],
+        max_compiles=_PORTABLE_COMPILES,
+        num_modules=24,
+        held_out_fraction=0.0,
+    ).networks[INLINING]
+
+
+def trained(seed: int) -> Policy:
+    """All seeds share the measured moves, and the portable inliner."""
+    # RV64 is much like RV32, as one Cortex-M is like another.
+    targets = "aarch64", "riscv", "thumb", "x86_64"
+    policy = portable_inliner()
+    for problem, network in (
+        (LINK_INLINING, train_link_inlining(seed, _moves())),
+        (STEPS, train_steps(seed)),
+    ):
+        network = dataclasses.replace(network, architectures=targets)
+        policy = policy.with_network(problem, network)
+    return policy

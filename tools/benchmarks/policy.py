@@ -1,226 +1,204 @@
-"""Trains and measures the networks that act on the strong builds of sizes.py.
+"""Trains `builtin` on the training set, and measures it on the test set.
 
-Runs and results are kept in the current folder, so a stopped experiment carries on.
+`all` fetches and builds the corpus, trains with three seeds, and prints the test set's
+table. Work is kept in the current folder, so a stopped experiment carries on.
 """
 
 import argparse
-import concurrent.futures
-import contextlib
-import dataclasses
 import functools
 import json
+import os
+import shutil
 import statistics
-import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from builds import COMPILER_OPT, Build
-from sizes import REAL_PROGRAMS
-
-from compiler_opt.base.command import available_cores, new_parser, run_command
-from compiler_opt.base.errors import UserError
-from compiler_opt.base.files import staged_directory, write_atomically
-from compiler_opt.base.scratch import private_scratch
-from compiler_opt.build.baseline import build_baseline
-from compiler_opt.build.builder import Builder
-from compiler_opt.build.built import Built, Failed
-from compiler_opt.build.comparison import Comparison
-from compiler_opt.build.workload import Workload
-from compiler_opt.problems.inlining.calls import Namer
-from compiler_opt.problems.inlining.trials import results_of
-from compiler_opt.recipe.policy import LINK_INLINING, NO_NETWORKS, STEPS, Policy
-from compiler_opt.recipe.recipe import Recipe
-from compiler_opt.recipe.storage import (
-    BUILTIN,
-    load_policy,
-    policy_hash,
-    save_policy,
+from boards import BOARDS
+from builds import COMPILER_OPT, output_of
+from corpus import HOST, TEST_SET, Entry, clang, corpus_flags
+from learning import (
+    SEEDS,
+    opened,
+    side_by_side,
+    succeeded,
+    train,
+    trained,
+    untrained,
+    without_policy,
 )
-from compiler_opt.search.folder import TuningFolder
-from compiler_opt.search.levers.confirming import with_moves
-from compiler_opt.search.levers.moves import Experience, Moves
-from compiler_opt.toolchain.probe import choose_clang
+from slowdown import SUBJECTS
 
-_SEEDS = (0, 1, 2)
-_CPLUSPLUS = ("googletest", "libsass", "gold")
-# gold and objdump share libiberty, so they are left out together.
-_FOLDS = (("googletest",), ("libsass",), ("gold", "objdump", "newlib"))
-# Each is a program, and perhaps a kind of build other than the strong one.
-_TRIALS = {
-    "googletest": 20,
-    "googletest-thin": 8,
-    "libsass": 12,
-    "libsass-thin": 4,
-    "gold": 6,
-    "objdump": 4,
-    "newlib": 8,
-    "examples": 10,
-}
-_STEPS_ROUNDS = 16
-_SAVINGS = Path("savings.json")
+from compiler_opt.base.command import new_parser, run_command
+from compiler_opt.base.errors import UserError
+from compiler_opt.base.files import write_atomically
+from compiler_opt.base.scratch import private_scratch
+from compiler_opt.build.built import Built
+from compiler_opt.build.comparison import Comparison
+from compiler_opt.recipe.policy import INLINING, STEPS, Policy
+from compiler_opt.recipe.recipe import Recipe
+from compiler_opt.recipe.storage import BUILTIN, policy_hash, save_policy
+from compiler_opt.search.checks.user_command import UserCommand
+from compiler_opt.search.speed.benchmark import Benchmark
 
-
-@functools.cache
-def _source(name: str) -> tuple[Path, str]:
-    """Its corpus, and a pattern for its programs."""
-    name, _, kind = name.partition("-")
-    program = REAL_PROGRAMS.get(name)
-    clang = choose_clang(None, 22).clang
-    corpus = Build(
-        program.recipe if program else name, clang, kind or "strong"
-    ).corpus()
-    return corpus, program.name if program else "*"
+Row = dict[str, Any]
+_TIMED = [
+    *(Entry(name) for name in ("googletest", "box2d", "lua", "wasm3")),
+    Entry("storage", "cortex-m0"),
+    Entry("lua", "cortex-m3"),
+    Entry("lwip", "rv32"),
+    Entry("storage", "cortex-m3", "plain"),
+]
+_SEARCHED = [Entry("googletest"), Entry("lua", "cortex-m3")]
 
 
-def _corpus_flags(names: Sequence[str]) -> list[str]:
-    return [
-        flag
-        for corpus, program in map(_source, names)
-        for flag in (f"--data_path={corpus}", f"--program={program}")
-    ]
+def _kept(name: str, measure: Callable[[], Row]) -> Row:
+    if not (path := Path("results", f"{name}.json")).exists():
+        write_atomically(path, json.dumps(measure()))
+    return dict(json.loads(path.read_text()))
 
 
-@contextlib.contextmanager
-def _opened(name: str) -> Iterator[tuple[Builder, Built]]:
-    corpus, program = _source(name)
-    workload = Workload([corpus], [program])
-    selection, compiler = workload.open()
-    with workload.collector(compiler) as collector:
-        builder = Builder(selection, collector)
-        yield builder, build_baseline(builder).built
+def _workload(entry: Entry) -> str:
+    if entry.target != HOST:
+        # QEMU hands the image's path to the program, so that must not change.
+        runner = " ".join(BOARDS[entry.target].runner(entry.image, "other"))
+        return f'cd "$PROGRAM_DIR" && {runner}'
+    return SUBJECTS[entry.program].other if entry.script else '"$PROGRAM" other'
 
 
-def _built(result: Built | Failed) -> Built:
-    if isinstance(result, Failed):
-        raise UserError(str(result))
-    return result
+def _judged(policies: Sequence[Policy], entry: Entry) -> Row:
+    with opened(entry, keeps_programs=True) as (builder, plain):
+        latest, command = plain, UserCommand(_workload(entry), builder)
+
+        def built(policy: Policy) -> Built:
+            nonlocal latest
+            latest = succeeded(builder.build(Recipe(policy), latest))
+            return latest
+
+        def saved(build: Built) -> float:
+            return Comparison.of(plain.size, build.size).saved_percent
+
+        def printed(build: Built) -> object:
+            with command.programs_of(build) as programs:
+                return command.run(programs, 60)
+
+        wholes = list(map(built, policies))
+        if len(set(map(printed, [plain, *wholes]))) > 1:
+            raise UserError(f"Under the policy, {entry} prints something else.")
+        benchmark = Benchmark(_workload(entry), builder, plain, 120)
+        row = {
+            "bytes": plain.size.flash,
+            "saved": list(map(saved, wholes)),
+            "instructions": list(map(benchmark.slowdown, wholes)),
+            "inlining": [saved(built(each.without(STEPS))) for each in policies],
+            "untrained": [saved(built(untrained()))],
+        }
+        if entry.kind == "plain":
+            row["portable"] = [saved(built(policies[0].networks[INLINING]))]
+        return row
 
 
-def _moves(name: str) -> str:
-    """A search's first round from the heuristic, with more trials and no link after."""
-    if not (root := Path(f"moves-{name}")).exists():
-        with _opened(name) as (builder, plain), staged_directory(root) as staged:
-            heuristic = Recipe().changed(over_heuristic=True, prelink="heuristic")
-            base = _built(builder.build(heuristic, plain, record=True, cached=True))
-            namer, folder = Namer(base), TuningFolder(staged)
-            trials = Moves(base, NO_NETWORKS, namer, {}).plan(
-                _TRIALS[name], Experience(), (), np.random.default_rng(0)
+def _row(policies: Sequence[Policy], entry: Entry) -> Row:
+    name = f"{entry}-{policy_hash(policies[0])[:8]}"
+    return _kept(name, lambda: _judged(policies, entry))
+
+
+def _mean(percentages: Sequence[float], sign: int = -1) -> float:
+    """Geometric, of what is left after each saving, or each growth."""
+    return sign * (statistics.geometric_mean(100 + sign * p for p in percentages) - 100)
+
+
+def _all() -> None:
+    policies = list(map(trained, SEEDS))
+    save_policy(policies[0], Path(BUILTIN))
+    entries = [entry for group in TEST_SET.values() for entry in group]
+    found = side_by_side(functools.partial(_row, policies), entries)
+    rows = dict(zip(entries, found, strict=True))
+    columns = {"saved": -1, "inlining": -1, "untrained": -1, "instructions": 1}
+    print(f"| group | program | bytes | each seed | {' | '.join(columns)} |")
+    for name, group in TEST_SET.items():
+        means = {c: [statistics.mean(rows[e][c]) for e in group] for c in columns}
+        for index, entry in enumerate(group):
+            seeds = ", ".join(f"{saved:.2f}" for saved in rows[entry]["saved"])
+            cells = " | ".join(f"{means[column][index]:.2f}%" for column in columns)
+            print(
+                f"| {name} | {entry} | {rows[entry]['bytes']:,} | {seeds} | {cells} |"
             )
-            recipes = [with_moves(base, trial) for trial in trials]
-            builds = builder.build_all(recipes, base, record=True)
-            folder.begin_moves(builder.collector.compiler.features)
-            for trial, built in zip(trials, builds, strict=True):
-                folder.add_moves(base, results_of(base, _built(built), trial, namer))
-    return str(root)
-
-
-def _train(root: str, gin: str, flags: Sequence[str], **bindings: object) -> Policy:
-    summary = Path(root, "summary.json")
-    if not (summary.exists() and json.loads(summary.read_text())["stop_reason"]):
-        argv = [*COMPILER_OPT, "train", f"--root_dir={root}", f"--gin_files={gin}.gin"]
-        argv += [f"--gin_bindings=train_eval.{k}={v!r}" for k, v in bindings.items()]
-        with open(f"{root}.log", "a") as log:
-            if subprocess.call([*argv, *flags], stdout=log, stderr=log):
-                raise UserError(f"Training failed. See {root}.log")
-    return load_policy(root)
-
-
-def _trained(label: str, names: Sequence[str], seed: int, rounds: int) -> Policy:
-    """Each network on its own. The moves alone teach inlining, so any link will do."""
-    inlining = _train(
-        f"{label}-inlining-{seed}",
-        LINK_INLINING,
-        [
-            f"--data_path={_source('examples')[0]}",
-            "--program=ledger",
-            "--num_workers=1",
-        ],
-        moves_from=[
-            _moves(n) for n in _TRIALS if n.partition("-")[0] in (*names, "examples")
-        ],
-        num_policy_iterations=0,
-        seed=seed,
-    )
-    steps = _train(
-        f"{label}-steps-{seed}",
-        STEPS,
-        [*_corpus_flags(names), "--num_workers=1"],
-        num_policy_iterations=rounds,
-        seed=seed,
-    )
-    return inlining.with_network(STEPS, steps.others[STEPS])
-
-
-def _savings(name: str, policies: Sequence[Policy]) -> list[float]:
-    """What each saves after a real link, in percent."""
-    kept = json.loads(_SAVINGS.read_text()) if _SAVINGS.exists() else {}
-    keys = [f"{name} {policy_hash(policy)}" for policy in policies]
-    wanted = {k: p for k, p in zip(keys, policies, strict=True) if k not in kept}
-    if wanted:
-        with _opened(name) as (builder, plain):
-            builds = builder.build_all(list(map(Recipe, wanted.values())), plain)
-            for key, built in zip(wanted, map(_built, builds), strict=True):
-                kept[key] = Comparison.of(plain.size, built.size).saved_percent
-        write_atomically(_SAVINGS, json.dumps(kept, indent=1))
-    return [kept[key] for key in keys]
-
-
-def _mean_saving(savings: Sequence[float]) -> float:
-    return 100 - statistics.geometric_mean(100 - saving for saving in savings)
-
-
-def _unseen() -> None:
-    for name in _TRIALS:
-        _moves(name)
-    with concurrent.futures.ThreadPoolExecutor(available_cores()) as pool:
-        runs: dict[str, list[concurrent.futures.Future[Policy]]] = {}
-        for fold in _FOLDS:
-            names = [name for name in REAL_PROGRAMS if name not in fold]
-            label = f"without-{fold[0]}"
-            seeds = [
-                pool.submit(_trained, label, names, s, _STEPS_ROUNDS) for s in _SEEDS
-            ]
-            runs |= dict.fromkeys(fold, seeds)
-    print("| program | saved | each seed | inlining alone | each seed |")
-    means = []
-    for name, seeds in runs.items():
-        policies = [run.result() for run in seeds]
-        savings = _savings(name, policies + [p.without(STEPS) for p in policies])
-        halves = savings[: len(seeds)], savings[len(seeds) :]
-        cells = (
-            f"{statistics.mean(half):.2f}% | {', '.join(f'{s:.2f}' for s in half)}"
-            for half in halves
-        )
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        means += [list(map(statistics.mean, halves))] * (name in _CPLUSPLUS)
-    whole, inlining = map(_mean_saving, zip(*means, strict=True))
-    print(f"| C++ | {whole:.2f}% | | {inlining:.2f}% | |")
-
-
-def _builtin() -> None:
-    policy = load_policy(BUILTIN).networks["inlining"]
-    trained = _trained("builtin", list(REAL_PROGRAMS), 0, 2 * _STEPS_ROUNDS)
-    for problem, network in trained.others.items():
-        policy = policy.with_network(problem, network)
-    # On Arm the outliner runs, which a trial cannot see, and these steps cost bytes.
-    steps = dataclasses.replace(policy.others[STEPS], architectures=("x86_64",))
-    save_policy(policy.with_network(STEPS, steps), Path("builtin"))
+        cells = " | ".join(f"{_mean(means[c], s):.2f}%" for c, s in columns.items())
+        print(f"| {name} | geometric mean | | | {cells} |")
+    for entry, row in rows.items():
+        for saved in row.get("portable", ()):
+            print(f"With LLVM's features alone, {entry} saves {saved:.2f}%.")
     print("To ship it, copy builtin/policy.json into compiler_opt/recipe/builtin/.")
 
 
+def _build_seconds(entry: Entry, flags: str = "", link_flags: str = "") -> float:
+    before = sum(os.times()[2:4])
+    if entry.script:
+        entry.script.run(flags=flags, link_flags=link_flags)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            output_of(*entry.command(flags, link_flags), cwd=folder)
+    return sum(os.times()[2:4]) - before
+
+
+def _build_time() -> None:
+    asking = [
+        *COMPILER_OPT,
+        "flags",
+        "--policy_path=builtin",
+        f"--clang={clang().path}",
+    ]
+    flags = [output_of(*asking, *more).strip() for more in ([], ["--link"])]
+    for entry in _TIMED:
+        before, after = _build_seconds(entry), _build_seconds(entry, *flags)
+        print(f"| {entry} | {before:.1f} s | {after / before - 1:+.0%} |", flush=True)
+
+
+def _searched(task: tuple[Entry, str, int]) -> Row:
+    entry, policy, minutes = task
+
+    def search() -> Row:
+        shutil.rmtree(root := Path(f"search-{entry}-{minutes}"), ignore_errors=True)
+        argv = [*COMPILER_OPT, "shrink", *corpus_flags([entry]), f"--output_dir={root}"]
+        argv += [f"--policy_path={policy}", f"--max_minutes={minutes}"]
+        argv += [f"--program={Path(entry.image).name}", "--max_slowdown=any"]
+        print(output_of(*argv, "--num_workers=1"), file=sys.stderr)
+        return dict(json.loads((root / "search.json").read_text()))
+
+    return _kept(f"search-{entry}-{minutes}", search)
+
+
+def _searches() -> None:
+    """Each has one core, and so two run at once."""
+    save_policy(without_policy(), Path("heuristic"))
+    ways = ("heuristic", 10), (BUILTIN, 3)
+    tasks = [(entry, *way) for way in ways for entry in _SEARCHED]
+    for task, row in zip(tasks, side_by_side(_searched, tasks), strict=True):
+        saved = 1 - row["policy_flash_bytes"] / row["baseline_flash_bytes"]
+        print(f"| {' | '.join(map(str, task))} | {saved:.2%} |")
+
+
 def _registers() -> None:
+    entries = [Entry("objdump"), Entry("lua", "cortex-m3")]
     for problem in ("eviction", "priority"):
-        names = ("objdump", "newlib")
-        policy = _train(
-            problem, problem, _corpus_flags(names), num_policy_iterations=_STEPS_ROUNDS
+        policy = train(
+            problem, problem, corpus_flags(entries), num_policy_iterations=16
         )
-        for name in names:
-            print(f"| {problem} | {name} | {_savings(name, [policy])[0]:.2f}% |")
+        for entry in entries:
+            with opened(entry) as (builder, plain):
+                size = succeeded(builder.build(Recipe(policy), plain)).size
+            print(f"| {problem} | {entry} | {Comparison.of(plain.size, size)} |")
 
 
-_EXPERIMENTS = {"unseen": _unseen, "builtin": _builtin, "registers": _registers}
+_EXPERIMENTS = {
+    "all": _all,
+    "build_time": _build_time,
+    "searches": _searches,
+    "registers": _registers,
+}
 
 
 @private_scratch()

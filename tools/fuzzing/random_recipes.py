@@ -13,7 +13,7 @@ from compiler_opt.plugin.model_file import StepsTask
 from compiler_opt.recipe.catalogue import Entry, LtoKind, catalogue
 from compiler_opt.recipe.folder import load_recipe
 from compiler_opt.recipe.normalizer import Normalizer
-from compiler_opt.recipe.policy import Layer, Policy
+from compiler_opt.recipe.policy import LINK_INLINING, NO_NETWORKS, Layer, Policy
 from compiler_opt.recipe.recipe import Recipe
 from compiler_opt.toolchain.clang import Clang
 
@@ -46,9 +46,14 @@ class RandomRecipe:
             return load_recipe("builtin").changed(over_heuristic=kind == 0)
         self._seed = self._rng.randrange(1 << 32)
         bias = np.array([0, self._rng.choice([-9, -1, 1, 9])], np.float32)
-        inputs = Normalizer.from_vocabulary({"callee_users": np.array([1])})
+        # With this feature, the look-ahead runs.
+        feature = "expected_saving" if kind == 3 else "callee_users"
+        inputs = Normalizer.from_vocabulary({feature: np.array([1])})
         layer = Layer(np.zeros((inputs.width, 2), np.float32), bias, "linear")
-        return Recipe(Policy(inputs, (layer,)))
+        if kind == 2:
+            return Recipe(Policy(inputs, (layer,)))
+        coin = Policy(inputs, (layer,), in_compiles=True)
+        return Recipe(NO_NETWORKS.with_network(LINK_INLINING, coin))
 
     def _flags(self, own_flags: Sequence[str]) -> frozenset[str]:
         lto: LtoKind = "thin" if "-flto=thin" in own_flags else "none"
@@ -61,7 +66,7 @@ class RandomRecipe:
             odds = 0.5 if flag.module_pass or flag.targets[:1].isalpha() else 0.2
             odds = 0.9 if name == "share-code" else odds
             suits = lto in flag.lto and not (
-                flag.only_if or flag.links_in or is_ruled_out
+                flag.only_if or flag.internal or flag.links_in or is_ruled_out
             )
             if suits and self._rng.random() < odds:
                 by_group.setdefault(flag.group or name, name)

@@ -58,7 +58,9 @@ class PpoLearner(NetworkLearner):
             self._agent.initialize()
             self._agent.kl_weight = tf.Variable(0.0, trainable=False)
             self._agent.microbatch_size = self._settings.microbatch_size
-            self._rehearsal = Rehearsal(actor) if is_inlining else None
+            self._rehearsal = (
+                Rehearsal(actor, self._settings.in_compiles) if is_inlining else None
+            )
             self._rnd = None
             if self._settings.use_random_network_distillation:
                 self._rnd = RandomNetworkDistillation(normalizer.width)

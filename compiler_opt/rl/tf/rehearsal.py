@@ -23,13 +23,16 @@ _WARM_UP_STEPS = 10
 _ANCHOR_LIMIT = 4
 
 
-@gin.configurable(denylist=["actor"], module="compiler_opt.rl._rehearsal")
+@gin.configurable(
+    denylist=["actor", "looks_ahead"], module="compiler_opt.rl._rehearsal"
+)
 class Rehearsal:
     """Weighted by bytes, so a class of calls goes the way that saves more in all."""
 
     def __init__(
         self,
         actor: Actor,
+        looks_ahead: bool | None = False,
         num_steps: int = 800,
         learning_rate: float = 1e-3,
         anchor: float = 0.1,
@@ -41,7 +44,8 @@ class Rehearsal:
         check_number("Rehearsal.limit_bytes", limit_bytes, 1)
         self._limit = limit_bytes
         check_number("Rehearsal.margin_bytes", margin_bytes, 0)
-        self._margin = margin_bytes
+        # A network that looks ahead starts out better than the heuristic.
+        self._margin = 0 if looks_ahead else margin_bytes
         check_number("Rehearsal.num_steps", num_steps, 0, whole=True)
         check_number("Rehearsal.learning_rate", learning_rate, 0)
         check_number("Rehearsal.anchor", anchor, 0)

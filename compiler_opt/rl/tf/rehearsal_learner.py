@@ -39,7 +39,7 @@ class RehearsalLearner(NetworkLearner):
         self._reset_keras()
         with blaming_gin("build the network"):
             self._actor = Actor(normalizer)
-            self._rehearsal = Rehearsal(self._actor)
+            self._rehearsal = Rehearsal(self._actor, self._settings.in_compiles)
         self._actor.check_portable()
 
     _prepare = _build
