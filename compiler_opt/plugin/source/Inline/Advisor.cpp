@@ -214,8 +214,8 @@ private:
         IsLeft || IsNetworkAlone ? nullptr : Policy.Overrides.find(Call, Seen);
     if (Rule)
       Inlines = Rule->Inlines;
-    else if (Inlines && (Limits.keepsExportedCopy(*Call.getCalledFunction()) ||
-                         isBeyondForesight()))
+    else if (isBeyondForesight(Inlines) ||
+             (Inlines && Limits.keepsExportedCopy(*Call.getCalledFunction())))
       Inlines = UsualChoice();
     if (costsSpeed(Call, Inlines))
       Inlines = UsualChoice();
@@ -229,15 +229,16 @@ private:
     return std::make_unique<SoundAdvice>(this, Call, ORE, Inlines);
   }
 
-  /// Whether inlining could cost much more than the look-ahead can see.
-  bool isBeyondForesight() const {
+  /// Whether this decision could cost much more than the look-ahead can see.
+  bool isBeyondForesight(bool Inlines) const {
     constexpr int64_t LargestCallee = 2000, Tolerance = 8;
-    // In ThinLTO, only section GC drops a callee that other modules can see,
-    // and the plugin cannot tell whether the link has that.
-    const bool NeedsGc = Limits.When == Stage::ThinLink &&
-                         !Foreseen[Foresight::callee_dies_] &&
-                         Foreseen[Foresight::expected_saving_] < -Tolerance;
-    return NeedsGc || Foreseen[Foresight::callee_bytes_] > LargestCallee;
+    if (Inlines && Foreseen[Foresight::callee_bytes_] > LargestCallee)
+      return true;
+    // In ThinLTO, the fate of a callee that other modules can see is up to
+    // their calls and to section GC, and the plugin knows of neither.
+    return Ahead && Limits.When == Stage::ThinLink &&
+           !Foreseen[Foresight::callee_dies_] &&
+           (!Inlines || Foreseen[Foresight::expected_saving_] < -Tolerance);
   }
 
   /// Whether this decision would make the program slower than LLVM's does.
