@@ -106,11 +106,11 @@ def test_a_trial_that_never_ends_does_not_hold_up_the_search(tmp_path):
     done = project.cli(
         "shrink",
         "--output_dir=small",
-        "--max_minutes=0.2",
+        "--max_minutes=0.3",
         "--max_slowdown=any",
         launcher,
     )
-    assert "reached --max_minutes=0.2 during a trial" in done.stderr
+    assert "reached --max_minutes=0.3 during a trial" in done.stderr
     assert json.loads((tmp_path / "small/search.json").read_text())["seconds"] < 60
 
     script(tmp_path / "stall", "exec sleep 500")

@@ -78,7 +78,11 @@ InlineAdvisor *createDeferringAdvisor(Module &M, FunctionAnalysisManager &FAM,
   // section.
   const bool HasSections =
       any_of(M, [](const Function &F) { return !namedSection(F).empty(); });
-  if (HasSections || !Estimator::knows(Triple(M.getTargetTriple())))
+  const Triple Target(M.getTargetTriple());
+  // There it made all the programs that we train on larger.
+  const bool IsThinOnX86 =
+      Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink && Target.isX86();
+  if (HasSections || IsThinOnX86 || !Estimator::knows(Target))
     return new DefaultInlineAdvisor(M, FAM, Params, Context);
   return new DeferringAdvisor(M, FAM, Params, Context, Policy);
 }
