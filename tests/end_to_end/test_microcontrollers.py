@@ -138,3 +138,22 @@ def test_the_stack_limit_holds_back_only_the_deepest_chain(tmp_path, always):
     tuning = read_tuning(tmp_path / "tuned/tuning.txt")
     assert {name[:4] for name in tuning.kept_frames} == {"tall", "wide"}
     assert not tuning.left
+
+
+def test_an_exception_passes_through_a_shared_call(tmp_path):
+    """Each function's only call outside its handlers is the one that is shared."""
+    guarded = "".join(
+        f"NOINLINE void f{n}() {{ Guard guard{{{n}}}; fail({n}); }}" for n in range(12)
+    )
+    calls = "".join(f"try {{ f{n}(); }} catch (int) {{ ++caught; }}" for n in range(12))
+    source = f"""#define NOINLINE __attribute__((noinline))
+        volatile int port, caught;
+        struct Guard {{ int n; NOINLINE ~Guard() {{ port = n; }} }};
+        NOINLINE void fail(int n) {{ if (port < 99) throw n; }}
+        {guarded} int main() {{ {calls} return caught; }}"""
+    steps = """clang++-22 --target=aarch64-linux-gnu -static -Oz -flto -fuse-ld=lld \\
+        $FLAGS $LINK_FLAGS a.cpp -o app"""
+    project = Project(tmp_path, steps, {"a.cpp": source})
+    project.rebuild(tuning_of(tmp_path, "share-code", "no-unwind-tables"))
+    assert b"compiler_opt.outlined" in (tmp_path / "app").read_bytes()
+    run("qemu-aarch64", "./app", cwd=tmp_path, status=12)

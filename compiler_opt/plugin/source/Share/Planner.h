@@ -22,6 +22,19 @@ enum class Way : uint8_t {
   Tail,
 };
 
+/// `Home`'s table of handlers must then still list the call, or an exception
+/// ends the program there. LLVM lists it only if the piece can unwind.
+inline bool passesException(Way Kind, const MachineInstr &Last,
+                            const Function &Home) {
+  auto CannotThrow = [](const MachineOperand &Operand) {
+    auto *Callee =
+        Operand.isGlobal() ? dyn_cast<Function>(Operand.getGlobal()) : nullptr;
+    return Callee && Callee->doesNotThrow();
+  };
+  return Kind == Way::Jumps && Home.hasPersonalityFn() &&
+         none_of(Last.operands(), CannotThrow);
+}
+
 struct Piece {
   Way Kind;
   unsigned Length;
@@ -205,7 +218,10 @@ private:
       return {};
     const MachineInstr &Last = *Same.Last->Last;
     int Bytes = Same.Bytes;
-    if (any_of(Sites, [&](const Site &Each) { return needsUnwindEntry(Each); }))
+    if (any_of(Sites, [&](const Site &Each) {
+          const Function &Home = *Code.Functions[Items[Each.Start].Home].F;
+          return needsUnwindEntry(Home) || passesException(Kind, Last, Home);
+        }))
       Bytes += Processor.UnwindBytes;
     Plan Best;
     if (Kind == Way::Jumps || (Kind == Way::Tail && Last.isCall())) {
@@ -228,8 +244,7 @@ private:
   }
 
   /// On Arm, the linker joins the entries of neighbours that cannot unwind.
-  bool needsUnwindEntry(const Site &Each) const {
-    const Function &F = *Code.Functions[Items[Each.Start].Home].F;
+  bool needsUnwindEntry(const Function &F) const {
     return Processor.Link == bit(14) ? F.needsUnwindTableEntry()
                                      : F.hasUWTable();
   }

@@ -49,6 +49,9 @@ private:
     for (unsigned Start : Planned.Sites) {
       const Text::Member &Home = Code.Functions[Code.Items[Start].Home];
       IsKept |= Home.IsCommon;
+      if (passesException(Planned.Kind, *itemsAt(Start, Planned).back().Last,
+                          *Home.F))
+        F.removeFnAttr(Attribute::NoUnwind);
       F.setUWTableKind(std::max(F.getUWTableKind(), Home.F->getUWTableKind()));
       for (const char *Name : {"target-cpu", "target-features"})
         if (Start == Planned.Sites.front() && Home.F->hasFnAttribute(Name))
