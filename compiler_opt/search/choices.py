@@ -121,6 +121,16 @@ class Choices:
             if self._is_tested or _EXPERIMENTAL in self.scope.allowed
         }
 
+    @property
+    def reaches_compiles(self) -> bool:
+        """Whether it may change the compiles before LTO, and can measure them all."""
+        plan = self.plan
+        return (
+            self.scope.has_build_flags
+            and not plan.has_fixed_code
+            and all(map(plan.has_sources, plan.lto_programs))
+        )
+
     def reaches(self, network: Policy) -> bool:
         """Whether it acts on any target of the build."""
         trained_on = network.architectures or ""

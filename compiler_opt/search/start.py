@@ -53,7 +53,7 @@ class Starter:
         """Under LTO, rules that stay out of the compiles make a trial just one link."""
         tuning, choices = recipe.tuning or Tuning(), self.choices(recipe)
         if choices.plan.lto_programs and tuning.prelink in (None, "all"):
-            defers = recipe.prelink == "deferred"
+            defers = recipe.prelink == "deferred" and choices.reaches_compiles
             recipe = recipe.changed(prelink="deferred" if defers else "heuristic")
         if self.stack_bytes is not None:
             recipe = recipe.changed(stack_bytes=self.stack_bytes)

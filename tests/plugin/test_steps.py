@@ -88,7 +88,7 @@ def test_csmiths_programs_print_their_checksum_under_random_steps():
 
 def test_a_network_for_steps_leaves_alone_the_targets_that_it_has_not_seen():
     policies = [policy_flags(name) for name in ("builtin", shipped_inliner())]
-    for target, differs in [("x86_64-linux", True), ("riscv32", False)]:
+    for target, differs in [("x86_64-linux", True), ("i686-linux", False)]:
         command = [
             "clang-22",
             f"--target={target}",

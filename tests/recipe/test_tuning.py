@@ -68,10 +68,12 @@ bodies = st.builds(Body, st.text("a #'\\", min_size=1), st.integers(0, 2**32 - 1
 @given(
     st.builds(
         Tuning,
-        prelink=st.sampled_from([None, "all", "policy", "heuristic"]),
+        prelink=st.sampled_from([None, "all", "policy", "heuristic", "deferred"]),
         stack_bytes=st.integers(0, 10**6),
         linker=st.sampled_from([None, "own", "wasm"]),
-        flags=st.frozensets(st.sampled_from(sorted(catalogue().flags))),
+        flags=st.frozensets(
+            st.sampled_from([n for n, f in catalogue().flags.items() if not f.internal])
+        ),
         steps=st.dictionaries(bodies, steps, max_size=3),
         rules=st.just({}),
     )

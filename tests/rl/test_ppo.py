@@ -157,7 +157,7 @@ def test_a_warm_start_is_copied_or_else_distilled():
         ("seed=3", "Did you mean 'train_eval.seed'"),
         ("clang_path=clang-22", "needs quotes"),
         ("train_eval.seed=%missing", "%missing is not set"),
-        ("train_eval.learning_rate=1", "Did you mean 'AdamOptimizer.learning_rate'"),
+        ("train_eval.learning_rate=1", "or 'AdamOptimizer.learning_rate'"),
         ("tf.train.AdamOptimizer.lr=1", "Did you mean 'learning_rate'"),
         ("PPO.num_epochs=1", "Did you mean 'PPOAgent'"),
         ("include 'ppo_agent.gin'", "Did you mean 'ppo_nn_agent.gin'"),

@@ -152,6 +152,11 @@ private:
       else if (!Operand.isRegMask())
         Copy.add(Operand);
     Copy->clearKillInfo();
+    // A piece may reserve a frame pointer that its functions did not.
+    for (MachineOperand &Operand : Copy->operands())
+      if (Operand.isReg() && Operand.getReg() &&
+          MF.getRegInfo().isReserved(Operand.getReg()))
+        Operand.setIsRenamable(false);
   }
 
   void replace(ArrayRef<Item> Run, Function &F, Way Kind) {
