@@ -44,7 +44,6 @@ _PACKAGES: dict[str, dict[str, str]] = {
     "libsass": {"golang-github-bep-golibsass-dev": "./usr/share/gocode"},
     "gold": {"binutils-source": "./usr/src"},
     "objdump": {"binutils-source": "./usr/src"},
-    "readline": {"gdb-source": "./usr/src"},
     "newlib": {
         "newlib-source": "./usr/src",
         "gcc-arm-none-eabi": "*/v7-m/nofp/libgcc.a",
