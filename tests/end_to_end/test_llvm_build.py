@@ -10,6 +10,11 @@ from tools.benchmarks.embedded_model import runtime_sources
 
 ADVISOR = "lib/Analysis/CMakeFiles/LLVMAnalysis.dir/MLInlineAdvisor.cpp.o"
 OPT = """#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Passes/PassPlugin.h"
+// Debian's opt expects Polly, which is in another package.
+llvm::PassPluginLibraryInfo getPollyPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "", "", [](llvm::PassBuilder &) {}};
+}
 extern "C" int optMain(int, char **,
                        llvm::ArrayRef<std::function<void(llvm::PassBuilder &)>>);
 int main(int count, char **words) { return optMain(count, words, {}); }"""
@@ -25,7 +30,7 @@ def functions_in(path):
 
 def opt_with_model(cmake_options, build):
     """Only the model and the advisor are built. The rest of LLVM is Debian's."""
-    left_out = "TESTS BENCHMARKS EXAMPLES DOCS TOOLS".split()
+    left_out = "TESTS BENCHMARKS EXAMPLES DOCS".split()
     run(
         *["cmake", "-GNinja", "-S", sources("llvm-19") / "llvm-19/llvm", "-B", build],
         *["-DCMAKE_BUILD_TYPE=Release", "-DLLVM_TARGETS_TO_BUILD=", *cmake_options],
@@ -44,7 +49,7 @@ def opt_with_model(cmake_options, build):
         *["clang++-19", "-w", "-fuse-ld=lld", *config("--cxxflags", "--ldflags")],
         *[f"-I{tensorflow}/include", "opt.cpp", *runtime_sources(tensorflow), ADVISOR],
         *["lib/Analysis/InlinerSizeModel.o", *libraries, "-lz", "-l:libzstd.so.1"],
-        *["-Wl,--unresolved-symbols=ignore-all", "-Wl,--gc-sections", "-o", "opt"],
+        *["-lLLVMOptDriver", "-Wl,--gc-sections", "-o", "opt"],
         cwd=build,
     )
     return build / "opt"
