@@ -24,8 +24,9 @@ DATA = ROOT / "tests/data"
 PROJECT = DATA / "project"
 SIZE_FLAGS = ("-Oz", "-ffunction-sections", "-fdata-sections")
 # Only the plugin keeps the copy of a template that another file may call. So the routes
-# give one program only once the linker has dropped those that nothing calls.
-DROP_UNUSED = ("-Wl,--gc-sections",)
+# give one program only once the linker has dropped those that nothing calls, and
+# the local symbols, whose numbers count them.
+DROP_UNUSED = ("-Wl,--gc-sections,--discard-all",)
 COMPILER_OPT = str(Path(sys.executable).with_name("compiler-opt"))
 VERSIONS = (19, 22)
 
