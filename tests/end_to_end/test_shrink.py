@@ -15,7 +15,6 @@ from tests.support import (
     firmware,
     run,
     script,
-    shipped_inliner,
     sizes_in,
 )
 
@@ -141,7 +140,8 @@ def test_a_stopped_search_resumes_to_the_same_result(tmp_path):
 @pytest.mark.slow
 def test_what_fails_the_check_is_named_and_dropped(tmp_path):
     project = hosted(tmp_path, " ".join(SIZE_FLAGS))
-    start = f"--policy_path={shipped_inliner()}"
+    # A fixed policy, so that the flag pays whatever `builtin` has learned.
+    start = f"--policy_path={DATA}/formats/run_v1"
     shrink(project, start, compiles=240)
     assert "frame-pointers" in read_tuning(tmp_path / "small/tuning.txt").flags
     # These tests fail if `start` sets up a frame pointer, whichever line gives it one.
@@ -166,7 +166,9 @@ def test_a_step_that_kills_the_compiler_costs_one_trial(tmp_path, fault):
           mkdir {tmp_path}/once 2>/dev/null &&
           echo compiler_opt.trial.3 >job.progress && {fault};; esac; exec "$@" """
     launcher = f"--gin_bindings=launcher_path='{script(tmp_path / 'flaky', body)}'"
-    done, search = shrink(project, launcher, "--compilation_timeout=3")
+    done, search = shrink(
+        project, launcher, "--compilation_timeout=3", "--max_slowdown=any"
+    )
     assert done.stderr.count("A trial of steps failed") == 1
     (function,) = {ban.partition(" ")[2] for ban in search["banned"]}
     assert f"{function.split()[0]} is not given" in done.stderr
