@@ -5,6 +5,7 @@
 #include "Inline/Likeness.h"
 #include "Inline/LookAhead.h"
 #include "Passes/Passes.h"
+#include "Support/FeatureNames.h"
 
 namespace compiler_opt {
 
@@ -23,12 +24,7 @@ public:
   EACH(caller_size_class) EACH(caller_call_sites) EACH(is_thumb1) EACH(is_arm) \
   EACH(is_riscv) EACH(is_link) EACH(expected_saving)
   // clang-format on
-#define AS_NAME(Name) #Name,
-#define AS_INDEX(Name) Name##_,
-  static constexpr const char *Names[] = {FEATURES(AS_NAME)};
-  enum Index { FEATURES(AS_INDEX) };
-#undef AS_INDEX
-#undef AS_NAME
+  DECLARE_FEATURES(FEATURES);
 #undef FEATURES
 
   using Row = std::array<int64_t, std::size(Names)>;

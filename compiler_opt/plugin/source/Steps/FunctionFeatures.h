@@ -2,6 +2,7 @@
 // all.
 #pragma once
 
+#include "Support/FeatureNames.h"
 #include "Support/Functions.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/TargetParser/Triple.h"
@@ -22,12 +23,7 @@ struct FunctionFeatures {
   EACH(values_across_blocks) EACH(has_unwind_entry) EACH(has_frame_pointer)    \
   EACH(is_minsize) EACH(is_x86) EACH(is_thumb1) EACH(is_arm) EACH(is_riscv)
   // clang-format on
-#define AS_NAME(Name) #Name,
-#define AS_INDEX(Name) Name##_,
-  static constexpr const char *Names[] = {FEATURES(AS_NAME)};
-  enum Index { FEATURES(AS_INDEX) };
-#undef AS_INDEX
-#undef AS_NAME
+  DECLARE_FEATURES(FEATURES);
 #undef FEATURES
 
   std::array<int64_t, std::size(Names)> Values{};
